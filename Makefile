@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+CXX_FILES = $(shell find custom_ops tests demos benchmarks -name '*.cc' -o -name '*.h')
+PADDLE_INCLUDE = $$($(BIN)/python -W ignore -c 'import paddle; print(paddle.sysconfig.get_include())')
+PYTHON_INCLUDE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+.PHONY: demo test lint format bench
+.PRECIOUS: $(VENV)/.%
+
+demo: $(VENV)/.demo
+	$(BIN)/python demos/accelerate_mobilenet.py $(ARGS)
+	$(BIN)/python demos/train_static.py
+
+test: $(VENV)/.test
+	$(BIN)/python -m paddle_ext
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -O2 -fopenmp -c -o /dev/null \
+	  -Wall -Wextra -Werror -DPADDLE_WITH_CUSTOM_KERNEL -I custom_ops -isystem "$(PYTHON_INCLUDE)" \
+	  -isystem "$(PADDLE_INCLUDE)" -isystem "$(PADDLE_INCLUDE)/third_party"
+
+format: $(VENV)/.lint
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# A stamp for each extra of pyproject.toml.
+$(VENV)/.%: pyproject.toml setup.py
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

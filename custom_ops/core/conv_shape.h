@@ -1,0 +1,44 @@
+// The validated geometry of a depthwise convolution, shared by shape inference and every back end.
+#pragma once
+
+#include <vector>
+
+#include "core/error.h"
+
+namespace paddle_ext {
+
+struct ConvOptions {
+  std::vector<int> strides;    // height, width
+  std::vector<int> paddings;   // top, bottom, left, right
+  std::vector<int> dilations;  // height, width
+  bool same_padding = false;   // derive the pads from the input's size instead
+  bool channels_last = false;
+};
+
+struct ConvAxis {
+  int64_t in, taps, stride, dilation, pad_before, pad_after, out;
+};
+
+struct ConvShape {
+  int64_t batch, channels, out_channels;
+  ConvAxis height, width;
+  bool channels_last;
+
+  // Throws BadArgument. Sizes that are kUnknown pass the checks and propagate.
+  ConvShape(const Dims& x, const Dims& weight, const ConvOptions& options);
+
+  void check_bias(const Dims& bias) const;
+
+  int64_t multiplier() const { return out_channels / channels; }
+  int64_t taps() const { return height.taps * width.taps; }
+  Dims input_dims() const { return image_dims(channels, height.in, width.in); }
+  Dims output_dims() const { return image_dims(out_channels, height.out, width.out); }
+  Dims weight_dims() const { return {out_channels, 1, height.taps, width.taps}; }
+
+ private:
+  Dims image_dims(int64_t c, int64_t h, int64_t w) const {
+    return channels_last ? Dims{batch, h, w, c} : Dims{batch, c, h, w};
+  }
+};
+
+}  // namespace paddle_ext

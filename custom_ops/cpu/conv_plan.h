@@ -1,0 +1,149 @@
+// Turns a convolution's geometry into the index tables that the SIMD kernels walk.
+// docs/architecture.md explains the vocabulary: pass, tile, run, line, tap, strip.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/conv_shape.h"
+
+namespace paddle_ext::cpu {
+
+// What the plan needs to know of the kernel that will walk it.
+struct Registers {
+  int64_t lanes, element_bytes;
+
+  // Eight accumulators hide the FMA latency, and five weights fit beside them in sixteen
+  // registers. float64 gets smaller tiles, which are much quicker to compile.
+  constexpr int tile_outputs() const { return element_bytes == 4 ? 8 : 4; }
+  constexpr int run_taps() const { return element_bytes == 4 ? 5 : 2; }
+};
+
+inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }
+inline int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }
+
+struct Range {
+  int64_t begin, end;
+  int64_t size() const { return end - begin; }
+};
+
+// A 1-D correlation. Output o, stored at first_target + o * target_step, sums over taps t
+//   source[origin + o * stride + t * spacing] * filter[first_weight + t * weight_step].
+// Sources outside [0, source_size) count as zero.
+struct Pass {
+  int64_t outputs, first_target, target_step;
+  int64_t origin, stride, source_size;
+  int64_t taps, spacing, first_weight, weight_step;
+};
+
+// Element offsets in an image tensor.
+struct Layout {
+  int64_t channels, height, width;
+  int64_t image_step, channel_step, row_step, pixel_step;
+
+  int64_t pixels() const { return height * width; }
+  int64_t plane(int64_t image, int64_t channel) const {
+    return image * image_step + channel * channel_step;
+  }
+};
+
+// The forward convolution and its input gradient, described alike. Target channel c sums `fan_in`
+// terms; term j applies filter(c, j) to source_channel(c, j).
+struct Correlation {
+  int64_t batch, fan_in, fan_out, filter_width, taps;
+  Layout source, target;
+  std::vector<Pass> vertical, horizontal;
+
+  static Correlation forward(const ConvShape& shape);
+  static Correlation input_gradient(const ConvShape& shape);
+
+  int64_t filter(int64_t channel, int64_t term) const { return channel * fan_in + term; }
+  int64_t source_channel(int64_t channel, int64_t term) const {
+    return filter(channel, term) / fan_out;
+  }
+  // Taps that one output reads, on average, along an axis.
+  static double mean_taps(const std::vector<Pass>& axis);
+  double operations() const;
+};
+
+// Taps whose inputs are one output apart, so that each load serves up to `taps` outputs.
+struct Run {
+  int64_t source, weight;
+  int taps;
+  uint32_t live;  // bit i: input i lies inside the image
+};
+
+// Outputs along the sliding axis that are accumulated in registers together.
+struct Tile {
+  int64_t target;
+  int outputs;
+  Range runs;
+};
+
+// One filter position across the sliding axis.
+struct Tap {
+  int64_t source, weight;
+};
+
+// One output position across the sliding axis.
+struct Line {
+  int64_t source, target;
+  Range taps;
+};
+
+// What one step along an axis is worth in each buffer.
+struct Pitch {
+  int64_t source, target, weight;
+};
+
+struct Stencil {
+  std::vector<Tile> tiles;
+  std::vector<Run> runs;
+  std::vector<Line> lines;
+  std::vector<Tap> taps;
+  Pitch step{};  // between a tile's successive inputs, its outputs, and a run's weights
+
+  // Tiles the targets in `targets` along the sliding axis. Returns the sources that they read.
+  Range add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pitch, Registers registers);
+  // One line for each target across the sliding axis, its taps clipped to the image.
+  void add_lines(const std::vector<Pass>& axis, Pitch pitch);
+};
+
+// With channels in the lanes: slides along rows, one line a row. `source_pixel` and `target_pixel`
+// are the distances between neighbouring pixels.
+Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t target_pixel, Registers registers);
+
+// Every `stride`-th pixel of a row from `first`, stored side by side at `offset` in a scratch row.
+struct Strip {
+  int64_t first, stride, count, offset;
+};
+
+// With columns in the lanes: slides down the plane, over rows copied into scratch with their
+// horizontal padding and split by stride, so that every tap is one contiguous load.
+struct ColumnPlan {
+  struct Band {
+    Range source_rows, target_rows, tiles;
+  };
+
+  Stencil stencil;
+  std::vector<Band> bands;  // a few rows each, so that scratch stays in the first-level cache
+  std::vector<Strip> source_strips, target_strips;
+  int64_t source_pitch = 0, target_pitch = 0;
+  int64_t source_rows = 0, target_rows = 0;  // of the largest band
+  int64_t line_width = 0;
+  bool stages_target;  // if not, the kernel addresses the tensor itself
+
+  ColumnPlan(const Correlation& job, Registers registers, bool always_stage);
+
+ private:
+  void lay_out_target(const Correlation& job, int64_t lanes);
+  void lay_out_source(const Correlation& job, int64_t lanes);
+  void split_into_bands(const Correlation& job, Registers registers);
+};
+
+enum class Lanes { kColumns, kChannels, kTransposedChannels };
+
+// Picks what the SIMD lanes hold. The choice depends on the shape alone, never on the threads.
+Lanes choose_lanes(const Correlation& job, Registers registers);
+
+}  // namespace paddle_ext::cpu

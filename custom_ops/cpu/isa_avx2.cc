@@ -1,0 +1,25 @@
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include "cpu/simd/prelude.h"
+
+#pragma GCC target("avx2,fma")
+
+namespace paddle_ext::cpu {
+namespace avx2 {
+
+constexpr int kVectorBytes = 32;
+
+PADDLE_EXT_INLINE __m256 multiply_add(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
+PADDLE_EXT_INLINE __m256d multiply_add(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+
+#include "cpu/simd/kernels.h"
+
+}  // namespace avx2
+
+const Isa kAvx2{"avx2", avx2::kKernels<float>, avx2::kKernels<double>};
+
+}  // namespace paddle_ext::cpu
+
+#endif

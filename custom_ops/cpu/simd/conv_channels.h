@@ -1,0 +1,157 @@
+// Convolution with neighbouring channels in the lanes: NHWC in place, and small NCHW planes
+// transposed into scratch.
+#pragma once
+
+// The kLanes target channels that one vector holds. Lanes past the last channel repeat it.
+template <class T>
+struct ChannelBlock {
+  const Correlation& job;
+  int64_t first;
+
+  static int64_t count(const Correlation& job) { return ceil_div(job.target.channels, kLanes<T>); }
+
+  int64_t channel(int lane) const { return std::min(first + lane, job.target.channels - 1); }
+
+  template <class Offset>
+  PADDLE_EXT_INLINE RowOffsets<T> rows(const Offset& offset) const {
+    RowOffsets<T> result;
+    for (int lane = 0; lane < kLanes<T>; ++lane) result.of[lane] = offset(channel(lane));
+    return result;
+  }
+
+  RowOffsets<T> source_planes(int64_t term) const {
+    return rows([&](int64_t c) { return job.source_channel(c, term) * job.source.channel_step; });
+  }
+  RowOffsets<T> target_planes() const {
+    return rows([&](int64_t c) { return c * job.target.channel_step; });
+  }
+  RowOffsets<T> filters(int64_t term) const {
+    return rows([&](int64_t c) { return job.filter(c, term) * job.taps; });
+  }
+
+  void pack_filter(const T* weight, const T* bias, int64_t term, Vec<T>* filter) const {
+    for (int lane = 0; lane < kLanes<T>; ++lane) filter[kBias][lane] = bias ? bias[channel(lane)] : 0;
+    rows_to_lanes(weight, filters(term), job.taps, filter + kFirstTap);
+  }
+
+  void unpack_filter(const Vec<T>* filter, T* weight, T* bias) const {
+    for (int lane = 0; lane < kLanes<T>; ++lane) bias[channel(lane)] = filter[kBias][lane];
+    lanes_to_rows(filter + kFirstTap, job.taps, weight, filters(0));
+  }
+};
+
+template <class T>
+Sweep whole_plane(const Stencil& stencil) {
+  return {{0, int64_t(stencil.tiles.size())}, {0, int64_t(stencil.lines.size())}, kLanes<T>, 0};
+}
+
+template <class T>
+T* elements(Vec<T>* vectors) {
+  return reinterpret_cast<T*>(vectors);
+}
+
+template <class T>
+void correlate_transposed(const Correlation& job, const T* source, const T* weight, const T* bias,
+                          T* target) {
+  const Stencil stencil = plan_channels(job, kLanes<T>, kLanes<T>, kRegisters<T>);
+  const int64_t blocks = ChannelBlock<T>::count(job);
+  parallel_for(job.batch * blocks, job.operations(), [&](int64_t begin, int64_t end) {
+    Vec<T>* in = scratch<Vec<T>>(Slot::kSource, job.source.pixels());
+    Vec<T>* out = scratch<Vec<T>>(Slot::kTarget, job.target.pixels());
+    Vec<T>* filter = scratch<Vec<T>>(Slot::kFilters, kFirstTap + job.taps);
+    for (int64_t unit = begin; unit < end; ++unit) {
+      const int64_t image = unit / blocks;
+      const ChannelBlock<T> block{job, unit % blocks * kLanes<T>};
+      for (int64_t term = 0; term < job.fan_in; ++term) {
+        block.pack_filter(weight, bias, term, filter);
+        rows_to_lanes(source + job.source.plane(image, 0), block.source_planes(term),
+                      job.source.pixels(), in);
+        correlate(stencil, whole_plane<T>(stencil), elements<T>(in), filter, elements<T>(out),
+                  term > 0);
+      }
+      lanes_to_rows(out, job.target.pixels(), target + job.target.plane(image, 0),
+                    block.target_planes());
+    }
+  });
+}
+
+template <class T>
+void differentiate_transposed(const Correlation& job, const T* source, const T* gradient, T* weight,
+                              T* bias) {
+  const Stencil stencil = plan_channels(job, kLanes<T>, kLanes<T>, kRegisters<T>);
+  const int64_t size = kFirstTap + job.taps;
+  parallel_for(ChannelBlock<T>::count(job), job.operations(), [&](int64_t begin, int64_t end) {
+    Vec<T>* in = scratch<Vec<T>>(Slot::kSource, job.source.pixels());
+    Vec<T>* out = scratch<Vec<T>>(Slot::kTarget, job.target.pixels());
+    Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * size);
+    Vec<T>* totals = partial + size;
+    for (int64_t index = begin; index < end; ++index) {
+      const ChannelBlock<T> block{job, index * kLanes<T>};
+      const RowOffsets<T> sources = block.source_planes(0), targets = block.target_planes();
+      clear(partial, 2 * size);
+      for (int64_t image = 0; image < job.batch; ++image) {
+        rows_to_lanes(source + job.source.plane(image, 0), sources, job.source.pixels(), in);
+        rows_to_lanes(gradient + job.target.plane(image, 0), targets, job.target.pixels(), out);
+        differentiate(stencil, whole_plane<T>(stencil), elements<T>(in), elements<T>(out), partial);
+        flush(partial, totals, size);
+      }
+      block.unpack_filter(totals, weight, bias);
+    }
+  });
+}
+
+// Block `index` of an NHWC pixel, as a Sweep steps through them.
+template <class T>
+ChannelBlock<T> interleaved_block(const Correlation& job, int64_t index) {
+  return {job, std::min(index * kLanes<T>, job.target.channels - kLanes<T>)};
+}
+
+template <class T>
+void correlate_interleaved(const Correlation& job, const T* source, const T* weight, const T* bias,
+                           T* target) {
+  const int64_t channels = job.target.channels, height = job.target.height;
+  const int64_t blocks = ChannelBlock<T>::count(job), size = kFirstTap + job.taps;
+  const Stencil stencil = plan_channels(job, channels, channels, kRegisters<T>);
+  const Range tiles{0, int64_t(stencil.tiles.size())};
+  parallel_for(job.batch * height, job.operations(), [&](int64_t begin, int64_t end) {
+    Vec<T>* filters = scratch<Vec<T>>(Slot::kFilters, blocks * size);
+    for (int64_t index = 0; index < blocks; ++index) {
+      interleaved_block<T>(job, index).pack_filter(weight, bias, 0, filters + index * size);
+    }
+    for (int64_t unit = begin; unit < end; ++unit) {
+      const int64_t image = unit / height, row = unit % height;
+      correlate(stencil, {tiles, {row, row + 1}, channels, size},
+                source + job.source.plane(image, 0), filters, target + job.target.plane(image, 0),
+                false);
+    }
+  });
+}
+
+template <class T>
+void differentiate_interleaved(const Correlation& job, const T* source, const T* gradient,
+                               T* weight, T* bias) {
+  const int64_t channels = job.target.channels, size = kFirstTap + job.taps;
+  const Stencil stencil = plan_channels(job, channels, channels, kRegisters<T>);
+  const Range tiles{0, int64_t(stencil.tiles.size())};
+  // Threads share out whole blocks; the last one also takes the block that overlaps its own.
+  const int64_t whole_blocks = channels / kLanes<T>;
+  parallel_for(whole_blocks, job.operations(), [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * kLanes<T>;
+    const int64_t width = (end == whole_blocks ? channels : end * kLanes<T>) - first;
+    const int64_t blocks = ceil_div(width, kLanes<T>);
+    Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * blocks * size);
+    Vec<T>* totals = partial + blocks * size;
+    clear(partial, 2 * blocks * size);
+    for (int64_t image = 0; image < job.batch; ++image) {
+      for (int64_t row = 0; row < job.target.height; ++row) {
+        differentiate(stencil, {tiles, {row, row + 1}, width, size},
+                      source + job.source.plane(image, first),
+                      gradient + job.target.plane(image, first), partial);
+      }
+      flush(partial, totals, blocks * size);
+    }
+    for (int64_t index = 0; index < blocks; ++index) {
+      interleaved_block<T>(job, begin + index).unpack_filter(totals + index * size, weight, bias);
+    }
+  });
+}

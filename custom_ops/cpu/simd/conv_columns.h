@@ -1,0 +1,150 @@
+// Convolution with neighbouring columns in the lanes: wide planes, few channels, and any layout.
+#pragma once
+
+// to[i] = from[i * step]. Never reads past the last element it needs.
+template <class T>
+PADDLE_EXT_INLINE void gather(const T* from, int64_t step, int64_t count, T* to) {
+  constexpr int kStep = kLanes<T>;
+  const int64_t last = count - kStep;
+  if (step == 1 && last >= 0) {
+    for (int64_t i = 0; i < last; i += kStep) store(to + i, load(from + i));
+    store(to + last, load(from + last));
+  } else if (step == 2 && last > 0) {
+    for (int64_t i = 0; i < last; i += kStep) {
+      store(to + i, alternate<T, 0>(load(from + 2 * i), load(from + 2 * i + kStep)));
+    }
+    const T* tail = from + 2 * last - 1;
+    store(to + last, alternate<T, 1>(load(tail), load(tail + kStep)));
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i * step];
+  }
+}
+
+template <class T>
+void pack_rows(const T* plane, const Layout& layout, Range rows, const std::vector<Strip>& strips,
+               T* packed, int64_t pitch) {
+  const int64_t row_step = layout.row_step;
+  for (const Strip strip : strips) {
+    if (strip.count == 0) continue;
+    const int64_t first = strip.first * layout.pixel_step, step = strip.stride * layout.pixel_step;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      gather(plane + row * row_step + first, step, strip.count,
+             packed + (row - rows.begin) * pitch + strip.offset);
+    }
+  }
+}
+
+template <class T>
+void unpack_rows(const T* packed, int64_t pitch, const std::vector<Strip>& strips, Range rows,
+                 T* plane, const Layout& layout) {
+  constexpr int kStep = kLanes<T>;
+  const bool interleaves = strips.size() == 2 && layout.pixel_step == 1 && strips[1].count >= kStep;
+  for (int64_t row = rows.begin; row < rows.end; ++row, packed += pitch) {
+    T* to = plane + row * layout.row_step;
+    const int64_t done = interleaves ? strips[1].count : 0;
+    for (int64_t next = 0; next < done; next += kStep) {
+      const int64_t at = std::min(next, done - kStep);
+      const Vec<T> even = load(packed + at), odd = load(packed + strips[1].offset + at);
+      store(to + 2 * at, zip<T, 0>(even, odd));
+      store(to + 2 * at + kStep, zip<T, 1>(even, odd));
+    }
+    for (const Strip& strip : strips) {
+      for (int64_t i = done; i < strip.count; ++i) {
+        to[(strip.first + i * strip.stride) * layout.pixel_step] = packed[strip.offset + i];
+      }
+    }
+  }
+}
+
+// One thread's scratch rows. Padding is zeroed here and never written again.
+template <class T>
+struct PackedBand {
+  const Correlation& job;
+  const ColumnPlan& plan;
+  T* source = cleared(Slot::kSource, plan.source_rows * plan.source_pitch);
+  T* target = cleared(Slot::kTarget, plan.stages_target ? plan.target_rows * plan.target_pitch : 0);
+
+  static T* cleared(Slot slot, int64_t count) {
+    T* items = scratch<T>(slot, count);
+    clear(items, count);
+    return items;
+  }
+
+  // Copies the band's source rows, and returns the sweep over them.
+  Sweep pack(const T* plane, const ColumnPlan::Band& band) const {
+    pack_rows(plane, job.source, band.source_rows, plan.source_strips, source, plan.source_pitch);
+    return {band.tiles,
+            {0, int64_t(plan.stencil.lines.size())},
+            plan.line_width,
+            0,
+            band.source_rows.begin * plan.source_pitch,
+            plan.stages_target ? band.target_rows.begin * plan.target_pitch : 0};
+  }
+};
+
+template <class T>
+void correlate_columns(const Correlation& job, const T* source, const T* weight, const T* bias,
+                       T* target) {
+  const ColumnPlan plan(job, kRegisters<T>, false);
+  const int64_t bands = plan.bands.size(), channels = job.target.channels;
+  parallel_for(job.batch * channels * bands, job.operations(), [&](int64_t begin, int64_t end) {
+    const PackedBand<T> packed{job, plan};
+    Vec<T>* filter = scratch<Vec<T>>(Slot::kFilters, kFirstTap + job.taps);
+    int64_t packed_filter = -1;
+    for (int64_t index = begin / bands; index * bands < end; ++index) {
+      const int64_t image = index / channels, channel = index % channels;
+      T* plane = target + job.target.plane(image, channel);
+      const int64_t last = std::min(end - index * bands, bands);
+      for (int64_t part = std::max<int64_t>(begin - index * bands, 0); part < last; ++part) {
+        const ColumnPlan::Band& band = plan.bands[part];
+        for (int64_t term = 0; term < job.fan_in; ++term) {
+          const Sweep sweep =
+              packed.pack(source + job.source.plane(image, job.source_channel(channel, term)), band);
+          if (packed_filter != job.filter(channel, term)) {
+            packed_filter = job.filter(channel, term);
+            filter[kBias] = splat(bias ? bias[channel] : 0);
+            for (int64_t tap = 0; tap < job.taps; ++tap) {
+              filter[kFirstTap + tap] = splat(weight[packed_filter * job.taps + tap]);
+            }
+          }
+          correlate(plan.stencil, sweep, packed.source, filter,
+                    plan.stages_target ? packed.target : plane, term > 0);
+        }
+        if (plan.stages_target) {
+          unpack_rows(packed.target, plan.target_pitch, plan.target_strips, band.target_rows, plane,
+                      job.target);
+        }
+      }
+    }
+  });
+}
+
+template <class T>
+void differentiate_columns(const Correlation& job, const T* source, const T* gradient, T* weight,
+                           T* bias) {
+  // Staging pads the gradient's rows with zeros, so that no column is counted twice.
+  const ColumnPlan plan(job, kRegisters<T>, true);
+  const int64_t size = kFirstTap + job.taps;
+  parallel_for(job.target.channels, job.operations(), [&](int64_t begin, int64_t end) {
+    const PackedBand<T> packed{job, plan};
+    Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * size);
+    Vec<T>* totals = partial + size;
+    for (int64_t channel = begin; channel < end; ++channel) {
+      clear(partial, 2 * size);
+      for (int64_t image = 0; image < job.batch; ++image) {
+        for (const ColumnPlan::Band& band : plan.bands) {
+          const Sweep sweep =
+              packed.pack(source + job.source.plane(image, job.source_channel(channel, 0)), band);
+          pack_rows(gradient + job.target.plane(image, channel), job.target, band.target_rows,
+                    plan.target_strips, packed.target, plan.target_pitch);
+          differentiate(plan.stencil, sweep, packed.source, packed.target, partial);
+          flush(partial, totals, size);
+        }
+      }
+      bias[channel] = sum_of_lanes<T>(totals[kBias]);
+      for (int64_t tap = 0; tap < job.taps; ++tap) {
+        weight[channel * job.taps + tap] = sum_of_lanes<T>(totals[kFirstTap + tap]);
+      }
+    }
+  });
+}

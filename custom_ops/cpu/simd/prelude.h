@@ -1,0 +1,18 @@
+// What the SIMD sources need from outside, included before an instruction set is selected.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "cpu/conv_plan.h"
+#include "cpu/isa.h"
+#include "cpu/threads.h"
+
+// Arrays of vectors stay in registers only when everything that touches them is inlined.
+#define PADDLE_EXT_INLINE inline __attribute__((always_inline))
+#define PADDLE_EXT_INLINE_LAMBDA __attribute__((always_inline))

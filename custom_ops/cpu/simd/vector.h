@@ -1,0 +1,86 @@
+// Vectors of kVectorBytes, as GCC vector extensions. Included through simd/kernels.h.
+#pragma once
+
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(kVectorBytes)));
+};
+
+template <class T>
+using Vec = typename VectorOf<T>::type;
+
+// Lane indices, and the result of comparing two Vec<T>.
+template <class T>
+using Mask = Vec<std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
+
+template <class T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T>
+PADDLE_EXT_INLINE Vec<T> load(const T* from) {
+  Vec<T> value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+// Unlike memcpy, a store of T lets the compiler keep indices and pointers in registers.
+template <class T>
+PADDLE_EXT_INLINE void store(T* to, Vec<T> value) {
+  typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
+  *reinterpret_cast<Unaligned*>(to) = value;
+}
+
+template <class T>
+PADDLE_EXT_INLINE Vec<T> splat(T value) {
+  return value - Vec<T>{};
+}
+
+template <class T>
+T sum_of_lanes(Vec<T> value) {
+  T sum = 0;
+  for (int lane = 0; lane < kLanes<T>; ++lane) sum += value[lane];
+  return sum;
+}
+
+template <class T>
+T* scratch(Slot slot, int64_t count) {
+  return static_cast<T*>(scratch_bytes(slot, count * sizeof(T)));
+}
+
+template <class T>
+void clear(T* items, int64_t count) {
+  if (count > 0) __builtin_memset(items, 0, count * sizeof(T));
+}
+
+template <class T, int kFirst, size_t... kLane>
+PADDLE_EXT_INLINE Vec<T> alternate(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) {
+  return __builtin_shuffle(a, b, Mask<T>{(kFirst + 2 * kLane)...});
+}
+
+// Elements kFirst, kFirst + 2, ... of a followed by b.
+template <class T, int kFirst>
+PADDLE_EXT_INLINE Vec<T> alternate(Vec<T> a, Vec<T> b) {
+  return alternate<T, kFirst>(a, b, std::make_index_sequence<kLanes<T>>{});
+}
+
+template <class T, int kHalf, int kBlock, size_t... kLane>
+PADDLE_EXT_INLINE Vec<T> zip(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) {
+  return __builtin_shuffle(a, b,
+                           Mask<T>{(kLane / kBlock * kBlock + kHalf * kBlock / 2 +
+                                    kLane % kBlock / 2 + kLane % 2 * kLanes<T>)...});
+}
+
+// Interleaves the lower (0) or upper (1) halves of a and b, within each block of kBlock lanes.
+template <class T, int kHalf, int kBlock = kLanes<T>>
+PADDLE_EXT_INLINE Vec<T> zip(Vec<T> a, Vec<T> b) {
+  return zip<T, kHalf, kBlock>(a, b, std::make_index_sequence<kLanes<T>>{});
+}
+
+// Calls body(std::integral_constant<int, value>), for a value in [1, kMax].
+template <int kMax, class Body>
+PADDLE_EXT_INLINE void with_constant(int value, const Body& body) {
+  if constexpr (kMax > 1) {
+    if (value < kMax) return with_constant<kMax - 1>(value, body);
+  }
+  body(std::integral_constant<int, kMax>{});
+}

@@ -1,0 +1,68 @@
+#include "cpu/threads.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <exception>
+#include <memory>
+
+namespace paddle_ext::cpu {
+namespace {
+
+// Below this, waking a thread costs more than it saves.
+constexpr double kOperationsPerThread = 1e5;
+
+// A forked child inherits the OpenMP pool without its threads, and libgomp would wait for them.
+std::atomic<bool> pool_was_forked{false};
+
+void stay_serial_after_fork() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { pool_was_forked = true; });
+}
+
+struct alignas(64) CacheLine {
+  char bytes[64];
+};
+
+struct Buffer {
+  std::unique_ptr<CacheLine[]> lines;
+  int64_t size = 0;
+};
+
+}  // namespace
+
+void parallel_for(int64_t units, double operations,
+                  const std::function<void(int64_t, int64_t)>& body) {
+  if (units == 0) return;
+  const int threads = static_cast<int>(
+      std::min({double(thread_limit), double(units), operations / kOperationsPerThread}));
+  if (threads <= 1 || pool_was_forked) return body(0, units);
+
+  stay_serial_after_fork();
+  std::exception_ptr failure;
+#pragma omp parallel for num_threads(threads) schedule(static)
+  for (int part = 0; part < threads; ++part) {
+    try {
+      body(units * part / threads, units * (part + 1) / threads);
+    } catch (...) {
+#pragma omp critical(paddle_ext_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void* scratch_bytes(Slot slot, int64_t bytes) {
+  thread_local Buffer buffers[static_cast<int>(Slot::kCount)];
+  Buffer& buffer = buffers[static_cast<int>(slot)];
+  const int64_t size = (bytes + sizeof(CacheLine) - 1) / sizeof(CacheLine);
+#ifdef __SANITIZE_ADDRESS__
+  const bool fits = size == buffer.size;  // spare room would hide an overrun
+#else
+  const bool fits = size <= buffer.size;
+#endif
+  if (!fits) buffer = {std::unique_ptr<CacheLine[]>(new CacheLine[size]), size};
+  return buffer.lines.get();
+}
+
+}  // namespace paddle_ext::cpu

@@ -1,0 +1,108 @@
+// Runs the Paddle-free kernels on seeded random shapes against naive loops. Every buffer has its
+// exact size, so that a sanitizer sees any stray access.
+#include <cmath>
+#include <cstdio>
+#include <random>
+
+#include "cpu/isa.h"
+#include "cpu/threads.h"
+
+namespace paddle_ext::cpu {
+extern const Isa kWide;
+}
+
+namespace {
+
+using namespace paddle_ext;
+
+std::mt19937 random_bits(0);
+
+int pick(int least, int most) { return least + random_bits() % (most - least + 1); }
+
+// Small integers, whose sums are exact.
+template <class T>
+std::vector<T> random_tensor(const Dims& dims) {
+  int64_t count = 1;
+  for (int64_t size : dims) count *= size;
+  std::vector<T> values(count);
+  for (T& value : values) value = pick(-3, 3);
+  return values;
+}
+
+ConvShape random_convolution() {
+  const bool few_channels = pick(0, 1);
+  const int channels = few_channels ? pick(1, 3) : pick(4, 35);
+  const int room = few_channels ? 70 : pick(0, 9);
+  const ConvOptions options{{pick(1, 3), pick(1, 3)},
+                            {pick(0, 4), pick(0, 4), pick(0, 4), pick(0, 4)},
+                            {pick(0, 2) ? 1 : pick(2, 3), pick(0, 2) ? 1 : pick(2, 3)},
+                            false,
+                            pick(0, 2) == 0};
+  const int taps[2] = {pick(1, 7), pick(1, 7)};
+  int size[2];
+  for (int axis = 0; axis < 2; ++axis) {
+    const int pads = options.paddings[2 * axis] + options.paddings[2 * axis + 1];
+    size[axis] = std::max((taps[axis] - 1) * options.dilations[axis] + 1 - pads, 1) + pick(0, room);
+  }
+  const int batch = pick(1, 2);
+  return {options.channels_last ? Dims{batch, size[0], size[1], channels}
+                                : Dims{batch, channels, size[0], size[1]},
+          {channels * (pick(0, 3) ? 1 : 2), 1, taps[0], taps[1]},
+          options};
+}
+
+template <class T>
+bool convolution_matches(const cpu::Kernels<T>& kernels) {
+  const ConvShape s = random_convolution();
+  const ConvAxis &h = s.height, &w = s.width;
+  const auto x = random_tensor<T>(s.input_dims()), dy = random_tensor<T>(s.output_dims());
+  const auto weight = random_tensor<T>(s.weight_dims()), bias = random_tensor<T>({s.out_channels});
+  const auto at = [&](int64_t n, int64_t c, int64_t i, int64_t j, const Dims& d) {
+    return s.channels_last ? ((n * d[1] + i) * d[2] + j) * d[3] + c
+                           : ((n * d[1] + c) * d[2] + i) * d[3] + j;
+  };
+
+  const Dims in_dims = s.input_dims(), out_dims = s.output_dims();
+  std::vector<T> y(dy.size()), dx(x.size()), dweight(weight.size()), dbias(bias.size());
+  for (int64_t plane = 0; plane < s.batch * s.out_channels; ++plane) {
+    const int64_t n = plane / s.out_channels, c = plane % s.out_channels;
+    for (int64_t pixel = 0; pixel < h.out * w.out; ++pixel) {
+      const int64_t i = pixel / w.out, j = pixel % w.out, out = at(n, c, i, j, out_dims);
+      y[out] = bias[c];
+      dbias[c] += dy[out];
+      for (int64_t tap = 0; tap < s.taps(); ++tap) {
+        const int64_t row = i * h.stride + tap / w.taps * h.dilation - h.pad_before;
+        const int64_t column = j * w.stride + tap % w.taps * w.dilation - w.pad_before;
+        if (row < 0 || row >= h.in || column < 0 || column >= w.in) continue;
+        const int64_t in = at(n, c / s.multiplier(), row, column, in_dims);
+        y[out] += x[in] * weight[c * s.taps() + tap];
+        dx[in] += dy[out] * weight[c * s.taps() + tap];
+        dweight[c * s.taps() + tap] += dy[out] * x[in];
+      }
+    }
+  }
+
+  std::vector<T> got_y(y.size(), NAN), got_dx(dx.size(), NAN);
+  std::vector<T> got_dweight(dweight.size(), NAN), got_dbias(dbias.size(), NAN);
+  kernels.conv_forward(s, x.data(), weight.data(), bias.data(), got_y.data());
+  kernels.conv_input_gradient(s, dy.data(), weight.data(), got_dx.data());
+  kernels.conv_filter_gradient(s, x.data(), dy.data(), got_dweight.data(), got_dbias.data());
+  return got_y == y && got_dx == dx && got_dweight == dweight && got_dbias == dbias;
+}
+
+}  // namespace
+
+int main() {
+  std::vector<const cpu::Isa*> isas = cpu::supported_isas();
+  isas.push_back(&cpu::kWide);
+  for (const cpu::Isa* isa : isas) {
+    for (int round = 0; round < 120; ++round) {
+      cpu::thread_limit = 1 + round % 3;
+      if (!convolution_matches(isa->float32) || !convolution_matches(isa->float64)) {
+        std::printf("%s: convolution %d is wrong\n", isa->name, round);
+        return 1;
+      }
+    }
+    std::printf("%s ok\n", isa->name);
+  }
+}
