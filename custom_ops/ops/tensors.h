@@ -1,0 +1,86 @@
+// Small helpers over paddle::Tensor that every op uses.
+#pragma once
+
+#include <atomic>
+
+#include "core/memory.h"
+#include "ops/boundary.h"
+#include "paddle/phi/api/include/api.h"
+#include "paddle/phi/core/dense_tensor.h"
+
+namespace paddle_ext::ops {
+
+namespace api = paddle::experimental;
+
+// Sends CPU tensors down the path for devices without a kernel of ours, so that tests can reach it.
+inline std::atomic<bool> force_composed{false};
+
+inline bool is_host(const phi::Place& place) { return place.GetType() == phi::AllocationType::CPU; }
+
+inline bool has_cpu_kernel(const phi::Place& place) { return is_host(place) && !force_composed; }
+
+inline bool is_half(DataType type) {
+  return type == DataType::FLOAT16 || type == DataType::BFLOAT16;
+}
+
+inline bool is_floating(DataType type) {
+  return type == DataType::FLOAT32 || type == DataType::FLOAT64 || is_half(type);
+}
+
+// Only ever by reference: copying a DenseTensor corrupts the heap on Paddle 2.6.
+inline phi::DenseTensor& dense(const Tensor& x) { return static_cast<phi::DenseTensor&>(*x.impl()); }
+
+inline Tensor as_type(const Tensor& x, DataType type) {
+  return x.dtype() == type ? x : api::cast(x, type);
+}
+
+// A static graph hands over the output of a CPU-only op beside device tensors, without moving it.
+inline phi::Place common_place(const Tensors& inputs) {
+  phi::Place place = phi::CPUPlace();
+  for (const Tensor& input : inputs) {
+    if (!input.defined() || input.is_cpu() || input.is_gpu_pinned()) continue;
+    require(is_host(place) || place == input.place(),
+            "the inputs must be on one device, got ", place, " and ", input.place());
+    place = input.place();
+  }
+  return place;
+}
+
+inline Tensor on_place(const Tensor& x, const phi::Place& place) {
+  return !x.defined() || x.place() == place ? x : api::copy_to(x, place, /*blocking=*/true);
+}
+
+inline void require_room(const Dims& dims, DataType type, const phi::Place& place,
+                         const char* remedy) {
+  // A device's allocator refuses promptly by itself, once the size is known not to overflow.
+  const double limit = is_host(place) ? host_memory_bytes() : 0x1p50;
+  paddle_ext::require_room(dims, phi::SizeOf(type), limit, remedy);
+}
+
+// Like api::empty, but backed by memory even with no elements: older Paddles reject an output
+// whose pointer is null.
+inline Tensor empty_tensor(const Dims& dims, DataType type, const phi::Place& place) {
+  if (std::find(dims.begin(), dims.end(), 0) == dims.end()) return api::empty(dims, type, place);
+  Tensor tensor = api::empty({1}, type, place);
+  dense(tensor).Resize(phi::make_ddim(dims));
+  return tensor;
+}
+
+// Calls body(T{}) with the C++ type of a float32 or float64 tensor.
+template <class Body>
+void with_element_type(const Tensor& x, const Body& body) {
+  x.dtype() == DataType::FLOAT64 ? body(double{}) : body(float{});
+}
+
+// Bit i of an op's `wanted` attribute asks for the gradient of input i.
+inline bool is_wanted(int wanted, size_t input) { return wanted >> input & 1; }
+
+// Paddle insists on a tensor even for a gradient that it will throw away.
+inline Tensors only_wanted(Tensors gradients, const Tensors& inputs, int wanted) {
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!is_wanted(wanted, i)) gradients[i] = api::empty({1}, inputs[i].dtype(), inputs[i].place());
+  }
+  return gradients;
+}
+
+}  // namespace paddle_ext::ops

@@ -1,0 +1,66 @@
+"""Builds the ops if needed, checks each against a reference, and describes the installation."""
+
+from __future__ import annotations
+
+import argparse
+import platform
+import sys
+from collections.abc import Callable
+
+import numpy as np
+import paddle
+
+import paddle_ext as pe
+
+from ._build import BuildError, cache_dir
+from ._library import active_isa
+
+
+def _convolution_error() -> float:
+    rng = np.random.default_rng(0)
+    x, weight = rng.random((2, 9, 12, 20), "float32"), rng.random((9, 1, 3, 3), "float32")
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
+    expected = np.einsum("nchwij,cij->nchw", windows, weight[:, 0])
+    result = pe.depthwise_conv2d(paddle.to_tensor(x), paddle.to_tensor(weight))
+    return float(np.abs(result.numpy() / expected - 1).max())
+
+
+_CHECKS: dict[str, Callable[[], float]] = {
+    "depthwise_conv2d": _convolution_error,
+}
+
+
+def main() -> int:
+    argparse.ArgumentParser("python -m paddle_ext", description=__doc__).parse_args()
+    try:
+        pe.load_ops()
+    except (BuildError, ValueError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    others = [*paddle.device.get_available_device(), *paddle.device.get_available_custom_device()]
+    facts = {
+        "paddle_ext": pe.__version__,
+        "paddle": paddle.__version__,
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+        "isa": active_isa(),
+        "threads": pe.get_num_threads(),
+        "devices": ", ".join(dict.fromkeys(["cpu", *others])),
+        "cache": cache_dir(),
+    }
+    for name, value in facts.items():
+        print(f"{name:18}{value}")
+
+    # Some npu chips compute float32 in float16.
+    tolerance = 1e-5 if paddle.get_device() == "cpu" else 1e-2
+    failures = 0
+    for name, check in _CHECKS.items():
+        deviation = check()
+        passed = deviation < tolerance
+        failures += not passed
+        print(f"{name:18}{'ok' if passed else 'FAILED'} (largest error {deviation:.1e})")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,28 @@
+"""A script that calls ``cpp_extension.load`` with the JSON arguments on its standard input."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+
+def run_setup_script(path: str, verbose: bool = False) -> None:
+    """Replaces Paddle's runner, which pastes paths into a shell command without quoting them."""
+    script = Path(path)
+    output = str(script.with_name(script.name.removesuffix("_setup.py")))
+    source = script.read_text().replace(f"r'{output}'", repr(output))
+    os.chdir(script.parent)
+    sys.argv = [path, "build"]
+    exec(compile(source, path, "exec"), {"__name__": "__main__"})
+
+
+def main() -> None:
+    from paddle.utils.cpp_extension import cpp_extension
+
+    cpp_extension._jit_compile = run_setup_script
+    cpp_extension.load(**json.load(sys.stdin))
+
+
+if __name__ == "__main__":
+    sys.path.remove(str(Path(__file__).resolve().parent))  # our modules must not shadow others
+    main()

@@ -1,0 +1,183 @@
+"""Every difference between Paddle versions and graph modes, and every private Paddle name."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import paddle
+from paddle.base import core
+from paddle.base.data_feeder import convert_dtype
+from paddle.base.layer_helper import LayerHelper
+from paddle.framework import in_pir_mode
+from paddle.utils.cpp_extension import extension_utils
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A dygraph Tensor, a PIR Value or a legacy Variable.
+Tensor = Any
+
+in_dygraph: Callable[[], bool] = paddle.in_dynamic_mode
+run_eager_op: Callable[..., list[Tensor]] = core.eager._run_custom_op
+
+EagerTensor = core.eager.Tensor
+_PirValue = getattr(paddle.pir, "Value", ())
+_LegacyVariable = paddle.base.framework.Variable
+
+
+def paddle_build() -> tuple[Any, ...]:
+    """Tells apart builds of Paddle whose libraries do not mix."""
+    return (paddle.__version__, paddle.version.commit, paddle.version.cuda(), uses_intel_openmp())
+
+
+def uses_intel_openmp() -> bool:
+    return Path(paddle.sysconfig.get_lib(), "libiomp5.so").exists()
+
+
+def register_ops(library: Path) -> list[str]:
+    """Registers a library's ops, and returns the names of those that are new."""
+    _refuse_second_derivatives_in_pir()
+    return list(extension_utils.load_op_meta_info_and_register_op(str(library)))
+
+
+@functools.cache
+def _refuse_second_derivatives_in_pir() -> None:
+    """PIR takes the results of a custom grad op for constants, and would drop them in silence."""
+    call_vjp = core.call_vjp
+
+    def call_vjp_watching_our_ops(op: Any, *arguments: Any) -> Any:
+        name = op.name().removeprefix("custom_op.")
+        if not name.startswith("paddle_ext_"):
+            return call_vjp(op, *arguments)
+        if name.endswith("_grad"):
+            raise NotImplementedError(
+                f"{name.removesuffix('_grad')}: a PIR graph cannot hold second derivatives of a "
+                "custom op; compute them in dygraph, or detach the first gradient."
+            )
+        gradients = call_vjp(op, *arguments)
+        for value in itertools.chain.from_iterable(gradients):
+            if value is not None:
+                value.stop_gradient = False
+        return gradients
+
+    core.call_vjp = call_vjp_watching_our_ops
+
+
+def in_legacy_graph() -> bool:
+    return not in_dygraph() and not in_pir_mode()
+
+
+def is_pir_program(program: Any) -> bool:
+    return isinstance(program, paddle.pir.Program)
+
+
+def is_legacy_program(program: Any) -> bool:
+    return isinstance(program, paddle.base.framework.Program)
+
+
+def is_graph_value(value: Any) -> bool:
+    if isinstance(value, EagerTensor):
+        return False
+    if isinstance(value, _PirValue):
+        return bool(value.is_dense_tensor_type())
+    return isinstance(value, _LegacyVariable)
+
+
+def is_tensor(value: Any) -> bool:
+    if isinstance(value, EagerTensor):
+        # to_static lets a function close over dygraph tensors.
+        return bool(value.is_dense()) and (in_dygraph() or _in_to_static())
+    return not in_dygraph() and is_graph_value(value)
+
+
+def _in_to_static() -> bool:
+    return bool(paddle.base.dygraph.base.in_to_static_mode())
+
+
+@functools.cache
+def dtype_name(dtype: Any) -> str:
+    """NumPy's name for a Paddle dtype, but "bfloat16" where Paddle would say "uint16"."""
+    name = str(convert_dtype(dtype))
+    return "bfloat16" if name == "uint16" else name
+
+
+def amp_is_on() -> bool:
+    if in_legacy_graph():
+        return False
+    return (
+        bool(core._get_amp_attrs()._amp_level != core.AmpLevel.O0)
+        if hasattr(core, "_get_amp_attrs")
+        else bool(paddle.base.framework._dygraph_tracer()._amp_level != core.AmpLevel.O0)
+    )
+
+
+def device_of(x: Tensor) -> str:
+    """ "cpu", "npu", "gpu" and so on. A graph is expected to run on the current device."""
+    if not in_dygraph():
+        return str(paddle.get_device().partition(":")[0])
+    place = x.place
+    if place.is_cpu_place():
+        return "cpu"
+    return str(place.custom_device_type()) if place.is_custom_place() else "other"
+
+
+def runs_in_every_mode(function: Function) -> Function:
+    """Has ``to_static`` call ``function`` as one step, not convert or trace its Python."""
+    marker = getattr(paddle.jit, "marker", None)
+    (marker.unified if marker else paddle.jit.not_to_static)(function)
+    return function
+
+
+def append_op(
+    op: str,
+    inputs: dict[str, Tensor],
+    outputs: Sequence[str],
+    attributes: dict[str, Any],
+    name: str | None,
+) -> list[Tensor]:
+    """Adds a custom op to the graph being built."""
+    if in_pir_mode():
+        values = [_as_pir_value(value) for value in inputs.values()]
+        return list(paddle._C_ops._run_custom_op(op, *values, *attributes.values()))
+    helper = LayerHelper(op, name=name)
+    block = helper.main_program.current_block()
+    inputs = dict(
+        zip(inputs, with_uniform_gradients(block, list(inputs.values()), helper.append_op))
+    )
+    results = [helper.create_variable_for_type_inference("float32") for _ in outputs]
+    helper.append_op(type=op, inputs=inputs, outputs=dict(zip(outputs, results)), attrs=attributes)
+    return results
+
+
+def with_uniform_gradients(
+    block: Any, inputs: list[Tensor], add_op: Callable[..., Any]
+) -> list[Tensor]:
+    """A legacy custom grad op fails when only some inputs want a gradient, so copy the others."""
+    if all(variable.stop_gradient for variable in inputs):
+        return inputs
+
+    def copy(variable: Tensor) -> Tensor:
+        result = block.create_var(shape=variable.shape, dtype=variable.dtype)
+        add_op(type="assign", inputs={"X": variable}, outputs={"Out": result})
+        result.stop_gradient = False
+        return result
+
+    return [copy(variable) if variable.stop_gradient else variable for variable in inputs]
+
+
+def _as_pir_value(value: Tensor) -> Tensor:
+    if not isinstance(value, EagerTensor):
+        return value
+    return paddle.pir.core._convert_into_value(value)
+
+
+def remove_op_of(result: Tensor) -> None:
+    """Takes back the op that ``append_op`` just added."""
+    if in_pir_mode():
+        op = result.get_defining_op()
+        op.get_parent_block().remove_op(op)
+    else:
+        result.block._remove_op(result.block.ops.index(result.op))

@@ -1,0 +1,89 @@
+"""Builds and registers the package's own ops, and holds their process-wide settings."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from . import _build, _checks, _compat
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the sources inside the package; a checkout keeps them beside it.
+SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_ops") if p.is_dir())
+
+# Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
+CFLAGS = ("-O3", "-g0", "-ffp-contract=off", "-fopenmp")
+
+_MAX_THREADS = 1024
+
+_lock = threading.RLock()
+_loaded: ctypes.CDLL | None = None
+_threads: int | None = None
+
+
+def _ldflags() -> list[str]:
+    # A second OpenMP runtime beside Paddle's would compete with it for the cores.
+    return ["-l:libiomp5.so" if _compat.uses_intel_openmp() else "-fopenmp", "-ldl"]
+
+
+def extension_args() -> dict[str, Any]:
+    """Arguments that build the raw ops: ``cpp_extension.load(name="mine", **extension_args())``."""
+    return _build.load_arguments(SOURCES, CFLAGS, _ldflags())
+
+
+def load_ops() -> None:
+    """Builds the ops if needed, then registers them. Call it before loading a saved model."""
+    library()
+
+
+def library() -> ctypes.CDLL:
+    global _loaded
+    if _loaded is None:
+        with _lock:
+            if _loaded is None:
+                _loaded = _open(_build.build("paddle_ext_ops", SOURCES, CFLAGS, _ldflags()))
+    return _loaded
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    _compat.register_ops(path)
+    opened = ctypes.CDLL(str(path))
+    for function in ("cap_isa", "isa", "take_shape_error"):
+        getattr(opened, f"paddle_ext_{function}").restype = ctypes.c_char_p
+    opened.paddle_ext_set_threads(get_num_threads())
+    _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or "avx512")
+    return opened
+
+
+def _cap_isa(opened: ctypes.CDLL, name: str) -> None:
+    if refusal := opened.paddle_ext_cap_isa(os.fsencode(name)):
+        raise ValueError(os.fsdecode(refusal))
+
+
+def cap_isa(name: str) -> None:
+    _cap_isa(library(), name)
+
+
+def active_isa() -> str:
+    return str(library().paddle_ext_isa().decode())
+
+
+def set_num_threads(n: int) -> None:
+    """Sets how many threads the CPU kernels may use. Results do not depend on it."""
+    global _threads
+    with _lock:
+        _threads = _checks.integer("set_num_threads", "n", n, 1, _MAX_THREADS)
+        if _loaded is not None:
+            _loaded.paddle_ext_set_threads(_threads)
+
+
+def get_num_threads() -> int:
+    """The CPU kernels' thread count. Like Paddle's, it starts as ``OMP_NUM_THREADS``, or 1."""
+    global _threads
+    if _threads is None:
+        outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        _threads = min(max(int(outermost), 1), _MAX_THREADS) if outermost.isdecimal() else 1
+    return _threads

@@ -1,0 +1,55 @@
+"""Calls a registered op in whichever mode Paddle is in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from . import _compat
+from ._compat import Tensor
+from ._library import library
+
+
+class Op(NamedTuple):
+    """An op's schema, as ``custom_ops/ops`` registers it."""
+
+    type: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    attributes: Sequence[str]
+
+    def run(
+        self, inputs: Sequence[Tensor], attributes: Sequence[Any], name: str | None = None
+    ) -> list[Tensor]:
+        loaded = library()
+        if _compat.in_dygraph():
+            return _compat.run_eager_op(self.type, *inputs, *attributes)
+
+        loaded.paddle_ext_take_shape_error()
+        results = _compat.append_op(
+            self.type,
+            dict(zip(self.inputs, inputs)),
+            self.outputs,
+            dict(zip(self.attributes, attributes)),
+            name,
+        )
+        if complaint := loaded.paddle_ext_take_shape_error():
+            _compat.remove_op_of(results[0])
+            raise ValueError(complaint.decode())
+        return results
+
+
+def wanted_gradients(inputs: Sequence[Tensor]) -> int:
+    """The ``wanted`` attribute: bit i asks for the gradient of input i.
+
+    A graph asks for all of them, because it can be saved, or its ``stop_gradient`` flags changed,
+    and then be differentiated with respect to anything.
+    """
+    if not _compat.in_dygraph():
+        return (1 << len(inputs)) - 1
+    wanted, bit = 0, 1
+    for tensor in inputs:
+        if not tensor.stop_gradient:
+            wanted |= bit
+        bit <<= 1
+    return wanted

@@ -1,0 +1,1 @@
+"""Depthwise convolution: the function, the layer, and their swap into existing models."""

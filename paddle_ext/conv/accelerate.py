@@ -1,0 +1,114 @@
+"""Swaps our convolution into a Layer or a Program."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import logging
+from typing import Any, TypeVar
+
+import paddle
+from paddle.nn import functional as F
+
+from .. import _compat, _overrides
+from .._compat import Tensor
+from .functional import convolve
+from .layer import DepthwiseConv2D, pad_edges
+from .options import as_stock_computes
+from .programs import Outcomes, swap_in_legacy_program, swap_in_pir_program
+
+Model = TypeVar("Model")
+
+_log = logging.getLogger("paddle_ext")
+
+
+def accelerate(model_or_program: Model) -> Model:
+    """Runs the depthwise convolutions of a Layer or static Program on our kernels, in place.
+
+    Parameters, state_dict keys, hooks and results stay as they are, up to rounding. What was
+    swapped or left, and why, is logged at INFO level to the ``paddle_ext`` logger.
+
+    Returns:
+        Its argument.
+    """
+    if isinstance(model_or_program, paddle.nn.Layer):
+        outcomes = _swap_in_layer(model_or_program)
+    elif _compat.is_pir_program(model_or_program):
+        outcomes = swap_in_pir_program(model_or_program)
+    elif _compat.is_legacy_program(model_or_program):
+        outcomes = swap_in_legacy_program(model_or_program)
+    else:
+        raise TypeError(
+            "accelerate: model_or_program must be a paddle.nn.Layer or a static Program, "
+            f"got {type(model_or_program).__name__}."
+        )
+    for reason in dict.fromkeys([None, *(reason for _, reason in outcomes)]):
+        names = [name for name, its_reason in outcomes if its_reason == reason]
+        verdict = f"left {len(names)} ({reason})" if reason else f"swapped {len(names)}"
+        _log.info("accelerate: %s: %s", verdict, ", ".join(names) or "none to swap")
+    return model_or_program
+
+
+class AcceleratedConv2D(paddle.nn.Conv2D):
+    def forward(self, x: Tensor) -> Tensor:
+        return _convolve_like_stock(
+            pad_edges(self, x),
+            self.weight,
+            self.bias,
+            self._stride,
+            self._updated_padding,
+            self._padding_algorithm,
+            self._dilation,
+            self._data_format,
+        )
+
+
+@_compat.runs_in_every_mode
+def _convolve_like_stock(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Any,
+    padding: Any,
+    algorithm: str,
+    dilation: Any,
+    data_format: str,
+) -> Tensor:
+    if _compat.device_of(x) != "cpu":
+        padding = padding if algorithm == "EXPLICIT" else algorithm
+        channels = x.shape[data_format.index("C")]
+        return F.conv2d(x, weight, bias, stride, padding, dilation, channels, data_format)
+    options = as_stock_computes(stride, padding, algorithm, dilation, data_format)
+    return convolve(x, weight, bias, options)
+
+
+def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
+    outcomes = []
+    for path, layer in model.named_sublayers(include_self=True):
+        name = path or type(layer).__name__
+        if isinstance(layer, paddle.jit.TranslatedLayer):
+            _log.warning(
+                "accelerate: left %s: paddle.jit.load gives a fixed graph; accelerate the model "
+                "before saving it, or the Program from paddle.static.load_inference_model",
+                name,
+            )
+        elif isinstance(layer, paddle.nn.Conv2D):
+            reason = _reason_to_leave(layer)
+            if reason is None:
+                _overrides.apply(layer, AcceleratedConv2D)
+            outcomes.append((name, reason))
+    return outcomes
+
+
+def _reason_to_leave(layer: paddle.nn.Conv2D) -> str | None:
+    if isinstance(layer, (AcceleratedConv2D, DepthwiseConv2D)):
+        return "already on our kernels"
+    if layer._groups != layer._in_channels:
+        return "not depthwise"
+    if "forward" in vars(layer):
+        return "forward was replaced on the instance; accelerate before to_static"
+    for subclass in itertools.takewhile(lambda c: c is not paddle.nn.Conv2D, type(layer).__mro__):
+        forward = vars(subclass).get("forward")
+        if inspect.isfunction(forward) and "super" not in inspect.unwrap(forward).__code__.co_names:
+            return "a subclass's forward never calls super(); use paddle_ext.depthwise_conv2d there"
+    return None

@@ -1,0 +1,212 @@
+import copy
+import logging
+import pickle
+import re
+from unittest import mock
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+from paddle.nn import functional as F
+
+import paddle_ext as pe
+from paddle_ext import _compat, _rewrite
+from tests.support import modes, process
+
+X = np.random.default_rng(0).standard_normal((2, 4, 9, 10), "float32")
+
+
+class Doubled(nn.Conv2D):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+class Standardised(nn.Conv2D):
+    def forward(self, x):
+        return F.conv2d(x, self.weight - self.weight.mean(), groups=self._groups)
+
+
+def network():
+    return nn.Sequential(
+        nn.Conv2D(4, 8, 3, padding=1, groups=4, padding_mode="reflect"),
+        Doubled(8, 8, 3, stride=2, padding="SAME", dilation=2, groups=8, bias_attr=False),
+        nn.Conv2D(8, 4, 1),
+        Standardised(4, 4, 3, groups=4, bias_attr=False),
+    )
+
+
+def our_calls(model):
+    with mock.patch.object(_compat, "run_eager_op", wraps=_compat.run_eager_op) as eager:
+        model(paddle.to_tensor(X))
+    return eager.call_count
+
+
+def test_results_and_gradients_are_kept():
+    stock = network()
+    fast = pe.accelerate(copy.deepcopy(stock))
+    results = []
+    for model in (stock, fast):
+        y = model(paddle.to_tensor(X))
+        y.square().sum().backward()
+        results.append([y, *(parameter.grad for parameter in model.parameters())])
+    for expected, result in zip(*results):
+        np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4)
+    assert (our_calls(stock), our_calls(fast)) == (0, 2)
+
+
+def test_the_model_keeps_its_identity():
+    model, seen = network(), []
+    model[0].register_forward_post_hook(lambda layer, x, y: seen.append(y.shape))
+    layers, state, text = model.sublayers(), model.state_dict(), repr(model)
+    assert pe.accelerate(model) is model
+    assert all(a is b for a, b in zip(layers, model.sublayers()))
+    assert [(k, id(v)) for k, v in model.state_dict().items()] == [
+        (k, id(v)) for k, v in state.items()
+    ]
+    assert isinstance(model[1], Doubled)
+    assert repr(model) == text
+    model(paddle.to_tensor(X))
+    assert seen == [[2, 8, 9, 10]]
+
+
+def test_twice_is_once_and_restore_undoes_it():
+    model = pe.accelerate(pe.accelerate(network()))
+    clone = copy.deepcopy(model)
+    assert pe.restore(model) is model
+    assert [type(layer) for layer in model] == [nn.Conv2D, Doubled, nn.Conv2D, Standardised]
+    assert (our_calls(model), our_calls(clone)) == (0, 2)
+
+
+def test_the_class_survives_pickle():
+    layer = pe.accelerate(Doubled(4, 4, 3, groups=4))
+    make, arguments, _ = layer.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+    make, arguments = pickle.loads(pickle.dumps((make, arguments)))
+    assert type(make(*arguments)) is type(layer)
+
+
+def test_logs_what_it_did(caplog):
+    with caplog.at_level(logging.INFO, "paddle_ext"):
+        pe.accelerate(network())
+    assert caplog.messages[:2] == [
+        "accelerate: swapped 2: 0, 1",
+        "accelerate: left 1 (not depthwise): 2",
+    ]
+    assert re.fullmatch(r"accelerate: left 1 \(.*never calls super.*\): 3", caplog.messages[2])
+
+
+def test_other_devices_keep_paddles_convolution(monkeypatch):
+    model = network()
+    expected = model(paddle.to_tensor(X))
+    monkeypatch.setattr(_compat, "device_of", lambda x: "gpu")
+    np.testing.assert_array_equal(pe.accelerate(model)(paddle.to_tensor(X)), expected)
+    assert our_calls(model) == 0
+
+
+@pytest.mark.parametrize("function", [pe.accelerate, pe.restore])
+def test_other_objects_are_refused(function):
+    with pytest.raises(TypeError, match=r"must be a paddle\.nn\.Layer.* got dict"):
+        function({})
+
+
+@pytest.mark.parametrize("mode", ["to_static", "sot"])
+def test_to_static(mode):
+    model = network()
+    dy = np.ones_like(model(paddle.to_tensor(X)))
+    expected = modes.run("dygraph", model, X, upstream=dy)
+    with mock.patch.object(_compat, "append_op", wraps=_compat.append_op) as appended:
+        results = modes.run(mode, pe.accelerate(model), X, upstream=dy)
+    assert appended.call_count >= 2
+    for result, value in zip(results, expected):
+        np.testing.assert_allclose(result, value, atol=1e-4)
+
+
+def test_saved_model_runs_and_trains_in_a_new_process(tmp_path):
+    model = network()
+    y, dx = modes.run("dygraph", model, X, upstream=np.ones((2, 4, 3, 3), "float32"))
+    np.savez(tmp_path / "io.npz", x=X, y=y, dx=dx)
+    spec = paddle.static.InputSpec([None, 4, None, None])
+    paddle.jit.save(pe.accelerate(model), str(tmp_path / "model"), [spec])
+    graph = tmp_path / ("model.json" if modes.HAS_PIR else "model.pdmodel")
+    assert b"paddle_ext_depthwise_conv2d" in graph.read_bytes()
+    code = """
+        import sys, numpy as np, paddle, paddle.inference, paddle_ext as pe
+        pe.load_ops()
+        io = np.load("io.npz")
+        x = paddle.to_tensor(io["x"], stop_gradient=False)
+        model = paddle.jit.load("model")
+        model.train()
+        y = model(x)
+        y.sum().backward()
+        np.testing.assert_allclose(y, io["y"], atol=1e-4)
+        np.testing.assert_allclose(x.grad, io["dx"], atol=1e-4)
+        predictor = paddle.inference.create_predictor(paddle.inference.Config(sys.argv[1], "model.pdiparams"))
+        np.testing.assert_allclose(predictor.run([x.detach()])[0], io["y"], atol=1e-4)
+    """
+    process.python(code, graph, cwd=tmp_path)
+
+
+def op_types(main):
+    if _compat.is_pir_program(main):
+        return [op.name().partition(".")[2] for op in _rewrite.pir_ops(main.global_block())]
+    return [op.type for block in main.blocks for op in block.ops]
+
+
+@pytest.mark.parametrize("when", ["before minimize", "after minimize", "after a run"])
+def test_program_trains_alike_and_keeps_the_fetch_list(static_mode, when):
+    def train(accelerate):
+        with modes.program(static_mode) as (main, startup):
+            x = paddle.static.data("x", [None, 4, 9, 10])
+            weight, other = (
+                paddle.static.create_parameter(
+                    shape, "float32", default_initializer=nn.initializer.Assign(np.resize(X, shape))
+                )
+                for shape in ([8, 1, 3, 3], [8, 1, 2, 2])
+            )
+            hidden = F.conv2d(x, weight, padding=1, groups=4)
+            held = {"output": (F.conv2d(hidden, other, padding="SAME", dilation=2, groups=8),)}
+            loss = paddle.mean(paddle.pow(held["output"][0], 2))
+            accelerate(main, "before minimize")
+            _, gradients = paddle.optimizer.SGD(0.01).minimize(loss)
+            accelerate(main, "after minimize")
+            executor = paddle.static.Executor()
+            executor.run(startup)
+            executor.run(main, {"x": X}, [loss])
+            accelerate(main, "after a run")
+            fetch = [loss, hidden, held["output"][0], *(gradient for _, gradient in gradients)]
+            return executor.run(main, {"x": X}, fetch), [t for t in op_types(main) if "conv" in t]
+
+    expected, _ = train(lambda main, now: None)
+    results, types = train(lambda main, now: now == when and pe.accelerate(pe.accelerate(main)))
+    assert types == ["paddle_ext_depthwise_conv2d"] * 2 + ["paddle_ext_depthwise_conv2d_grad"] * 2
+    for result, value in zip(results, expected):
+        np.testing.assert_allclose(result, value, atol=1e-4)
+
+
+def test_program_with_control_flow_and_a_dense_convolution():
+    with modes.program(modes.DEFAULT_IR) as (main, _):
+        x = paddle.static.data("x", X.shape)
+        dense, depthwise = paddle.ones([4, 4, 1, 1]), paddle.ones([4, 1, 1, 1])
+        y = paddle.static.nn.cond(
+            paddle.full([1], True),
+            lambda: F.conv2d(x, depthwise, groups=4),
+            lambda: F.conv2d(x, dense),
+        )
+        (result,) = paddle.static.Executor().run(pe.accelerate(main), {"x": X}, [y])
+    assert [t for t in op_types(main) if "conv" in t] == ["paddle_ext_depthwise_conv2d", "conv2d"]
+    np.testing.assert_array_equal(result, X)
+
+
+def test_threads_are_safe_in_forked_loader_workers():
+    code = """
+        import paddle, paddle_ext as pe
+        pe.set_num_threads(2)
+        def total():
+            y = pe.depthwise_conv2d(paddle.ones([4, 32, 66, 66]), paddle.ones([32, 1, 3, 3]))
+            return y.numpy().mean()
+        class Totals(paddle.io.Dataset):
+            def __len__(self): return 4
+            def __getitem__(self, index): return total()
+        print(total(), *(b.item() for b in paddle.io.DataLoader(Totals(), num_workers=2, timeout=60)))
+    """
+    assert process.python(code).split() == ["9.0"] * 5

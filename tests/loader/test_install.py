@@ -1,0 +1,83 @@
+"""The package as users get it: installed away from the checkout, and loaded in a new process."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import process
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A git repository of the working tree, with its sdist and the wheel built from that."""
+    folder = tmp_path_factory.mktemp("install") / "repo"
+    shutil.copytree(
+        process.ROOT, folder, ignore=shutil.ignore_patterns(".*", "*.egg-info", "build")
+    )
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Snapshot"]):
+        subprocess.run(["git", *arguments], cwd=folder, check=True)
+    process.finish(
+        process.start("-m", "build", "--no-isolation", cwd=folder, env={"PYTHONPATH": ""})
+    )
+    return folder
+
+
+@pytest.mark.parametrize("source", ["*.whl", "*.tar.gz", "git"])
+def test_installed_package_works(checkout, source, tmp_path):
+    package = (
+        f"git+{checkout.as_uri()}" if source == "git" else next(checkout.glob(f"dist/{source}"))
+    )
+    site = tmp_path / "site packages"
+    pip = ["-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"]
+    process.finish(process.start(*pip, "--target", site, package, env={"PYTHONPATH": ""}))
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"paddle_ext"}
+
+    code = "import paddle_ext.__main__ as m; print(m.pe._library.SOURCES); exit(m.main())"
+    out, err = process.finish(process.start("-c", code, env={"PYTHONPATH": site}, cwd=tmp_path))
+    assert out.startswith(str(site / "paddle_ext" / "custom_ops"))
+    assert "depthwise_conv2d  ok" in out
+    assert "compiling" not in err, "the installed sources differ from the checkout's"
+
+
+def test_importing_compiles_and_patches_nothing(tmp_path):
+    code = """
+        import paddle
+        modules = [paddle, paddle.nn.functional, paddle.nn.functional.conv, paddle.base.core]
+        before = [dict(vars(module)) for module in modules]
+        import paddle_ext
+        assert all(vars(m)[k] is v for m, old in zip(modules, before) for k, v in old.items())
+    """
+    assert process.python(code, env={"PADDLE_EXT_CACHE_DIR": tmp_path / "cache"}) == ""
+    assert not (tmp_path / "cache").exists()
+
+
+def test_environment_variables():
+    env = {"PADDLE_EXT_CPU_ISA": "baseline", "OMP_NUM_THREADS": 2}
+    lines = process.finish(process.start("-m", "paddle_ext", env=env))[0].splitlines()
+    assert {"isa baseline", "threads 2"} <= {" ".join(line.split()) for line in lines}
+    _, err = process.finish(
+        process.start("-m", "paddle_ext", env={"PADDLE_EXT_CPU_ISA": "sse9"}), 1
+    )
+    assert "PADDLE_EXT_CPU_ISA must be one of [avx512, avx2, baseline], got 'sse9'" in err
+
+
+def test_raw_ops_beside_the_packages_own(tmp_path):
+    code = """
+        import sys, paddle, paddle_ext as pe
+        from paddle.utils import cpp_extension
+        arguments = pe.extension_args()
+        arguments["extra_cxx_cflags"].append("-O0")  # only to keep this test short
+        raw = cpp_extension.load(name="mine", build_directory=sys.argv[1], **arguments)
+        x, weight = paddle.ones([1, 1, 3, 3]), paddle.ones([1, 1, 3, 3])
+        y = raw.paddle_ext_depthwise_conv2d(x, weight, [1, 1], [0] * 4, [1, 1], False, False, -1, 3)
+        print(y.item(), pe.depthwise_conv2d(x, weight).item())
+
+        paddle.enable_static()
+        try:
+            pe.depthwise_conv2d(paddle.ones([3]), paddle.ones([1, 1, 3, 3]))
+        except ValueError as error:
+            print(error)
+    """
+    assert "9.0 9.0\ndepthwise_conv2d: x must be 4-D" in process.python(code, tmp_path)

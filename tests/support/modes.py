@@ -1,0 +1,102 @@
+"""Runs one function in each of Paddle's execution modes."""
+
+import contextlib
+import itertools
+import types
+from unittest import mock
+
+import numpy as np
+import paddle
+
+from paddle_ext import _compat
+
+PADDLE = tuple(int(part) for part in paddle.__version__.split(".")[:2])
+HAS_PIR = PADDLE >= (3, 0)
+STATIC = ["pir", "legacy"] if HAS_PIR else ["legacy"]
+DEFAULT_IR = STATIC[0]
+ALL = ["dygraph", *STATIC, "to_static", "sot"]
+
+_serial = itertools.count()
+
+
+@contextlib.contextmanager
+def program(mode):
+    """Yields fresh main and startup programs, made current under the given IR."""
+    with contextlib.ExitStack() as stack:
+        if mode == "legacy" and HAS_PIR:
+            stack.enter_context(paddle.pir_utils.OldIrGuard())
+        else:
+            paddle.enable_static()
+            stack.callback(paddle.disable_static)
+        stack.enter_context(paddle.utils.unique_name.guard())
+        stack.enter_context(paddle.static.scope_guard(paddle.static.Scope()))
+        main, startup = paddle.static.Program(), paddle.static.Program()
+        stack.enter_context(paddle.static.program_guard(main, startup))
+        yield main, startup
+
+
+def run(mode, function, *arrays, upstream=None, dynamic=False):
+    """Returns function(*arrays) as a list of arrays; with `upstream`, each input's gradient follows.
+
+    `upstream` is the gradient of the first output. `dynamic` hides every size from a graph.
+    """
+    if mode in STATIC:
+        return _run_static(mode, function, arrays, upstream, dynamic)
+    inputs = [paddle.to_tensor(array, stop_gradient=upstream is None) for array in arrays]
+    if mode == "dygraph":
+        outputs = _listed(function(*inputs))
+    else:
+        specs = [paddle.static.InputSpec([None] * a.ndim, a.dtype) for a in arrays]
+        outputs = _run_converted(mode, function, inputs, specs if dynamic else None)
+    results = [output.numpy() for output in outputs]
+    if upstream is None:
+        return results
+    outputs[0].backward(paddle.to_tensor(upstream))
+    return results + [tensor.grad.numpy() for tensor in inputs]
+
+
+def _listed(outputs):
+    return list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
+
+
+def _run_converted(mode, function, inputs, specs):
+    def one(a):
+        return function(a)
+
+    def two(a, b):
+        return function(a, b)
+
+    def three(a, b, c):
+        return function(a, b, c)
+
+    # Paddle caches by code object, and would answer with the graph of another test's closure.
+    call = [one, two, three][len(inputs) - 1]
+    code = call.__code__.replace(co_consts=(*call.__code__.co_consts, next(_serial)))
+    call = types.FunctionType(code, call.__globals__, closure=call.__closure__)
+    converted = paddle.jit.to_static(
+        call, input_spec=specs if mode == "to_static" else None, full_graph=mode == "to_static"
+    )
+    with mock.patch.object(_compat, "run_eager_op", wraps=_compat.run_eager_op) as eager:
+        outputs = _listed(converted(*inputs))
+    is_empty = any(0 in tensor.shape for tensor in inputs)  # SOT never captures these
+    assert is_empty or not eager.called, "the op ran eagerly instead of in a graph"
+    return outputs
+
+
+def _run_static(mode, function, arrays, upstream, dynamic):
+    with program(mode) as (main, startup):
+        feed = {f"input{i}": array for i, array in enumerate(arrays)}
+        inputs = [
+            paddle.static.data(name, [-1] * array.ndim if dynamic else array.shape, array.dtype)
+            for name, array in feed.items()
+        ]
+        for variable in inputs:
+            variable.stop_gradient = upstream is None
+        fetch = _listed(function(*inputs))
+        if upstream is not None:
+            feed["upstream"] = upstream
+            seed = paddle.static.data("upstream", fetch[0].shape, upstream.dtype)
+            fetch += paddle.static.gradients([fetch[0]], inputs, [seed])
+        executor = paddle.static.Executor()
+        executor.run(startup)
+        return [np.asarray(result) for result in executor.run(main, feed=feed, fetch_list=fetch)]
