@@ -1,0 +1,1 @@
+"""Our ops beside their peers. docs/performance.md gives the method."""

@@ -1,0 +1,31 @@
+"""Runs the benchmarks and prints Markdown. Leave the machine otherwise idle."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+from . import conv
+
+SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
+    "forward": conv.forward,
+    "backward": conv.backward,
+    "two-threads": conv.two_threads,
+    "avx2": conv.avx2,
+    "scaling": conv.scaling,
+    "model": conv.model,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"unknown suites {sorted(unknown)}")
+    for name in arguments.suites or SUITES:
+        SUITES[name]()
+
+
+if __name__ == "__main__":
+    main()

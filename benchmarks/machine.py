@@ -1,0 +1,37 @@
+"""What this machine can do at best, from which each case's floor follows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from . import harness
+
+_SIDE = 768
+
+
+def copy(size: int) -> Callable[[], object]:
+    """Moves `size` bytes in all: half read, half written."""
+    source, target = np.ones((2, size // 2), "uint8")
+    return functools.partial(np.copyto, target, source)
+
+
+def fill(size: int) -> Callable[[], object]:
+    return functools.partial(np.ones(size, "uint8").fill, 0)
+
+
+def _matrix_product(side: int) -> Callable[[], object]:
+    a, b, c = np.ones((3, side, side), "float32")
+    return functools.partial(np.matmul, a, b, out=c)
+
+
+@functools.cache
+def peak_flops() -> float:
+    """One core's float32 rate in a BLAS matrix product."""
+    return 2 * _SIDE**3 / harness.compare({"blas": _matrix_product}, {}, [_SIDE])[0]["blas"]
+
+
+def seconds(engine: harness.Engine, sizes: list[int]) -> list[float]:
+    return [row["memory"] for row in harness.compare({"memory": engine}, {}, sizes)]
