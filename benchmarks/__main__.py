@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from . import conv
+from . import conv, iou
 
 SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "forward": conv.forward,
@@ -14,6 +14,8 @@ SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "avx2": conv.avx2,
     "scaling": conv.scaling,
     "model": conv.model,
+    "iou": iou.speed,
+    "iou-memory": iou.memory,
 }
 
 

@@ -25,8 +25,21 @@ def _convolution_error() -> float:
     return float(np.abs(result.numpy() / expected - 1).max())
 
 
+def _iou_error() -> float:
+    boxes = paddle.to_tensor([[0.0, 0, 4, 4], [2, 2, 4, 4]])
+    return float(np.abs(pe.bbox_iou(boxes, boxes).numpy() - [[1, 0.25], [0.25, 1]]).max())
+
+
+def _match_error() -> float:
+    boxes = paddle.to_tensor([[0.0, 0, 4, 4], [5, 5, 6, 6], [2, 2, 4, 4]])
+    value, index = pe.bbox_match(boxes[:1], boxes[1:])
+    return float(abs(value.item() - 0.25) + abs(index.item() - 1))
+
+
 _CHECKS: dict[str, Callable[[], float]] = {
     "depthwise_conv2d": _convolution_error,
+    "bbox_iou": _iou_error,
+    "bbox_match": _match_error,
 }
 
 

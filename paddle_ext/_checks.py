@@ -37,6 +37,12 @@ def flag(op: str, name: str, value: Any) -> bool:
     return bool(value)
 
 
+def text(op: str, name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{op}: {name} must be a string, got {value!r}.")
+    return value
+
+
 def choice(op: str, name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{op}: {name} must be one of {list(choices)}, got {value!r}.")

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import paddle
 from PIL import Image
@@ -24,3 +26,10 @@ def test_mobilenet_refuses_another_models_weights(tmp_path):
 
 def test_static_training():
     assert "[[1.0, 0.0, -1.0], [2.0, 0.0, -2.0], [1.0, 0.0, -1.0]]" in demo("train_static")
+
+
+def test_box_fitting_saves_a_picture(tmp_path):
+    output = demo("fit_boxes", "--picture", tmp_path / "boxes.png")
+    first, *_, last = map(float, re.findall(r"anchors: (\S+)", output))
+    assert first < 0.5 and last > 0.95
+    assert Image.open(tmp_path / "boxes.png").size == (800, 400)

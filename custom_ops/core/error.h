@@ -30,6 +30,12 @@ std::ostream& operator<<(std::ostream& out, const std::vector<T>& values) {
   return out << ']';
 }
 
+template <class T>
+std::vector<T> operator+(std::vector<T> items, const std::vector<T>& more) {
+  items.insert(items.end(), more.begin(), more.end());
+  return items;
+}
+
 template <class... Parts>
 std::string message(const Parts&... parts) {
   std::ostringstream out;

@@ -28,7 +28,8 @@ Pass without_dead_taps(Pass pass) {
 }
 
 std::vector<Pass> forward_passes(const ConvAxis& a) {
-  return {without_dead_taps({a.out, 0, 1, -a.pad_before, a.stride, a.in, a.taps, a.dilation, 0, 1})};
+  return {
+      without_dead_taps({a.out, 0, 1, -a.pad_before, a.stride, a.in, a.taps, a.dilation, 0, 1})};
 }
 
 // Inputs that are equal modulo the stride meet the same taps: each such phase is a pass of stride 1
@@ -79,10 +80,14 @@ int64_t count(const std::vector<Run>& items) { return items.size(); }
 }  // namespace
 
 Correlation Correlation::forward(const ConvShape& s) {
-  return {s.batch,          1,
-          s.multiplier(),   s.width.taps,
-          s.taps(),         input_layout(s),
-          output_layout(s), forward_passes(s.height),
+  return {s.batch,
+          1,
+          s.multiplier(),
+          s.width.taps,
+          s.taps(),
+          input_layout(s),
+          output_layout(s),
+          forward_passes(s.height),
           forward_passes(s.width)};
 }
 
@@ -109,7 +114,8 @@ double Correlation::operations() const {
   return batch * (target.image_step * per_output + source.image_step);
 }
 
-Range Stencil::add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pitch, Registers registers) {
+Range Stencil::add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pitch,
+                         Registers registers) {
   // The passes of an axis differ only in their offsets and lengths.
   const Pass& any = axis.front();
   const int64_t tap_step = any.stride % any.spacing == 0 ? any.stride / any.spacing : 0;
@@ -120,8 +126,8 @@ Range Stencil::add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pit
   // Adds `length` taps, `tap_step` apart from `tap`, in runs that fit the registers.
   const auto add_runs = [&](const Pass& pass, Range outputs, int64_t tap, int64_t length) {
     const int64_t start = pass.origin + outputs.begin * pass.stride + tap * pass.spacing;
-    const Range useful = inside(start, pass.stride, length,
-                                {-(outputs.size() - 1) * pass.stride, pass.source_size});
+    const Range useful =
+        inside(start, pass.stride, length, {-(outputs.size() - 1) * pass.stride, pass.source_size});
     const int64_t parts = ceil_div(useful.size(), registers.run_taps());
     for (int64_t part = 0; part < parts; ++part) {
       const Range run = share(useful, part, parts);
@@ -176,16 +182,17 @@ void Stencil::add_lines(const std::vector<Pass>& axis, Pitch pitch) {
   }
 }
 
-Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t target_pixel, Registers registers) {
+Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t target_pixel,
+                      Registers registers) {
   Stencil stencil;
-  stencil.add_tiles(job.horizontal, {0, job.target.width}, {source_pixel, target_pixel, 1}, registers);
+  stencil.add_tiles(job.horizontal, {0, job.target.width}, {source_pixel, target_pixel, 1},
+                    registers);
   stencil.add_lines(job.vertical, {job.source.width * source_pixel, job.target.width * target_pixel,
                                    job.filter_width});
   return stencil;
 }
 
-ColumnPlan::ColumnPlan(const Correlation& job, Registers registers,
-                       bool always_stage)
+ColumnPlan::ColumnPlan(const Correlation& job, Registers registers, bool always_stage)
     : stages_target(always_stage || job.fan_in > 1 || job.horizontal.size() > 1 ||
                     job.target.pixel_step > 1 || job.target.width < registers.lanes) {
   lay_out_target(job, registers.lanes);
@@ -235,7 +242,8 @@ void ColumnPlan::lay_out_source(const Correlation& job, int64_t lanes) {
     const int64_t first_tap = stencil.taps.size();
     for (int64_t tap = 0; tap < pass.taps; ++tap) {
       const auto [phase, entry] = locate(pass, tap);
-      stencil.taps.push_back({entry_zero[phase] + entry, pass.first_weight + tap * pass.weight_step});
+      stencil.taps.push_back(
+          {entry_zero[phase] + entry, pass.first_weight + tap * pass.weight_step});
     }
     stencil.lines.push_back({0, target_strips[index].offset, {first_tap, first_tap + pass.taps}});
   }
@@ -257,8 +265,8 @@ void ColumnPlan::split_into_bands(const Correlation& job, Registers registers) {
     const Range rows{share({0, job.target.height}, group.begin, all_tiles).begin,
                      share({0, job.target.height}, group.end - 1, all_tiles).end};
     const int64_t first_tile = stencil.tiles.size();
-    const Range read =
-        stencil.add_tiles(job.vertical, rows, {source_pitch, target_pitch, job.filter_width}, registers);
+    const Range read = stencil.add_tiles(job.vertical, rows,
+                                         {source_pitch, target_pitch, job.filter_width}, registers);
     bands.push_back({read, rows, {first_tile, int64_t(stencil.tiles.size())}});
     source_rows = std::max(source_rows, read.size());
     target_rows = std::max(target_rows, rows.size());

@@ -111,7 +111,8 @@ struct Stencil {
 
 // With channels in the lanes: slides along rows, one line a row. `source_pixel` and `target_pixel`
 // are the distances between neighbouring pixels.
-Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t target_pixel, Registers registers);
+Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t target_pixel,
+                      Registers registers);
 
 // Every `stride`-th pixel of a row from `first`, stored side by side at `offset` in a scratch row.
 struct Strip {

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "core/box_shape.h"
 #include "core/conv_shape.h"
 
 namespace paddle_ext::cpu {
@@ -17,6 +18,13 @@ struct Kernels {
   void (*conv_forward)(const ConvShape&, const T* x, const T* weight, const T* bias, T* y);
   void (*conv_input_gradient)(const ConvShape&, const T* dy, const T* weight, T* dx);
   void (*conv_filter_gradient)(const ConvShape&, const T* x, const T* dy, T* dweight, T* dbias);
+
+  void (*box_similarity)(const BoxShape&, BoxOptions, const T* boxes1, const T* boxes2, T* out);
+  void (*box_match)(const BoxShape&, BoxOptions, const T* boxes1, const T* boxes2, T* values,
+                    int64_t* indices);
+  // One set's gradient for each entry of the broadcast batch.
+  void (*box_gradient)(const BoxShape&, BoxOptions, bool of_first, const T* boxes1, const T* boxes2,
+                       const T* dy, T* gradient);
 };
 
 struct Isa {

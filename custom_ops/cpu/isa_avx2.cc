@@ -11,8 +11,12 @@ namespace avx2 {
 
 constexpr int kVectorBytes = 32;
 
-PADDLE_EXT_INLINE __m256 multiply_add(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
-PADDLE_EXT_INLINE __m256d multiply_add(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+PADDLE_EXT_INLINE __m256 multiply_add(__m256 a, __m256 b, __m256 c) {
+  return _mm256_fmadd_ps(a, b, c);
+}
+PADDLE_EXT_INLINE __m256d multiply_add(__m256d a, __m256d b, __m256d c) {
+  return _mm256_fmadd_pd(a, b, c);
+}
 
 #include "cpu/simd/kernels.h"
 

@@ -16,11 +16,6 @@ using paddle::Tensor;
 using Tensors = std::vector<Tensor>;
 using Names = std::vector<std::string>;
 
-inline Names operator+(Names names, const Names& more) {
-  names.insert(names.end(), more.begin(), more.end());
-  return names;
-}
-
 inline Names gradients_of(Names names) {
   for (std::string& name : names) name = paddle::Grad(name);
   return names;
@@ -69,7 +64,8 @@ void kernel(paddle::CustomOpKernelContext* context) {
 inline thread_local std::string shape_error;
 
 template <const char* kOp, class Attributes,
-          std::vector<Dims> kInfer(const std::vector<Dims>&, const Attributes&), size_t kOutputs = 1>
+          std::vector<Dims> kInfer(const std::vector<Dims>&, const Attributes&),
+          size_t kOutputs = 1>
 std::vector<Dims> shape_inference(const std::vector<Dims>& inputs,
                                   const std::vector<std::vector<Dims>>& /*list inputs*/,
                                   const std::vector<paddle::any>& attributes) {
@@ -81,12 +77,22 @@ std::vector<Dims> shape_inference(const std::vector<Dims>& inputs,
   }
 }
 
-template <class Attributes,
-          std::vector<DataType> kInfer(const std::vector<DataType>&, const Attributes&)>
+template <std::vector<DataType> kInfer(const std::vector<DataType>&)>
 std::vector<DataType> type_inference(const std::vector<DataType>& inputs,
                                      const std::vector<std::vector<DataType>>& /*list inputs*/,
-                                     const std::vector<paddle::any>& attributes) {
-  return kInfer(inputs, Attributes(attributes));
+                                     const std::vector<paddle::any>& /*attributes*/) {
+  return kInfer(inputs);
+}
+
+// Without a double-grad op, Paddle drops second derivatives in silence.
+template <const char* kOp>
+void refuse_second_derivatives(const std::string& op, const Names& inputs, const Names& dy) {
+  declare(op, 2, inputs + dy + gradients_of(gradients_of(inputs)),
+          second_gradients_of(inputs) + gradients_of(dy), {})
+      .SetKernelFn([](paddle::CustomOpKernelContext*) {
+        PADDLE_THROW(phi::errors::InvalidArgument(
+            "%s: second derivatives are not available; detach the first gradient.", kOp));
+      });
 }
 
 }  // namespace paddle_ext::ops

@@ -14,9 +14,13 @@ struct Attributes {
   int cube_math_type, wanted;
 
   static Names schema() {
-    return {"strides: std::vector<int>", "paddings: std::vector<int>",
-            "dilations: std::vector<int>", "same_padding: bool", "channels_last: bool",
-            "cube_math_type: int", "wanted: int"};
+    return {"strides: std::vector<int>",
+            "paddings: std::vector<int>",
+            "dilations: std::vector<int>",
+            "same_padding: bool",
+            "channels_last: bool",
+            "cube_math_type: int",
+            "wanted: int"};
   }
 
   explicit Attributes(const std::vector<paddle::any>& values)
@@ -64,7 +68,7 @@ class Convolution {
     return backend().backward(call_, here(x), here(weight), as_type(here(dy), type_), wanted);
   }
 
-  Tensor zeros(const Dims& dims) const { return api::full(dims, 0, type_, place_); }
+  Tensor zeros(const Dims& dims) const { return filled_tensor(dims, 0, type_, place_); }
 
  private:
   void check_type(const char* name, const Tensor& tensor) const {
@@ -92,9 +96,10 @@ Tensors forward(const Tensors& in, const Attributes& attributes) {
 Tensors backward(const Tensors& in, const Attributes& attributes) {
   const int wanted = attributes.wanted;
   const bool has_bias = in.size() > 3;
-  const auto [dx, dweight, dbias] = Convolution(in, attributes).backward(
-      in[0], in[1], in.back(),
-      {is_wanted(wanted, 0), is_wanted(wanted, 1), has_bias && is_wanted(wanted, 2)});
+  const auto [dx, dweight, dbias] =
+      Convolution(in, attributes)
+          .backward(in[0], in[1], in.back(),
+                    {is_wanted(wanted, 0), is_wanted(wanted, 1), has_bias && is_wanted(wanted, 2)});
   Tensors gradients{dx, dweight, dbias};
   gradients.resize(in.size() - 1);
   return only_wanted(gradients, in, wanted);
@@ -105,8 +110,8 @@ Tensors backward(const Tensors& in, const Attributes& attributes) {
 Tensors double_backward(const Tensors& in, const Attributes& attributes) {
   const Convolution conv(in, attributes);
   const auto given = [&](size_t input, const Dims& dims) {
-    const bool is_given = 3 + input < in.size() && is_wanted(attributes.wanted, input) &&
-                          in[3 + input].initialized();
+    const bool is_given =
+        3 + input < in.size() && is_wanted(attributes.wanted, input) && in[3 + input].initialized();
     return is_given ? in[3 + input] : conv.zeros(dims);
   };
   const Tensor &x = in[0], &weight = in[1], &dy = in[2];
@@ -124,9 +129,7 @@ std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attributes& a
   return {shape.output_dims()};
 }
 
-std::vector<DataType> output_types(const std::vector<DataType>& in, const Attributes&) {
-  return {in[0]};
-}
+std::vector<DataType> output_types(const std::vector<DataType>& in) { return {in[0]}; }
 
 bool define(const std::string& name, const Names& inputs) {
   if (is_registered(name)) return false;
@@ -134,7 +137,7 @@ bool define(const std::string& name, const Names& inputs) {
   declare(name, 0, inputs, {"Out"}, Attributes::schema())
       .SetKernelFn(kernel<kOp, Attributes, forward>)
       .SetInferShapeFn(shape_inference<kOp, Attributes, output_shapes>)
-      .SetInferDtypeFn(type_inference<Attributes, output_types>);
+      .SetInferDtypeFn(type_inference<output_types>);
   declare(name, 1, inputs + dy, gradients, Attributes::schema())
       .SetKernelFn(kernel<kOp, Attributes, backward>);
   declare(name, 2, Names{"X", "Weight"} + dy + gradients_of(gradients),

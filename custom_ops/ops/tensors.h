@@ -28,7 +28,9 @@ inline bool is_floating(DataType type) {
 }
 
 // Only ever by reference: copying a DenseTensor corrupts the heap on Paddle 2.6.
-inline phi::DenseTensor& dense(const Tensor& x) { return static_cast<phi::DenseTensor&>(*x.impl()); }
+inline phi::DenseTensor& dense(const Tensor& x) {
+  return static_cast<phi::DenseTensor&>(*x.impl());
+}
 
 inline Tensor as_type(const Tensor& x, DataType type) {
   return x.dtype() == type ? x : api::cast(x, type);
@@ -39,8 +41,8 @@ inline phi::Place common_place(const Tensors& inputs) {
   phi::Place place = phi::CPUPlace();
   for (const Tensor& input : inputs) {
     if (!input.defined() || input.is_cpu() || input.is_gpu_pinned()) continue;
-    require(is_host(place) || place == input.place(),
-            "the inputs must be on one device, got ", place, " and ", input.place());
+    require(is_host(place) || place == input.place(), "the inputs must be on one device, got ",
+            place, " and ", input.place());
     place = input.place();
   }
   return place;
@@ -57,13 +59,19 @@ inline void require_room(const Dims& dims, DataType type, const phi::Place& plac
   paddle_ext::require_room(dims, phi::SizeOf(type), limit, remedy);
 }
 
+inline bool has_elements(const Dims& dims) { return std::count(dims.begin(), dims.end(), 0) == 0; }
+
 // Like api::empty, but backed by memory even with no elements: older Paddles reject an output
 // whose pointer is null.
 inline Tensor empty_tensor(const Dims& dims, DataType type, const phi::Place& place) {
-  if (std::find(dims.begin(), dims.end(), 0) == dims.end()) return api::empty(dims, type, place);
+  if (has_elements(dims)) return api::empty(dims, type, place);
   Tensor tensor = api::empty({1}, type, place);
   dense(tensor).Resize(phi::make_ddim(dims));
   return tensor;
+}
+
+inline Tensor filled_tensor(const Dims& dims, int value, DataType type, const phi::Place& place) {
+  return has_elements(dims) ? api::full(dims, value, type, place) : empty_tensor(dims, type, place);
 }
 
 // Calls body(T{}) with the C++ type of a float32 or float64 tensor.

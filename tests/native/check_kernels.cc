@@ -1,5 +1,6 @@
 // Runs the Paddle-free kernels on seeded random shapes against naive loops. Every buffer has its
 // exact size, so that a sanitizer sees any stray access.
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <random>
@@ -90,6 +91,53 @@ bool convolution_matches(const cpu::Kernels<T>& kernels) {
   return got_y == y && got_dx == dx && got_dweight == dweight && got_dbias == dbias;
 }
 
+template <class T>
+double naive_iou(const T* a, const T* b) {
+  const auto extent = [](double low, double high) { return std::max(high - low, 0.0); };
+  const double inside = extent(std::max(a[0], b[0]), std::min(a[2], b[2])) *
+                        extent(std::max(a[1], b[1]), std::min(a[3], b[3]));
+  const double areas =
+      extent(a[0], a[2]) * extent(a[1], a[3]) + extent(b[0], b[2]) * extent(b[1], b[3]);
+  return inside == 0 ? 0 : inside / (areas - inside);
+}
+
+// Plain IoU is compared with the loop above; every mode must agree with its own match, and with the
+// narrowest build bit for bit.
+template <class T>
+bool boxes_match(const cpu::Kernels<T>& kernels) {
+  const bool aligned = pick(0, 3) == 0;
+  const int64_t batches = pick(1, 2), n = pick(1, 35);
+  const int64_t m = aligned ? n : pick(0, 19) ? pick(1, 35) : pick(1020, 1040);
+  const BoxShape shape({batches, n, 4}, {m, 4}, aligned);
+  const BoxOptions options =
+      pick(0, 1) ? BoxOptions{}
+                 : BoxOptions{BoxMode(pick(0, 4)), BoxFormat(pick(0, 2)), pick(0, 1) == 1};
+  const auto a = random_tensor<T>({batches, n, 4}), b = random_tensor<T>({m, 4});
+  const auto dy = random_tensor<T>(shape.output_dims());
+  const auto run = [&](const cpu::Kernels<T>& build) {
+    std::vector<T> out(dy.size(), NAN), da(a.size(), NAN), db(batches * b.size(), NAN);
+    build.box_similarity(shape, options, a.data(), b.data(), out.data());
+    build.box_gradient(shape, options, true, a.data(), b.data(), dy.data(), da.data());
+    build.box_gradient(shape, options, false, a.data(), b.data(), dy.data(), db.data());
+    return std::vector{out, da, db};
+  };
+  const auto results = run(kernels);
+  if (results != run(cpu::kBaseline.kernels<T>())) return false;
+  if (aligned) return true;
+
+  std::vector<T> best(batches * n);
+  std::vector<int64_t> index(batches * n);
+  kernels.box_match(shape, options, a.data(), b.data(), best.data(), index.data());
+  for (int64_t i = 0; i < batches * n; ++i) {
+    const T* row = results[0].data() + i * m;
+    if (std::max_element(row, row + m) - row != index[i] || row[index[i]] != best[i]) return false;
+    for (int64_t j = 0; j < m && options.mode == BoxMode::kIou && !options.anchored(); ++j) {
+      if (!(std::abs(row[j] - naive_iou(&a[4 * i], &b[4 * j])) < 1e-6)) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 int main() {
@@ -100,6 +148,10 @@ int main() {
       cpu::thread_limit = 1 + round % 3;
       if (!convolution_matches(isa->float32) || !convolution_matches(isa->float64)) {
         std::printf("%s: convolution %d is wrong\n", isa->name, round);
+        return 1;
+      }
+      if (round % 2 == 0 && (!boxes_match(isa->float32) || !boxes_match(isa->float64))) {
+        std::printf("%s: boxes %d are wrong\n", isa->name, round);
         return 1;
       }
     }

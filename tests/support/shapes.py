@@ -101,3 +101,17 @@ AWKWARD_LAYERS = {
     "multiplier 3, wide": Conv(1, 2, (20, 50), (3, 3), (1, 1), (2, 2, 2, 2), (2, 2), 3),
     "stride with dilation": Conv(1, 16, (23, 37), (3, 4), (3, 4), (2, 1, 3, 3), (2, 2)),
 }
+
+BOX_COUNTS = [(300, 300), (2000, 2000), (100, 8400), (200_000, 20), (50_000, 7)]
+
+
+def random_boxes(shape, box_format="xyxy", dtype="float32", seed=0):
+    """Boxes of which about half the pairs overlap."""
+    rng = np.random.default_rng(seed)
+    corner, size = rng.uniform(0, 60, (*shape, 2)), rng.uniform(5, 60, (*shape, 2))
+    parts = {
+        "xyxy": [corner, corner + size],
+        "xywh": [corner, size],
+        "cxcywh": [corner + size / 2, size],
+    }
+    return np.concatenate(parts[box_format], -1).astype(dtype)

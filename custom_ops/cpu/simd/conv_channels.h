@@ -30,7 +30,8 @@ struct ChannelBlock {
   }
 
   void pack_filter(const T* weight, const T* bias, int64_t term, Vec<T>* filter) const {
-    for (int lane = 0; lane < kLanes<T>; ++lane) filter[kBias][lane] = bias ? bias[channel(lane)] : 0;
+    for (int lane = 0; lane < kLanes<T>; ++lane)
+      filter[kBias][lane] = bias ? bias[channel(lane)] : 0;
     rows_to_lanes(weight, filters(term), job.taps, filter + kFirstTap);
   }
 
@@ -137,7 +138,7 @@ void differentiate_interleaved(const Correlation& job, const T* source, const T*
   const int64_t whole_blocks = channels / kLanes<T>;
   parallel_for(whole_blocks, job.operations(), [&](int64_t begin, int64_t end) {
     const int64_t first = begin * kLanes<T>;
-    const int64_t width = (end == whole_blocks ? channels : end * kLanes<T>) - first;
+    const int64_t width = (end == whole_blocks ? channels : end * kLanes<T>)-first;
     const int64_t blocks = ceil_div(width, kLanes<T>);
     Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * blocks * size);
     Vec<T>* totals = partial + blocks * size;

@@ -61,7 +61,7 @@ template <class T>
 struct PackedBand {
   const Correlation& job;
   const ColumnPlan& plan;
-  T* source = cleared(Slot::kSource, plan.source_rows * plan.source_pitch);
+  T* source = cleared(Slot::kSource, plan.source_rows* plan.source_pitch);
   T* target = cleared(Slot::kTarget, plan.stages_target ? plan.target_rows * plan.target_pitch : 0);
 
   static T* cleared(Slot slot, int64_t count) {
@@ -98,8 +98,8 @@ void correlate_columns(const Correlation& job, const T* source, const T* weight,
       for (int64_t part = std::max<int64_t>(begin - index * bands, 0); part < last; ++part) {
         const ColumnPlan::Band& band = plan.bands[part];
         for (int64_t term = 0; term < job.fan_in; ++term) {
-          const Sweep sweep =
-              packed.pack(source + job.source.plane(image, job.source_channel(channel, term)), band);
+          const Sweep sweep = packed.pack(
+              source + job.source.plane(image, job.source_channel(channel, term)), band);
           if (packed_filter != job.filter(channel, term)) {
             packed_filter = job.filter(channel, term);
             filter[kBias] = splat(bias ? bias[channel] : 0);

@@ -46,8 +46,9 @@ PADDLE_EXT_INLINE void for_each_run(const Run* runs, const Run* runs_end, const 
 }
 
 template <int kOutputs, class T>
-[[gnu::noinline]] void correlate_tile(const Stencil& stencil, const Tile& tile, const Sweep sweep, const T* source,
-                    const Vec<T>* filters, T* target, bool accumulate) {
+[[gnu::noinline]] void correlate_tile(const Stencil& stencil, const Tile& tile, const Sweep sweep,
+                                      const T* source, const Vec<T>* filters, T* target,
+                                      bool accumulate) {
   const Pitch step = stencil.step;
   const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
   for (int64_t index = sweep.lines.begin; index < sweep.lines.end; ++index) {
@@ -63,23 +64,26 @@ template <int kOutputs, class T>
       for (int i = 0; i < kOutputs; ++i) {
         sums[i] = accumulate ? load(to + i * step.target) : filter[kBias];
       }
-      for_each_run<T>(runs, runs_end, taps, taps_end,
-                   [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
-        Vec<T> weights[length];
-        for (int t = 0; t < length; ++t) weights[t] = filter[kFirstTap + weight + t * step.weight];
-        slide<kOutputs, length, true>(source, from + at, step.source, live,
-                                [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
-                                  sums[i] = multiply_add(value, weights[t], sums[i]);
-                                });
-      });
+      for_each_run<T>(
+          runs, runs_end, taps, taps_end,
+          [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
+            Vec<T> weights[length];
+            for (int t = 0; t < length; ++t)
+              weights[t] = filter[kFirstTap + weight + t * step.weight];
+            slide<kOutputs, length, true>(source, from + at, step.source, live,
+                                          [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
+                                            sums[i] = multiply_add(value, weights[t], sums[i]);
+                                          });
+          });
       for (int i = 0; i < kOutputs; ++i) store(to + i * step.target, sums[i]);
     }
   }
 }
 
 template <int kOutputs, class T>
-[[gnu::noinline]] void differentiate_tile(const Stencil& stencil, const Tile& tile, const Sweep sweep,
-                        const T* source, const T* gradient, Vec<T>* filters) {
+[[gnu::noinline]] void differentiate_tile(const Stencil& stencil, const Tile& tile,
+                                          const Sweep sweep, const T* source, const T* gradient,
+                                          Vec<T>* filters) {
   const Pitch step = stencil.step;
   const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
   for (int64_t index = sweep.lines.begin; index < sweep.lines.end; ++index) {
@@ -94,15 +98,17 @@ template <int kOutputs, class T>
       Vec<T> outputs[kOutputs], total{};
       for (int i = 0; i < kOutputs; ++i) total += outputs[i] = load(to + i * step.target);
       filter[kBias] += total;
-      for_each_run<T>(runs, runs_end, taps, taps_end,
-                   [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
-        Vec<T> sums[length] = {};
-        slide<kOutputs, length, true>(source, from + at, step.source, live,
-                                [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
-                                  sums[t] = multiply_add(value, outputs[i], sums[t]);
-                                });
-        for (int t = 0; t < length; ++t) filter[kFirstTap + weight + t * step.weight] += sums[t];
-      });
+      for_each_run<T>(
+          runs, runs_end, taps, taps_end,
+          [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
+            Vec<T> sums[length] = {};
+            slide<kOutputs, length, true>(source, from + at, step.source, live,
+                                          [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
+                                            sums[t] = multiply_add(value, outputs[i], sums[t]);
+                                          });
+            for (int t = 0; t < length; ++t)
+              filter[kFirstTap + weight + t * step.weight] += sums[t];
+          });
     }
   }
 }

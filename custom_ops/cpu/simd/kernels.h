@@ -13,7 +13,10 @@
 #include "cpu/simd/conv_columns.h"
 #include "cpu/simd/conv_channels.h"
 #include "cpu/simd/conv.h"
+#include "cpu/simd/box_lanes.h"
+#include "cpu/simd/boxes.h"
 // clang-format on
 
 template <class T>
-constexpr Kernels<T> kKernels{conv_forward<T>, conv_input_gradient<T>, conv_filter_gradient<T>};
+constexpr Kernels<T> kKernels{conv_forward<T>,   conv_input_gradient<T>, conv_filter_gradient<T>,
+                              box_similarity<T>, box_match<T>,           box_gradient<T>};

@@ -1,0 +1,46 @@
+// The validated description of a comparison between two sets of boxes.
+#pragma once
+
+#include <string>
+
+#include "core/error.h"
+
+namespace paddle_ext {
+
+enum class BoxMode { kIou, kIof, kGiou, kDiou, kCiou };
+enum class BoxFormat { kXyxy, kXywh, kCxcywh };
+
+struct BoxOptions {
+  BoxMode mode;
+  BoxFormat format;
+  bool pixel_offset;  // adds 1 to every width and height
+
+  // Throws BadArgument.
+  static BoxOptions parse(const std::string& mode, const std::string& format, bool pixel_offset);
+
+  // Whether a box's edges are offsets from an anchor. Adding a small size to a large coordinate
+  // would round it away, so only plain corners are used as they come.
+  bool anchored() const { return format != BoxFormat::kXyxy || pixel_offset; }
+};
+
+struct BoxSet {
+  int64_t count;
+  Dims batch;  // with leading ones up to the rank of the broadcast batch
+};
+
+struct BoxShape {
+  BoxSet first, second;
+  Dims batch;
+  bool aligned;
+
+  // Throws BadArgument. Sizes that are kUnknown pass the checks and propagate.
+  BoxShape(const Dims& boxes1, const Dims& boxes2, bool aligned);
+
+  int64_t batches() const;
+  Dims row_dims() const;
+  Dims output_dims() const;
+  // Where a set's coordinates start for entry `index` of the broadcast batch.
+  int64_t offset(const BoxSet& set, int64_t index) const;
+};
+
+}  // namespace paddle_ext

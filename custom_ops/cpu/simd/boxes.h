@@ -1,0 +1,179 @@
+// The box kernels: similarity, best match and gradients.
+#pragma once
+
+constexpr double kOperationsPerPair = 16;
+
+// Calls body(batch, rows) in parallel, for ranges that cover `count` rows of every batch.
+template <class Body>
+void for_rows(const BoxShape& shape, int64_t count, const Body& body) {
+  const double pairs =
+      double(shape.batches()) * shape.first.count * (shape.aligned ? 1 : shape.second.count);
+  parallel_for(shape.batches() * count, pairs * kOperationsPerPair,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t batch = begin / count; batch * count < end; ++batch) {
+                   body(batch, Range{std::max<int64_t>(begin - batch * count, 0),
+                                     std::min(end - batch * count, count)});
+                 }
+               });
+}
+
+// Calls body(mode, anchored) with both as constants. Only the two cheap modes gain from dropping
+// the anchors.
+template <class Body>
+void with_formula(BoxOptions options, const Body& body) {
+  with_constant<int(BoxMode::kCiou) + 1>(int(options.mode) + 1, [&](auto number) {
+    constexpr std::integral_constant<BoxMode, BoxMode(number - 1)> kMode;
+    if constexpr (kMode() == BoxMode::kIou || kMode() == BoxMode::kIof) {
+      if (!options.anchored()) return body(kMode, std::false_type{});
+    }
+    body(kMode, std::true_type{});
+  });
+}
+
+// Compares `rows` of the first set with a chunk of the second, whose boxes are in the lanes.
+template <BoxMode kMode, bool kAnchored, class T>
+void compare_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
+                  BoxOptions options, T* out) {
+  constexpr int kStep = kLanes<T>;
+  const Range columns = chunk.range;
+  const int64_t last = std::max<int64_t>(width - kStep, 0);
+  for (int64_t block = rows.begin; block < rows.end; block += kStep) {
+    const Boxes<T> boxes = load_boxes(first + 4 * block, rows.end - block, options);
+    for (int64_t row = block; row < std::min(block + kStep, rows.end); ++row) {
+      const Boxes<T> box = spread(boxes, row - block);
+      const Boxes<T>* others = chunk.vectors;
+      T* to = out + row * width;
+      // A row narrower than a vector spills into the next rows, which are written after it.
+      const int64_t room = (rows.end - row) * width;
+      for (int64_t column = columns.begin; column < columns.end; column += kStep) {
+        const Vec<T> values = similarity(box, *others++, kMode, kAnchored);
+        if (__builtin_expect(room >= kStep, true)) {
+          store(to + std::min(column, last), values);
+        } else {
+          store_strided(to, 1, width, values);
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+void box_similarity(const BoxShape& shape, BoxOptions options, const T* boxes1, const T* boxes2,
+                    T* out) {
+  const int64_t count = shape.first.count, width = shape.second.count;
+  for_rows(shape, count, [&](int64_t batch, Range rows) {
+    const T* first = boxes1 + shape.offset(shape.first, batch);
+    const T* second = boxes2 + shape.offset(shape.second, batch);
+    if (shape.aligned) {
+      for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
+        const Boxes<T> a = load_boxes(first + 4 * row, rows.end - row, options);
+        const Boxes<T> b = load_boxes(second + 4 * row, rows.end - row, options);
+        store_strided(out + batch * count + row, 1, rows.end - row,
+                      similarity(a, b, options.mode, true));
+      }
+      return;
+    }
+    for (int64_t begin = 0; begin < width; begin += BoxChunk<T>::kCapacity) {
+      const BoxChunk<T> chunk(second, width, begin, options, true);
+      with_formula(options, [&](auto mode, auto anchored) {
+        compare_rows<mode, anchored>(first, rows, chunk, width, options,
+                                     out + batch * count * width);
+      });
+    }
+  });
+}
+
+// Improves the best match of `rows` of the first set, whose boxes are in the lanes.
+template <BoxMode kMode, bool kAnchored, class T>
+void match_rows(const T* first, Range rows, const BoxChunk<T>& chunk, BoxOptions options, T* values,
+                int64_t* indices) {
+  for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
+    const Boxes<T> boxes = load_boxes(first + 4 * row, rows.end - row, options);
+    Vec<T> best = splat(-std::numeric_limits<T>::infinity()), winner{}, candidate{};
+    for (int64_t index = 0; index < chunk.range.size(); ++index, candidate += 1) {
+      const Vec<T> value = similarity(boxes, chunk.spread_box(index), kMode, kAnchored);
+      winner = best < value ? candidate : winner;
+      best = greater(value, best);
+    }
+    for (int lane = 0; lane < std::min<int64_t>(rows.end - row, kLanes<T>); ++lane) {
+      if (std::isinf(best[lane]) || best[lane] <= values[row + lane]) continue;
+      values[row + lane] = best[lane];
+      indices[row + lane] = chunk.range.begin + int64_t(winner[lane]);
+    }
+  }
+}
+
+template <class T>
+void box_match(const BoxShape& shape, BoxOptions options, const T* boxes1, const T* boxes2,
+               T* values, int64_t* indices) {
+  const int64_t count = shape.first.count, width = shape.second.count;
+  for_rows(shape, count, [&](int64_t batch, Range rows) {
+    const T* first = boxes1 + shape.offset(shape.first, batch);
+    const T* second = boxes2 + shape.offset(shape.second, batch);
+    std::fill_n(values + batch * count + rows.begin, rows.size(),
+                std::numeric_limits<T>::quiet_NaN());
+    std::fill_n(indices + batch * count + rows.begin, rows.size(), -1);
+    for (int64_t begin = 0; begin < width; begin += BoxChunk<T>::kCapacity) {
+      const BoxChunk<T> chunk(second, width, begin, options, false);
+      with_formula(options, [&](auto mode, auto anchored) {
+        match_rows<mode, anchored>(first, rows, chunk, options, values + batch * count,
+                                   indices + batch * count);
+      });
+    }
+  });
+}
+
+template <class V>
+[[gnu::noinline]] void add_edge_gradients(const Box<V>& own, const Box<V>& other, BoxMode mode,
+                                          bool own_is_first, V upstream, Coordinates<V>& sum) {
+  const Coordinates<V> d = edge_gradients(own, other, mode, own_is_first, upstream);
+  sum = {sum.x0 + d.x0, sum.y0 + d.y0, sum.x1 + d.x1, sum.y1 + d.y1};
+}
+
+// Each box sums over the other set in index order, so threads cannot change the result.
+template <class T>
+void box_gradient(const BoxShape& shape, BoxOptions options, bool of_first, const T* boxes1,
+                  const T* boxes2, const T* dy, T* gradient) {
+  const BoxSet& own_set = of_first ? shape.first : shape.second;
+  const BoxSet& other_set = of_first ? shape.second : shape.first;
+  const int64_t pairs_a_box = shape.aligned ? 1 : other_set.count;
+  const int64_t own_step = of_first ? pairs_a_box : 1, other_step = of_first ? 1 : own_set.count;
+  for_rows(shape, own_set.count, [&](int64_t batch, Range rows) {
+    const T* own = (of_first ? boxes1 : boxes2) + shape.offset(own_set, batch);
+    const T* others = (of_first ? boxes2 : boxes1) + shape.offset(other_set, batch);
+    const T* upstream = dy + batch * own_set.count * pairs_a_box;
+    T* out = gradient + batch * own_set.count * 4;
+    clear(out + 4 * rows.begin, 4 * rows.size());
+
+    // Adds to `out` what add_pairs(boxes, row, edges) finds for each vector of rows.
+    const auto accumulate = [&](const auto& add_pairs) {
+      for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
+        const int64_t count = rows.end - row;
+        Coordinates<Vec<T>> edges{};
+        add_pairs(load_boxes(own + 4 * row, count, options), row, edges);
+        const auto d = coordinate_gradients(load_coordinates(own + 4 * row, count), edges, options);
+        const auto sum = load_coordinates(out + 4 * row, count);
+        store_coordinates<T>(out + 4 * row, count,
+                             {sum.x0 + d.x0, sum.y0 + d.y0, sum.x1 + d.x1, sum.y1 + d.y1});
+      }
+    };
+
+    if (shape.aligned) {
+      return accumulate([&](const Boxes<T>& boxes, int64_t row, Coordinates<Vec<T>>& edges) {
+        add_edge_gradients(boxes, load_boxes(others + 4 * row, rows.end - row, options),
+                           options.mode, of_first, load_strided(upstream + row, 1, rows.end - row),
+                           edges);
+      });
+    }
+    for (int64_t begin = 0; begin < other_set.count; begin += BoxChunk<T>::kCapacity) {
+      const BoxChunk<T> chunk(others, other_set.count, begin, options, false);
+      accumulate([&](const Boxes<T>& boxes, int64_t row, Coordinates<Vec<T>>& edges) {
+        for (int64_t index = 0; index < chunk.range.size(); ++index) {
+          const T* weights = upstream + row * own_step + (begin + index) * other_step;
+          add_edge_gradients(boxes, chunk.spread_box(index), options.mode, of_first,
+                             load_strided(weights, own_step, rows.end - row), edges);
+        }
+      });
+    }
+  });
+}

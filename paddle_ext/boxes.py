@@ -1,0 +1,83 @@
+"""Similarity between axis-aligned boxes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _checks, _compat
+from ._compat import Tensor
+from ._ops import Op, wanted_gradients
+
+_INPUTS, _SHARED = ("Boxes1", "Boxes2"), ("mode", "box_format", "pixel_offset")
+_IOU = Op("paddle_ext_bbox_iou", _INPUTS, ("Out",), (*_SHARED, "aligned", "wanted"))
+_MATCH = Op("paddle_ext_bbox_match", _INPUTS, ("Value", "Index"), _SHARED)
+
+_DTYPES = (*_checks.FLOAT_TYPES, "uint8", "int8", "int16", "int32", "int64")
+
+
+@_compat.runs_in_every_mode
+def bbox_iou(
+    boxes1: Tensor,
+    boxes2: Tensor,
+    mode: str = "iou",
+    aligned: bool = False,
+    pixel_offset: bool = False,
+    box_format: str = "xyxy",
+    name: str | None = None,
+) -> Tensor:
+    """The similarity of boxes; for a loss, take one minus it.
+
+    There is no epsilon: an inverted or zero-area box is empty, and a ratio with a zero denominator
+    is 0. A coordinate that is not finite gives NaN for the pairs of its own box.
+
+    Args:
+        boxes1: [..., N, 4].
+        boxes2: [..., M, 4]. The leading dimensions broadcast.
+        mode: "iou", "iof" (over the first box's area), "giou", "diou" or "ciou". The gradient of
+            "ciou" treats its trade-off weight as a constant.
+        aligned: Compare box i with box i only. N must equal M.
+        pixel_offset: Add 1 to every width and height, for corners that are inclusive pixels.
+        box_format: "xyxy" (corners), "xywh" (first corner and size) or "cxcywh" (centre and size).
+        name: A prefix for the output's name under the legacy IR.
+
+    Returns:
+        [..., N, M], or [..., N] when aligned. float64 if either input is, else float32.
+    """
+    shared = _check("bbox_iou", boxes1, boxes2, mode, box_format, pixel_offset)
+    inputs = [boxes1, boxes2]
+    aligned = _checks.flag("bbox_iou", "aligned", aligned)
+    return _IOU.run(inputs, (*shared, aligned, wanted_gradients(inputs)), name)[0]
+
+
+@_compat.runs_in_every_mode
+def bbox_match(
+    boxes1: Tensor,
+    boxes2: Tensor,
+    mode: str = "iou",
+    pixel_offset: bool = False,
+    box_format: str = "xyxy",
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Each first box's best partner under :func:`bbox_iou`, without holding the N x M matrix.
+
+    Returns:
+        The best value and its int64 index in ``boxes2``, both [..., N] and without gradients. A tie
+        goes to the lowest index. When M is 0 they are 0 and -1. A pair that is NaN never wins; when
+        all of a box's pairs are, they are NaN and -1.
+    """
+    shared = _check("bbox_match", boxes1, boxes2, mode, box_format, pixel_offset)
+    value, index = _MATCH.run([boxes1, boxes2], shared, name)
+    value.stop_gradient = index.stop_gradient = True
+    return value, index
+
+
+def _check(
+    op: str, boxes1: Any, boxes2: Any, mode: Any, box_format: Any, pixel_offset: Any
+) -> tuple[str, str, bool]:
+    _checks.tensor(op, "boxes1", boxes1, _DTYPES)
+    _checks.tensor(op, "boxes2", boxes2, _DTYPES)
+    return (
+        _checks.text(op, "mode", mode),
+        _checks.text(op, "box_format", box_format),
+        _checks.flag(op, "pixel_offset", pixel_offset),
+    )
