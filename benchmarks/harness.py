@@ -17,9 +17,9 @@ from unittest import mock
 # Given a case, sets it up and returns the call to time.
 Engine = Callable[[Any], Callable[[], object]]
 
-ROUNDS = 3
-SECONDS_A_ROUND = 0.08
-HOPELESS = 8  # a peer this many times behind the best peer is timed once
+ROUNDS = 6
+SECONDS_A_ROUND = 0.03
+HOPELESS = 5  # a peer this many times behind the best peer is timed once
 
 
 @contextlib.contextmanager

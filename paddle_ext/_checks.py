@@ -32,6 +32,8 @@ def pair(op: str, name: str, value: Any, least: int) -> list[int]:
 
 
 def flag(op: str, name: str, value: Any) -> bool:
+    if value is True or value is False:
+        return value
     if not isinstance(value, (numbers.Integral, np.bool_)) or value not in (0, 1):
         raise TypeError(f"{op}: {name} must be True or False, got {value!r}.")
     return bool(value)

@@ -97,9 +97,14 @@ def _in_to_static() -> bool:
     return bool(paddle.base.dygraph.base.in_to_static_mode())
 
 
-@functools.cache
 def dtype_name(dtype: Any) -> str:
     """NumPy's name for a Paddle dtype, but "bfloat16" where Paddle would say "uint16"."""
+    # Hashing and comparing a dtype take microseconds.
+    return "float32" if dtype is paddle.float32 else _dtype_name(dtype)
+
+
+@functools.cache
+def _dtype_name(dtype: Any) -> str:
     name = str(convert_dtype(dtype))
     return "bfloat16" if name == "uint16" else name
 

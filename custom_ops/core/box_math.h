@@ -19,7 +19,7 @@ template <class V>
 struct Box {
   Span<V> x, y;
   V poison;  // NaN when a coordinate is not finite, else 0: min and max would drop a NaN
-  V area;    // includes the poison
+  V area;    // includes the poison; 1 for an empty box in the modes that only divide by it
   V angle;   // of the diagonal; for ciou only
 };
 
@@ -51,7 +51,11 @@ PADDLE_EXT_BOX_MATH Span<V> make_span(const V& a, const V& b, BoxOptions options
 PADDLE_EXT_BOX_MATH Box<V> make_box(const Coordinates<V>& c, BoxOptions options) {
   const Span<V> x = make_span(c.x0, c.x1, options), y = make_span(c.y0, c.y1, options);
   const V poison = (c.x0 - c.x0) + (c.y0 - c.y0) + (c.x1 - c.x1) + (c.y1 - c.y1);
-  return {x, y, poison, x.size * y.size + poison,
+  V area = x.size * y.size + poison;
+  // An empty box overlaps nothing, so any area gives the ratio 0, with no test for each pair.
+  if (is_plain_ratio(options.mode))
+    area = choose(area == constant(area, 0), constant(area, 1), area);
+  return {x, y, poison, area,
           options.mode == BoxMode::kCiou ? arctangent(ratio(x.size, y.size)) : poison};
 }
 
@@ -77,10 +81,13 @@ PADDLE_EXT_BOX_MATH V gap(const SpanPair<V>& p) {
 
 // Without anchors, both forms give the same bits; the second is cheaper.
 PADDLE_EXT_BOX_MATH V overlap(const Span<V>& a, const Span<V>& b, bool anchored) {
-  const V zero = constant(a.size, 0);
-  if (!anchored) return greater(lesser(a.high, b.high) - greater(a.low, b.low), zero);
+  if (!anchored) {
+    const V low = greater(a.low, b.low);
+    return greater(lesser(a.high, b.high), low) - low;
+  }
   const SpanPair<V> p = pair_of(a, b);
-  return greater(lesser(lesser(p.size_a, p.size_b), lesser(p.to_a_high, p.to_b_high)), zero);
+  return greater(lesser(lesser(p.size_a, p.size_b), lesser(p.to_a_high, p.to_b_high)),
+                 constant(a.size, 0));
 }
 
 PADDLE_EXT_BOX_MATH V squared_length(const V& x, const V& y) { return x * x + y * y; }
@@ -100,10 +107,11 @@ PADDLE_EXT_BOX_MATH V aspect_term(const Box<V>& a, const Box<V>& b) {
 // `anchored` may be true for any boxes, and false only when BoxOptions::anchored is.
 PADDLE_EXT_BOX_MATH V similarity(const Box<V>& a, const Box<V>& b, BoxMode mode, bool anchored) {
   const V inside = overlap(a.x, b.x, anchored) * overlap(a.y, b.y, anchored);
-  if (mode == BoxMode::kIof) return ratio(inside, a.area + b.poison);
-  const V joint = (a.area + b.area) - inside, iou = ratio(inside, joint);
-  if (mode == BoxMode::kIou) return iou;
+  if (mode == BoxMode::kIof) return inside / (a.area + b.poison);
+  const V joint = (a.area + b.area) - inside;
+  if (mode == BoxMode::kIou) return inside / joint;
 
+  const V iou = ratio(inside, joint);
   const SpanPair<V> x = pair_of(a.x, b.x), y = pair_of(a.y, b.y);
   const V width = hull(x), height = hull(y);
   if (mode == BoxMode::kGiou) {

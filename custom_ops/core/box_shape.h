@@ -10,6 +10,10 @@ namespace paddle_ext {
 enum class BoxMode { kIou, kIof, kGiou, kDiou, kCiou };
 enum class BoxFormat { kXyxy, kXywh, kCxcywh };
 
+constexpr bool is_plain_ratio(BoxMode mode) {
+  return mode == BoxMode::kIou || mode == BoxMode::kIof;
+}
+
 struct BoxOptions {
   BoxMode mode;
   BoxFormat format;

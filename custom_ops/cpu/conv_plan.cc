@@ -1,7 +1,6 @@
 #include "cpu/conv_plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <numeric>
 
@@ -75,8 +74,6 @@ Range share(Range whole, int64_t index, int64_t parts) {
   return {begin, begin + size + (index < longer)};
 }
 
-int64_t count(const std::vector<Run>& items) { return items.size(); }
-
 }  // namespace
 
 Correlation Correlation::forward(const ConvShape& s) {
@@ -114,6 +111,13 @@ double Correlation::operations() const {
   return batch * (target.image_step * per_output + source.image_step);
 }
 
+void Stencil::reserve(const std::vector<Pass>& along, const std::vector<Pass>& across,
+                      Registers registers) {
+  tiles.reserve(along.size() * ceil_div(along.front().outputs, registers.tile_outputs()));
+  runs.reserve(2 * tiles.capacity());
+  taps.reserve(across.size() * across.front().taps);
+}
+
 Range Stencil::add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pitch,
                          Registers registers) {
   // The passes of an axis differ only in their offsets and lengths.
@@ -148,13 +152,13 @@ Range Stencil::add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pit
     const int64_t parts = ceil_div(all.size(), registers.tile_outputs());
     for (int64_t part = 0; part < parts; ++part) {
       const Range outputs = share(all, part, parts);
-      const int64_t first_run = count(runs);
+      const int64_t first_run = runs.size();
       for (int64_t tap = 0; tap < (tap_step ? std::min(tap_step, pass.taps) : pass.taps); ++tap) {
         add_runs(pass, outputs, tap, tap_step ? ceil_div(pass.taps - tap, tap_step) : 1);
       }
       tiles.push_back({(pass.first_target + outputs.begin * pass.target_step) * pitch.target,
                        int(outputs.size()),
-                       {first_run, count(runs)}});
+                       {first_run, int64_t(runs.size())}});
     }
   }
   return read.size() > 0 ? read : Range{0, 0};
@@ -185,6 +189,7 @@ void Stencil::add_lines(const std::vector<Pass>& axis, Pitch pitch) {
 Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t target_pixel,
                       Registers registers) {
   Stencil stencil;
+  stencil.reserve(job.horizontal, job.vertical, registers);
   stencil.add_tiles(job.horizontal, {0, job.target.width}, {source_pixel, target_pixel, 1},
                     registers);
   stencil.add_lines(job.vertical, {job.source.width * source_pixel, job.target.width * target_pixel,
@@ -195,6 +200,7 @@ Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t targ
 ColumnPlan::ColumnPlan(const Correlation& job, Registers registers, bool always_stage)
     : stages_target(always_stage || job.fan_in > 1 || job.horizontal.size() > 1 ||
                     job.target.pixel_step > 1 || job.target.width < registers.lanes) {
+  stencil.reserve(job.vertical, job.horizontal, registers);
   lay_out_target(job, registers.lanes);
   lay_out_source(job, registers.lanes);
   split_into_bands(job, registers);
@@ -283,15 +289,27 @@ Lanes choose_lanes(const Correlation& job, Registers registers) {
   const int64_t pixels = source.pixels() + target.pixels();
   if (pixels * lanes * element_bytes > kMaxTransposedBytes) return Lanes::kColumns;
 
-  // Rough cycles for one plane. Columns waste the lanes past a row's end and pay for each row and
-  // plane; channels waste the lanes past the last channel and pay to transpose each pixel.
-  constexpr double kPlane = 100, kRow = 8, kCopy = 2, kTranspose = 4;
+  // Rough cycles for one plane, fitted to measurements. Columns waste the lanes past a row's end,
+  // copy each row and pay for each plane. Channels waste the lanes past the last channel and
+  // transpose each pixel, but skip the taps that fall on horizontal padding.
+  constexpr double kPlane = 150, kTile = 24, kRow = 8, kCopy = 2, kTranspose = 4;
+  const Pass& across = job.horizontal.front();
   const double taps = job.mean_taps(job.vertical) * job.mean_taps(job.horizontal);
-  const double row_vectors = job.horizontal.size() * ceil_div(job.horizontal[0].outputs, lanes);
-  const double columns = kPlane + target.height * row_vectors * taps +
-                         source.height * (kRow + kCopy * ceil_div(source.width, lanes));
-  const double channels = (target.pixels() * taps + pixels * kTranspose) *
-                          ceil_div(target.channels, lanes) / target.channels;
+  const auto per_output = [&](double taps, const Pass& along) {
+    return taps + kTile / std::min<int64_t>(along.outputs, registers.tile_outputs());
+  };
+  const auto copy_rows = [&](const Layout& image, int64_t strips) {
+    return image.height * strips * (kRow + kCopy * ceil_div(image.width, lanes));
+  };
+  const int64_t phases = job.horizontal.size();
+  const double columns = kPlane + copy_rows(source, std::min(across.stride, across.taps)) +
+                         (phases > 1 ? copy_rows(target, phases) : 0) +
+                         target.height * phases * ceil_div(across.outputs, lanes) *
+                             per_output(taps, job.vertical.front());
+  const double on_image = std::max(0.5, 1 - across.taps * across.spacing / (4.0 * source.width));
+  const double channels =
+      (target.pixels() * per_output(taps * on_image, across) + pixels * kTranspose) *
+      ceil_div(target.channels, lanes) / target.channels;
   return columns < channels ? Lanes::kColumns : Lanes::kTransposedChannels;
 }
 

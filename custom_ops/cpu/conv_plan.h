@@ -59,11 +59,15 @@ struct Correlation {
 
   int64_t filter(int64_t channel, int64_t term) const { return channel * fan_in + term; }
   int64_t source_channel(int64_t channel, int64_t term) const {
-    return filter(channel, term) / fan_out;
+    return fan_out == 1 ? filter(channel, term) : channel / fan_out;  // dividing is slow
   }
   // Taps that one output reads, on average, along an axis.
   static double mean_taps(const std::vector<Pass>& axis);
   double operations() const;
+  // Prefetching pays only when the tensors come from beyond the core's share of the cache.
+  bool outgrows_cache(int64_t element_bytes) const {
+    return batch * (source.image_step + target.image_step) * element_bytes > 4 << 20;
+  }
 };
 
 // Taps whose inputs are one output apart, so that each load serves up to `taps` outputs.
@@ -103,6 +107,9 @@ struct Stencil {
   std::vector<Tap> taps;
   Pitch step{};  // between a tile's successive inputs, its outputs, and a run's weights
 
+  // A guess at the sizes: for a small layer, growing the tables costs as much as the arithmetic.
+  void reserve(const std::vector<Pass>& along, const std::vector<Pass>& across,
+               Registers registers);
   // Tiles the targets in `targets` along the sliding axis. Returns the sources that they read.
   Range add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pitch, Registers registers);
   // One line for each target across the sliding axis, its taps clipped to the image.

@@ -23,6 +23,13 @@ PADDLE_EXT_INLINE V multiply_add(V a, V b, V c) {
 #endif
 }
 
+PADDLE_EXT_INLINE Block join_blocks(Block a) { return a; }
+
+template <int kIndex>
+PADDLE_EXT_INLINE Block block_of(Block v) {
+  return v;
+}
+
 #include "cpu/simd/kernels.h"
 
 }  // namespace baseline

@@ -55,15 +55,14 @@ PADDLE_EXT_INLINE void store_strided(T* to, int64_t step, int64_t count, Vec<T> 
 }
 
 template <class T>
-Coordinates<Vec<T>> load_coordinates(const T* boxes, int64_t count) {
-  Vec<T> raw[4] = {};
-  for (int i = 0; i < 4 && i * kLanes<T> < 4 * count; ++i) {
-    raw[i] = load_strided(boxes + i * kLanes<T>, 1, 4 * count - i * kLanes<T>);
+PADDLE_EXT_INLINE Coordinates<Vec<T>> load_coordinates(const T* boxes, int64_t count) {
+  Vec<T> c[4];
+  if (count >= kLanes<T>) {
+    rows_to_lanes(boxes, evenly_spaced<T>(4), 4, c);
+  } else {
+    rows_to_lanes(boxes, evenly_spaced<T>(4, count), 4, c);
   }
-  const Vec<T> xs[2] = {alternate<T, 0>(raw[0], raw[1]), alternate<T, 0>(raw[2], raw[3])};
-  const Vec<T> ys[2] = {alternate<T, 1>(raw[0], raw[1]), alternate<T, 1>(raw[2], raw[3])};
-  return {alternate<T, 0>(xs[0], xs[1]), alternate<T, 0>(ys[0], ys[1]),
-          alternate<T, 1>(xs[0], xs[1]), alternate<T, 1>(ys[0], ys[1])};
+  return {c[0], c[1], c[2], c[3]};
 }
 
 template <class T>

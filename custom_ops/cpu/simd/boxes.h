@@ -1,6 +1,7 @@
 // The box kernels: similarity, best match and gradients.
 #pragma once
 
+constexpr int kNarrowVectors = 4;
 constexpr double kOperationsPerPair = 16;
 
 // Calls body(batch, rows) in parallel, for ranges that cover `count` rows of every batch.
@@ -23,7 +24,7 @@ template <class Body>
 void with_formula(BoxOptions options, const Body& body) {
   with_constant<int(BoxMode::kCiou) + 1>(int(options.mode) + 1, [&](auto number) {
     constexpr std::integral_constant<BoxMode, BoxMode(number - 1)> kMode;
-    if constexpr (kMode() == BoxMode::kIou || kMode() == BoxMode::kIof) {
+    if constexpr (is_plain_ratio(kMode)) {
       if (!options.anchored()) return body(kMode, std::false_type{});
     }
     body(kMode, std::true_type{});
@@ -37,23 +38,33 @@ void compare_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t 
   constexpr int kStep = kLanes<T>;
   const Range columns = chunk.range;
   const int64_t last = std::max<int64_t>(width - kStep, 0);
-  for (int64_t block = rows.begin; block < rows.end; block += kStep) {
-    const Boxes<T> boxes = load_boxes(first + 4 * block, rows.end - block, options);
-    for (int64_t row = block; row < std::min(block + kStep, rows.end); ++row) {
-      const Boxes<T> box = spread(boxes, row - block);
-      const Boxes<T>* others = chunk.vectors;
-      T* to = out + row * width;
-      // A row narrower than a vector spills into the next rows, which are written after it.
-      const int64_t room = (rows.end - row) * width;
-      for (int64_t column = columns.begin; column < columns.end; column += kStep) {
-        const Vec<T> values = similarity(box, *others++, kMode, kAnchored);
-        if (__builtin_expect(room >= kStep, true)) {
-          store(to + std::min(column, last), values);
-        } else {
-          store_strided(to, 1, width, values);
+  for (int64_t row = rows.begin; row < rows.end; row += kStep) {
+    const int count = std::min<int64_t>(rows.end - row, kStep);
+    const Boxes<T> boxes = load_boxes(first + 4 * row, count, options);
+    T* const block = out + row * width;
+    if (width > kNarrowVectors * kStep) {
+      for (int lane = 0; lane < count; ++lane) {
+        const Boxes<T> box = spread(boxes, lane);
+        const Boxes<T>* others = chunk.vectors;
+        for (int64_t column = columns.begin; column < columns.end; column += kStep) {
+          store(block + lane * width + std::min(column, last),
+                similarity(box, *others++, kMode, kAnchored));
         }
       }
+      continue;
     }
+    // Short rows put the loop over boxes innermost. A row narrower than a vector spills into the
+    // next ones, which are written after it; the last rows spill into a buffer.
+    T buffer[kStep * kStep];
+    const bool has_room = width >= kStep || (rows.end - row - count + 1) * width >= kStep;
+    for (int64_t column = 0; column < width; column += kStep) {
+      const Boxes<T> others = chunk.vectors[size_t(column) / kStep];
+      T* to = (has_room ? block : buffer) + std::min(column, last);
+      for (int lane = 0; lane < count; ++lane, to += width) {
+        store(to, similarity(spread(boxes, lane), others, kMode, kAnchored));
+      }
+    }
+    if (!has_room) std::copy_n(buffer, count * width, block);
   }
 }
 

@@ -42,8 +42,12 @@ struct ChannelBlock {
 };
 
 template <class T>
-Sweep whole_plane(const Stencil& stencil) {
-  return {{0, int64_t(stencil.tiles.size())}, {0, int64_t(stencil.lines.size())}, kLanes<T>, 0};
+Sweep whole_planes(const Correlation& job, const Stencil& stencil, const T* source,
+                   const T* target) {
+  const Sweep sweep{
+      {0, int64_t(stencil.tiles.size())}, {0, int64_t(stencil.lines.size())}, kLanes<T>, 0};
+  return sweep.followed_by(job, source, kLanes<T> * job.source.pixels(), target,
+                           kLanes<T> * job.target.pixels());
 }
 
 template <class T>
@@ -67,8 +71,12 @@ void correlate_transposed(const Correlation& job, const T* source, const T* weig
         block.pack_filter(weight, bias, term, filter);
         rows_to_lanes(source + job.source.plane(image, 0), block.source_planes(term),
                       job.source.pixels(), in);
-        correlate(stencil, whole_plane<T>(stencil), elements<T>(in), filter, elements<T>(out),
-                  term > 0);
+        correlate(
+            stencil,
+            whole_planes<T>(job, stencil,
+                            source + job.source.plane(image, job.source_channel(block.first, 0)),
+                            target + job.target.plane(image, block.first)),
+            elements<T>(in), filter, elements<T>(out), term > 0);
       }
       lanes_to_rows(out, job.target.pixels(), target + job.target.plane(image, 0),
                     block.target_planes());
@@ -93,7 +101,12 @@ void differentiate_transposed(const Correlation& job, const T* source, const T* 
       for (int64_t image = 0; image < job.batch; ++image) {
         rows_to_lanes(source + job.source.plane(image, 0), sources, job.source.pixels(), in);
         rows_to_lanes(gradient + job.target.plane(image, 0), targets, job.target.pixels(), out);
-        differentiate(stencil, whole_plane<T>(stencil), elements<T>(in), elements<T>(out), partial);
+        differentiate(
+            stencil,
+            whole_planes<T>(job, stencil,
+                            source + job.source.plane(image, job.source_channel(block.first, 0)),
+                            gradient + job.target.plane(image, block.first)),
+            elements<T>(in), elements<T>(out), partial);
         flush(partial, totals, size);
       }
       block.unpack_filter(totals, weight, bias);

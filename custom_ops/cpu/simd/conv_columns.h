@@ -11,10 +11,9 @@ PADDLE_EXT_INLINE void gather(const T* from, int64_t step, int64_t count, T* to)
     store(to + last, load(from + last));
   } else if (step == 2 && last > 0) {
     for (int64_t i = 0; i < last; i += kStep) {
-      store(to + i, alternate<T, 0>(load(from + 2 * i), load(from + 2 * i + kStep)));
+      store(to + i, load_alternate<0>(from + 2 * i));
     }
-    const T* tail = from + 2 * last - 1;
-    store(to + last, alternate<T, 1>(load(tail), load(tail + kStep)));
+    store(to + last, load_alternate<1>(from + 2 * last - 1));
   } else {
     for (int64_t i = 0; i < count; ++i) to[i] = from[i * step];
   }
@@ -44,9 +43,7 @@ void unpack_rows(const T* packed, int64_t pitch, const std::vector<Strip>& strip
     const int64_t done = interleaves ? strips[1].count : 0;
     for (int64_t next = 0; next < done; next += kStep) {
       const int64_t at = std::min(next, done - kStep);
-      const Vec<T> even = load(packed + at), odd = load(packed + strips[1].offset + at);
-      store(to + 2 * at, zip<T, 0>(even, odd));
-      store(to + 2 * at + kStep, zip<T, 1>(even, odd));
+      store_interleaved(to + 2 * at, load(packed + at), load(packed + strips[1].offset + at));
     }
     for (const Strip& strip : strips) {
       for (int64_t i = done; i < strip.count; ++i) {
@@ -71,14 +68,19 @@ struct PackedBand {
   }
 
   // Copies the band's source rows, and returns the sweep over them.
-  Sweep pack(const T* plane, const ColumnPlan::Band& band) const {
-    pack_rows(plane, job.source, band.source_rows, plan.source_strips, source, plan.source_pitch);
-    return {band.tiles,
-            {0, int64_t(plan.stencil.lines.size())},
-            plan.line_width,
-            0,
-            band.source_rows.begin * plan.source_pitch,
-            plan.stages_target ? band.target_rows.begin * plan.target_pitch : 0};
+  Sweep pack(const T* source_plane, const T* target_plane, const ColumnPlan::Band& band) const {
+    const Range in = band.source_rows, out = band.target_rows;
+    pack_rows(source_plane, job.source, in, plan.source_strips, source, plan.source_pitch);
+    const Sweep sweep{band.tiles,
+                      {0, int64_t(plan.stencil.lines.size())},
+                      plan.line_width,
+                      0,
+                      in.begin * plan.source_pitch,
+                      plan.stages_target ? out.begin * plan.target_pitch : 0};
+    if (job.source.pixel_step > 1) return sweep;
+    return sweep.followed_by(
+        job, source_plane + in.begin * job.source.width, in.size() * job.source.width,
+        target_plane + out.begin * job.target.width, out.size() * job.target.width);
   }
 };
 
@@ -99,7 +101,7 @@ void correlate_columns(const Correlation& job, const T* source, const T* weight,
         const ColumnPlan::Band& band = plan.bands[part];
         for (int64_t term = 0; term < job.fan_in; ++term) {
           const Sweep sweep = packed.pack(
-              source + job.source.plane(image, job.source_channel(channel, term)), band);
+              source + job.source.plane(image, job.source_channel(channel, term)), plane, band);
           if (packed_filter != job.filter(channel, term)) {
             packed_filter = job.filter(channel, term);
             filter[kBias] = splat(bias ? bias[channel] : 0);
@@ -133,10 +135,11 @@ void differentiate_columns(const Correlation& job, const T* source, const T* gra
       clear(partial, 2 * size);
       for (int64_t image = 0; image < job.batch; ++image) {
         for (const ColumnPlan::Band& band : plan.bands) {
-          const Sweep sweep =
-              packed.pack(source + job.source.plane(image, job.source_channel(channel, 0)), band);
-          pack_rows(gradient + job.target.plane(image, channel), job.target, band.target_rows,
-                    plan.target_strips, packed.target, plan.target_pitch);
+          const T* plane = gradient + job.target.plane(image, channel);
+          const Sweep sweep = packed.pack(
+              source + job.source.plane(image, job.source_channel(channel, 0)), plane, band);
+          pack_rows(plane, job.target, band.target_rows, plan.target_strips, packed.target,
+                    plan.target_pitch);
           differentiate(plan.stencil, sweep, packed.source, packed.target, partial);
           flush(partial, totals, size);
         }

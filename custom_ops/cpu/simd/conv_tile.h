@@ -1,6 +1,20 @@
 // The two convolution microkernels. They see pointers and a Stencil, and allocate nothing.
 #pragma once
 
+// Fetches the memory that the next sweep will need, a little at a time, while this one computes.
+struct Lookahead {
+  uintptr_t address = 0;
+  int lines = 0;
+
+  PADDLE_EXT_INLINE void advance() {
+    uintptr_t at = address;
+    for (int line = 0; line < lines; ++line, at += 64) {
+      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
+    }
+    address = at;
+  }
+};
+
 // The vectors that sit side by side at each stencil position. When `width` is not a multiple of the
 // lanes, the last vector overlaps its neighbour.
 struct Sweep {
@@ -9,6 +23,23 @@ struct Sweep {
   int64_t filter_step;       // between the filters of neighbouring vectors; 0 when they share one
   int64_t source_shift = 0;  // subtracted from the stencil's offsets, for a band in scratch
   int64_t target_shift = 0;
+  Lookahead source_ahead{}, target_ahead{};
+
+  // The sweep covers these stretches of two dense tensors, and the next one covers what follows.
+  template <class T>
+  Sweep followed_by(const Correlation& job, const T* source, int64_t source_count, const T* target,
+                    int64_t target_count) const {
+    if (!job.outgrows_cache(sizeof(T))) return *this;
+    const uint32_t steps = tiles.size() * lines.size() * ((width + kLanes<T> - 1) / kLanes<T>)*64;
+    const auto after = [&](const T* start, int64_t count) {
+      return Lookahead{reinterpret_cast<uintptr_t>(start) + count * sizeof(T),
+                       int((uint32_t(count * sizeof(T)) + steps - 1) / steps)};
+    };
+    Sweep sweep = *this;
+    sweep.source_ahead = after(source, source_count);
+    sweep.target_ahead = after(target, target_count);
+    return sweep;
+  }
 };
 
 template <class T>
@@ -17,14 +48,31 @@ constexpr Registers kRegisters{kLanes<T>, sizeof(T)};
 // A packed filter is its bias followed by its taps, one vector each.
 constexpr int kBias = 0, kFirstTap = 1;
 
+// Walks memory in equal steps. Left to itself, the compiler precomputes every address of an
+// unrolled loop and then runs out of registers. An integer may also point outside its buffer.
+template <class T>
+struct Cursor {
+  uintptr_t address;
+  int64_t step;
+
+  Cursor(T* base, int64_t offset, int64_t step)
+      : address(reinterpret_cast<uintptr_t>(base) + offset * sizeof(T)), step(step * sizeof(T)) {}
+
+  PADDLE_EXT_INLINE T* next() {
+    asm volatile("" : "+r"(address));
+    return reinterpret_cast<T*>(std::exchange(address, address + step));
+  }
+};
+
 // Calls use(value, output, tap) for every product of a run, loading each input once.
-template <int kOutputs, int kTaps, bool kClipped, class T, class Use>
-PADDLE_EXT_INLINE void slide(const T* source, int64_t at, int64_t step, uint32_t live,
-                             const Use& use) {
+template <int kOutputs, int kTaps, class T, class Use>
+PADDLE_EXT_INLINE void slide(Cursor<const T> inputs, uint32_t live, const Use& use) {
+  asm volatile("" : "+r"(live));  // or each bit is extracted ahead of the loop, and spilled
 #pragma GCC unroll 16
-  for (int input = 0; input < kOutputs + kTaps - 1; ++input, at += step) {
-    if (kClipped && __builtin_expect(!(live >> input & 1), false)) continue;
-    const Vec<T> value = load(source + at);
+  for (int input = 0; input < kOutputs + kTaps - 1; ++input) {
+    const T* from = inputs.next();
+    if (__builtin_expect(!(live & 1u << input), false)) continue;
+    const Vec<T> value = load(from);
 #pragma GCC unroll 16
     for (int tap = 0; tap < kTaps; ++tap) {
       if (input - tap >= 0 && input - tap < kOutputs) use(value, input - tap, tap);
@@ -45,77 +93,88 @@ PADDLE_EXT_INLINE void for_each_run(const Run* runs, const Run* runs_end, const 
   }
 }
 
-template <int kOutputs, class T>
-[[gnu::noinline]] void correlate_tile(const Stencil& stencil, const Tile& tile, const Sweep sweep,
-                                      const T* source, const Vec<T>* filters, T* target,
-                                      bool accumulate) {
-  const Pitch step = stencil.step;
-  const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
-  for (int64_t index = sweep.lines.begin; index < sweep.lines.end; ++index) {
-    const Line line = stencil.lines[index];
-    const Tap *taps = stencil.taps.data() + line.taps.begin, *taps_end = taps + line.taps.size();
-    const Vec<T>* filter = filters;
-    for (int64_t next = 0; next < sweep.width; next += kLanes<T>, filter += sweep.filter_step) {
-      const int64_t lane = std::min(next, sweep.width - kLanes<T>);
-      const int64_t from = line.source + lane - sweep.source_shift;
-      T* to = target + (tile.target + line.target + lane - sweep.target_shift);
-
-      Vec<T> sums[kOutputs];
-      for (int i = 0; i < kOutputs; ++i) {
-        sums[i] = accumulate ? load(to + i * step.target) : filter[kBias];
+// Calls body(source offset, target offset, taps, their end, filter offset) for each vector.
+template <class T, class Body>
+PADDLE_EXT_INLINE void for_each_vector(const Stencil& stencil, Sweep& sweep, const Body& body) {
+  const Line* const lines_end = stencil.lines.data() + sweep.lines.end;
+  const int64_t width = sweep.width, filter_step = sweep.filter_step;
+  for (const Line* line = stencil.lines.data() + sweep.lines.begin; line != lines_end; ++line) {
+    const Tap *taps = stencil.taps.data() + line->taps.begin, *taps_end = taps + line->taps.size();
+    int64_t next = 0, filter = 0;
+    do {
+      const int64_t lane = std::min(next, width - kLanes<T>);
+      if (sweep.source_ahead.lines) {
+        sweep.source_ahead.advance();
+        sweep.target_ahead.advance();
       }
-      for_each_run<T>(
-          runs, runs_end, taps, taps_end,
-          [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
-            Vec<T> weights[length];
-            for (int t = 0; t < length; ++t)
-              weights[t] = filter[kFirstTap + weight + t * step.weight];
-            slide<kOutputs, length, true>(source, from + at, step.source, live,
-                                          [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
-                                            sums[i] = multiply_add(value, weights[t], sums[i]);
-                                          });
-          });
-      for (int i = 0; i < kOutputs; ++i) store(to + i * step.target, sums[i]);
-    }
+      body(line->source + lane, line->target + lane, taps, taps_end, filter);
+      filter += filter_step;
+    } while ((next += kLanes<T>) < width);
   }
 }
 
 template <int kOutputs, class T>
-[[gnu::noinline]] void differentiate_tile(const Stencil& stencil, const Tile& tile,
-                                          const Sweep sweep, const T* source, const T* gradient,
-                                          Vec<T>* filters) {
+[[gnu::noinline]] void correlate_tile(const Stencil& stencil, const Tile& tile, Sweep& sweep,
+                                      const T* source, const Vec<T>* filters, T* target,
+                                      bool accumulate) {
   const Pitch step = stencil.step;
+  const int64_t source_shift = -sweep.source_shift, target_shift = tile.target - sweep.target_shift;
   const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
-  for (int64_t index = sweep.lines.begin; index < sweep.lines.end; ++index) {
-    const Line line = stencil.lines[index];
-    const Tap *taps = stencil.taps.data() + line.taps.begin, *taps_end = taps + line.taps.size();
-    Vec<T>* filter = filters;
-    for (int64_t next = 0; next < sweep.width; next += kLanes<T>, filter += sweep.filter_step) {
-      const int64_t lane = std::min(next, sweep.width - kLanes<T>);
-      const int64_t from = line.source + lane - sweep.source_shift;
-      const T* to = gradient + (tile.target + line.target + lane - sweep.target_shift);
+  for_each_vector<T>(
+      stencil, sweep,
+      [&](int64_t from, int64_t to, const Tap* taps, const Tap* taps_end,
+          int64_t filter) PADDLE_EXT_INLINE_LAMBDA {
+        Cursor<T> outputs(target, to + target_shift, step.target), earlier = outputs;
+        Vec<T> sums[kOutputs];
+        for (Vec<T>& sum : sums)
+          sum =
+              __builtin_expect(accumulate, false) ? load(earlier.next()) : filters[filter + kBias];
+        for_each_run<T>(
+            runs, runs_end, taps, taps_end,
+            [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
+              Cursor<const Vec<T>> packed(filters, filter + kFirstTap + weight, step.weight);
+              Vec<T> weights[length];
+              for (Vec<T>& each : weights) each = *packed.next();
+              slide<kOutputs, length, T>({source, from + source_shift + at, step.source}, live,
+                                         [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
+                                           sums[i] = multiply_add(value, weights[t], sums[i]);
+                                         });
+            });
+        for (const Vec<T>& sum : sums) store(outputs.next(), sum);
+      });
+}
 
-      Vec<T> outputs[kOutputs], total{};
-      for (int i = 0; i < kOutputs; ++i) total += outputs[i] = load(to + i * step.target);
-      filter[kBias] += total;
-      for_each_run<T>(
-          runs, runs_end, taps, taps_end,
-          [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
-            Vec<T> sums[length] = {};
-            slide<kOutputs, length, true>(source, from + at, step.source, live,
-                                          [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
-                                            sums[t] = multiply_add(value, outputs[i], sums[t]);
-                                          });
-            for (int t = 0; t < length; ++t)
-              filter[kFirstTap + weight + t * step.weight] += sums[t];
-          });
-    }
-  }
+template <int kOutputs, class T>
+[[gnu::noinline]] void differentiate_tile(const Stencil& stencil, const Tile& tile, Sweep& sweep,
+                                          const T* source, const T* gradient, Vec<T>* filters) {
+  const Pitch step = stencil.step;
+  const int64_t source_shift = -sweep.source_shift, target_shift = tile.target - sweep.target_shift;
+  const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
+  for_each_vector<T>(
+      stencil, sweep,
+      [&](int64_t from, int64_t to, const Tap* taps, const Tap* taps_end,
+          int64_t filter) PADDLE_EXT_INLINE_LAMBDA {
+        Cursor<const T> upstream(gradient, to + target_shift, step.target);
+        Vec<T> outputs[kOutputs], total{};
+        for (Vec<T>& output : outputs) total += output = load(upstream.next());
+        filters[filter + kBias] += total;
+        for_each_run<T>(
+            runs, runs_end, taps, taps_end,
+            [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
+              Vec<T> sums[length] = {};
+              slide<kOutputs, length, T>({source, from + source_shift + at, step.source}, live,
+                                         [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
+                                           sums[t] = multiply_add(value, outputs[i], sums[t]);
+                                         });
+              Cursor<Vec<T>> packed(filters, filter + kFirstTap + weight, step.weight);
+              for (const Vec<T>& sum : sums) *packed.next() += sum;
+            });
+      });
 }
 
 // target = source * filters, on top of the bias or, to accumulate, of the target itself.
 template <class T>
-void correlate(const Stencil& stencil, const Sweep& sweep, const T* source, const Vec<T>* filters,
+void correlate(const Stencil& stencil, Sweep sweep, const T* source, const Vec<T>* filters,
                T* target, bool accumulate) {
   for (int64_t index = sweep.tiles.begin; index < sweep.tiles.end; ++index) {
     const Tile& tile = stencil.tiles[index];
@@ -127,7 +186,7 @@ void correlate(const Stencil& stencil, const Sweep& sweep, const T* source, cons
 
 // Adds the gradient of each tap and of the bias to `filters`.
 template <class T>
-void differentiate(const Stencil& stencil, const Sweep& sweep, const T* source, const T* gradient,
+void differentiate(const Stencil& stencil, Sweep sweep, const T* source, const T* gradient,
                    Vec<T>* filters) {
   for (int64_t index = sweep.tiles.begin; index < sweep.tiles.end; ++index) {
     const Tile& tile = stencil.tiles[index];

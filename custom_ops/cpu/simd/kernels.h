@@ -1,7 +1,8 @@
 // Every SIMD kernel, compiled once for each instruction set.
 //
 // A cpu/isa_*.cc file includes simd/prelude.h, selects its target, opens a namespace of its own,
-// defines kVectorBytes and multiply_add there, and then includes this file. The files below include
+// defines kVectorBytes, multiply_add, join_blocks and block_of there, and then includes this file.
+// The files below include
 // nothing themselves: a template defined before the target is selected compiles to 128-bit code,
 // and one shared with other files could leave AVX-512 code in a function that they all call.
 #pragma once

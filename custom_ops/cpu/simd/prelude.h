@@ -13,6 +13,12 @@
 #include "cpu/isa.h"
 #include "cpu/threads.h"
 
+namespace paddle_ext::cpu {
+// Sixteen bytes of any element type: the part of a vector within which shuffles are cheap.
+typedef float Block __attribute__((vector_size(16)));
+typedef float UnalignedBlock __attribute__((vector_size(16), aligned(4), may_alias));
+}  // namespace paddle_ext::cpu
+
 // Arrays of vectors stay in registers only when everything that touches them is inlined.
 #define PADDLE_EXT_INLINE inline __attribute__((always_inline))
 #define PADDLE_EXT_INLINE_LAMBDA __attribute__((always_inline))

@@ -52,15 +52,17 @@ void clear(T* items, int64_t count) {
   if (count > 0) __builtin_memset(items, 0, count * sizeof(T));
 }
 
-template <class T, int kFirst, size_t... kLane>
-PADDLE_EXT_INLINE Vec<T> alternate(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) {
-  return __builtin_shuffle(a, b, Mask<T>{(kFirst + 2 * kLane)...});
+template <class T, int kFirst, int kBlock, size_t... kLane>
+PADDLE_EXT_INLINE Vec<T> unzip(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) {
+  return __builtin_shuffle(a, b,
+                           Mask<T>{(kLane / kBlock * kBlock + kFirst + 2 * kLane % kBlock +
+                                    2 * kLane / kBlock % 2 * kLanes<T>)...});
 }
 
-// Elements kFirst, kFirst + 2, ... of a followed by b.
-template <class T, int kFirst>
-PADDLE_EXT_INLINE Vec<T> alternate(Vec<T> a, Vec<T> b) {
-  return alternate<T, kFirst>(a, b, std::make_index_sequence<kLanes<T>>{});
+// Elements kFirst, kFirst + 2, ... of a and then of b, within each block of kBlock lanes.
+template <class T, int kFirst, int kBlock = kLanes<T>>
+PADDLE_EXT_INLINE Vec<T> unzip(Vec<T> a, Vec<T> b) {
+  return unzip<T, kFirst, kBlock>(a, b, std::make_index_sequence<kLanes<T>>{});
 }
 
 template <class T, int kHalf, int kBlock, size_t... kLane>
