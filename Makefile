@@ -15,6 +15,7 @@ demo: $(VENV)/.demo
 test: $(VENV)/.test
 	$(BIN)/python -m paddle_ext
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest tests/npu
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from . import conv, iou
+from . import conv, iou, py_func
 
 SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "forward": conv.forward,
@@ -16,6 +16,7 @@ SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "model": conv.model,
     "iou": iou.speed,
     "iou-memory": iou.memory,
+    "py_func": py_func.cost,
 }
 
 

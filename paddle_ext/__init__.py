@@ -3,6 +3,8 @@
 from ._library import extension_args, get_num_threads, load_ops, set_num_threads
 from ._overrides import restore
 from .boxes import bbox_iou, bbox_match
+from .callbacks.api import numpy_op, py_func
+from .callbacks.lod import LoDArray
 from .conv.accelerate import accelerate
 from .conv.functional import depthwise_conv2d
 from .conv.layer import DepthwiseConv2D
@@ -11,6 +13,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DepthwiseConv2D",
+    "LoDArray",
     "accelerate",
     "bbox_iou",
     "bbox_match",
@@ -18,6 +21,8 @@ __all__ = [
     "extension_args",
     "get_num_threads",
     "load_ops",
+    "numpy_op",
+    "py_func",
     "restore",
     "set_num_threads",
 ]

@@ -36,10 +36,19 @@ def _match_error() -> float:
     return float(abs(value.item() - 0.25) + abs(index.item() - 1))
 
 
+def _py_func_error() -> float:
+    def negate(x: paddle.Tensor) -> paddle.Tensor:
+        return pe.py_func(np.negative, x, paddle.static.InputSpec([2]))
+
+    in_graph = paddle.jit.to_static(negate, full_graph=True)
+    return float(np.abs(in_graph(paddle.to_tensor([1.0, -2])).numpy() - [-1, 2]).max())
+
+
 _CHECKS: dict[str, Callable[[], float]] = {
     "depthwise_conv2d": _convolution_error,
     "bbox_iou": _iou_error,
     "bbox_match": _match_error,
+    "py_func": _py_func_error,
 }
 
 

@@ -1,9 +1,8 @@
-"""Every difference between Paddle versions and graph modes, and every private Paddle name."""
+"""Every difference between Paddle versions and graph modes, behind plain functions."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,31 +38,7 @@ def uses_intel_openmp() -> bool:
 
 def register_ops(library: Path) -> list[str]:
     """Registers a library's ops, and returns the names of those that are new."""
-    _refuse_second_derivatives_in_pir()
     return list(extension_utils.load_op_meta_info_and_register_op(str(library)))
-
-
-@functools.cache
-def _refuse_second_derivatives_in_pir() -> None:
-    """PIR takes the results of a custom grad op for constants, and would drop them in silence."""
-    call_vjp = core.call_vjp
-
-    def call_vjp_watching_our_ops(op: Any, *arguments: Any) -> Any:
-        name = op.name().removeprefix("custom_op.")
-        if not name.startswith("paddle_ext_"):
-            return call_vjp(op, *arguments)
-        if name.endswith("_grad"):
-            raise NotImplementedError(
-                f"{name.removesuffix('_grad')}: a PIR graph cannot hold second derivatives of a "
-                "custom op; compute them in dygraph, or detach the first gradient."
-            )
-        gradients = call_vjp(op, *arguments)
-        for value in itertools.chain.from_iterable(gradients):
-            if value is not None:
-                value.stop_gradient = False
-        return gradients
-
-    core.call_vjp = call_vjp_watching_our_ops
 
 
 def in_legacy_graph() -> bool:
@@ -74,8 +49,8 @@ def is_pir_program(program: Any) -> bool:
     return isinstance(program, paddle.pir.Program)
 
 
-def is_legacy_program(program: Any) -> bool:
-    return isinstance(program, paddle.base.framework.Program)
+def is_program(program: Any) -> bool:
+    return is_pir_program(program) or isinstance(program, paddle.base.framework.Program)
 
 
 def is_graph_value(value: Any) -> bool:
@@ -186,3 +161,26 @@ def remove_op_of(result: Tensor) -> None:
         op.get_parent_block().remove_op(op)
     else:
         result.block._remove_op(result.block.ops.index(result.op))
+
+
+def write_into(variable: Tensor, result: Tensor) -> Tensor:
+    """Makes a variable that the caller declared stand for the result of the op just added."""
+    if in_pir_mode():
+        declaration = variable.get_defining_op()
+        is_placeholder = variable.use_empty() and declaration.name() == "pd_op.data"
+        variable.value_assign(result)
+        if is_placeholder:  # or the executor would ask for it to be fed
+            declaration.get_parent_block().remove_op(declaration)
+    else:
+        result.op._rename_output(result.name, variable.name)
+        variable.op, variable.stop_gradient = result.op, result.stop_gradient
+    return variable
+
+
+def is_same(a: Any, b: Any) -> bool:
+    return a is b or (isinstance(a, _PirValue) and isinstance(b, _PirValue) and a.is_same(b))
+
+
+def npu_uses_private_formats() -> bool:
+    flags = paddle.base.framework._global_flags()
+    return "FLAGS_npu_storage_format" in flags and bool(flags["FLAGS_npu_storage_format"])

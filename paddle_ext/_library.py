@@ -8,7 +8,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from . import _build, _checks, _compat
+from . import _build, _checks, _compat, _mends
+from .callbacks import bridge
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the sources inside the package; a checkout keeps them beside it.
@@ -50,11 +51,14 @@ def library() -> ctypes.CDLL:
 
 def _open(path: Path) -> ctypes.CDLL:
     _compat.register_ops(path)
+    _mends.apply()
     opened = ctypes.CDLL(str(path))
     for function in ("cap_isa", "isa", "take_shape_error"):
         getattr(opened, f"paddle_ext_{function}").restype = ctypes.c_char_p
     opened.paddle_ext_set_threads(get_num_threads())
     _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or "avx512")
+    opened.paddle_ext_has_cann.restype = ctypes.c_bool
+    bridge.connect(opened)
     return opened
 
 
@@ -69,6 +73,10 @@ def cap_isa(name: str) -> None:
 
 def active_isa() -> str:
     return str(library().paddle_ext_isa().decode())
+
+
+def has_cann() -> bool:
+    return bool(library().paddle_ext_has_cann())
 
 
 def set_num_threads(n: int) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import paddle
 from PIL import Image
 
-from tests.support import process
+from tests.support import modes, process
 
 
 def demo(name, *arguments, status=0):
@@ -33,3 +33,11 @@ def test_box_fitting_saves_a_picture(tmp_path):
     first, *_, last = map(float, re.findall(r"anchors: (\S+)", output))
     assert first < 0.5 and last > 0.95
     assert Image.open(tmp_path / "boxes.png").size == (800, 400)
+
+
+def test_forum_py_func():
+    _, annotated, arithmetic, *rest = demo("forum_py_func").split("\n\n")
+    assert "no longer occurs" in annotated
+    assert "fails" in arithmetic and "unsupported operand" in arithmetic
+    assert ["fails" in part for part in rest] == [True] * modes.HAS_PIR + [False] * 3
+    assert all("[[1.0, 1.0], [1.0, 1.0], [1.0, 1.0]]" in part for part in rest[-3:])

@@ -1,6 +1,7 @@
 // paddle_ext_bbox_iou and paddle_ext_bbox_match.
 #include "ops/box_composed.h"
 #include "ops/box_cpu.h"
+#include "ops/box_npu.h"
 
 namespace paddle_ext::ops {
 namespace {
@@ -53,7 +54,8 @@ struct Comparison {
   }
 
   const BoxBackend& backend() const {
-    return has_cpu_kernel(place) ? box_cpu::kBackend : box_composed::kBackend;
+    if (has_cpu_kernel(place)) return box_cpu::kBackend;
+    return is_npu(place) ? box_npu::kBackend : box_composed::kBackend;
   }
 };
 

@@ -2,6 +2,7 @@
 // absent optional input breaks Paddle's static backward.
 #include "ops/conv_composed.h"
 #include "ops/conv_cpu.h"
+#include "ops/conv_npu.h"
 
 namespace paddle_ext::ops {
 namespace {
@@ -79,7 +80,8 @@ class Convolution {
   Tensor here(const Tensor& tensor) const { return on_place(tensor, place_); }
 
   const ConvBackend& backend() const {
-    return has_cpu_kernel(place_) ? conv_cpu::kBackend : conv_composed::kBackend;
+    if (has_cpu_kernel(place_)) return conv_cpu::kBackend;
+    return is_npu(place_) ? conv_npu::kBackend : conv_composed::kBackend;
   }
 
   ConvCall call_;

@@ -40,7 +40,10 @@ inline Tensor as_type(const Tensor& x, DataType type) {
 inline phi::Place common_place(const Tensors& inputs) {
   phi::Place place = phi::CPUPlace();
   for (const Tensor& input : inputs) {
-    if (!input.defined() || input.is_cpu() || input.is_gpu_pinned()) continue;
+    if (!input.initialized() || input.is_cpu() || input.is_gpu_pinned()) continue;
+    require(!dense(input).storage_properties_initialized(),
+            "a tensor is in a private storage format, which hides its layout; set "
+            "FLAGS_npu_storage_format=0");
     require(is_host(place) || place == input.place(), "the inputs must be on one device, got ",
             place, " and ", input.place());
     place = input.place();

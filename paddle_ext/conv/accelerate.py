@@ -12,6 +12,7 @@ from paddle.nn import functional as F
 
 from .. import _compat, _overrides
 from .._compat import Tensor
+from .._library import has_cann
 from .functional import convolve
 from .layer import DepthwiseConv2D, pad_edges
 from .options import as_stock_computes
@@ -33,10 +34,8 @@ def accelerate(model_or_program: Model) -> Model:
     """
     if isinstance(model_or_program, paddle.nn.Layer):
         outcomes = _swap_in_layer(model_or_program)
-    elif _compat.is_pir_program(model_or_program):
-        outcomes = swap_in_pir_program(model_or_program)
-    elif _compat.is_legacy_program(model_or_program):
-        outcomes = swap_in_legacy_program(model_or_program)
+    elif _compat.is_program(model_or_program):
+        outcomes = _swap_in_program(model_or_program)
     else:
         raise TypeError(
             "accelerate: model_or_program must be a paddle.nn.Layer or a static Program, "
@@ -74,12 +73,24 @@ def _convolve_like_stock(
     dilation: Any,
     data_format: str,
 ) -> Tensor:
-    if _compat.device_of(x) != "cpu":
+    if not _has_our_kernel(x):
         padding = padding if algorithm == "EXPLICIT" else algorithm
         channels = x.shape[data_format.index("C")]
         return F.conv2d(x, weight, bias, stride, padding, dilation, channels, data_format)
     options = as_stock_computes(stride, padding, algorithm, dilation, data_format)
     return convolve(x, weight, bias, options)
+
+
+def _has_our_kernel(x: Tensor) -> bool:
+    device = _compat.device_of(x)
+    return device == "cpu" or (device == "npu" and not _npu_obstacle())
+
+
+def _npu_obstacle() -> str | None:
+    """Why our op would fail on npu where Paddle's runs."""
+    if _compat.npu_uses_private_formats():
+        return "FLAGS_npu_storage_format is on"
+    return None if has_cann() else "CANN's aclnn libraries were not found"
 
 
 def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
@@ -98,6 +109,13 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
                 _overrides.apply(layer, AcceleratedConv2D)
             outcomes.append((name, reason))
     return outcomes
+
+
+def _swap_in_program(program: Any) -> Outcomes:
+    if paddle.get_device().startswith("npu") and (obstacle := _npu_obstacle()):
+        return [("the whole program", obstacle)]
+    swap = swap_in_pir_program if _compat.is_pir_program(program) else swap_in_legacy_program
+    return swap(program)
 
 
 def _reason_to_leave(layer: paddle.nn.Conv2D) -> str | None:

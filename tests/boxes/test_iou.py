@@ -7,7 +7,13 @@ from pycocotools import mask as coco
 
 import paddle_ext as pe
 from tests.support import modes, references
-from tests.support.contract import BOX_FORMATS, BOX_MODES, check_iou, check_degenerate_boxes
+from tests.support.contract import (
+    BOX_FORMATS,
+    BOX_MODES,
+    check_iou,
+    check_nan_boxes,
+    check_degenerate_boxes,
+)
 from tests.support.shapes import random_boxes
 
 every_mode = pytest.mark.parametrize("box_mode", BOX_MODES)
@@ -154,16 +160,7 @@ def test_float_boxes_against_integer_targets(mode):
 
 @every_mode
 def test_nan_reaches_only_its_own_pairs(path, box_mode):
-    for coordinate in range(4):
-        a, b = random_boxes([3], seed=1), random_boxes([11], seed=2)
-        expected = iou(a, b, mode=box_mode)
-        a[1, coordinate] = b[9, coordinate] = expected[1] = expected[:, 9] = np.nan
-        masked = np.isfinite(expected).astype("float32")
-        value, *gradients = modes.run(
-            "dygraph", lambda a, b: pe.bbox_iou(a, b, box_mode), a, b, upstream=masked
-        )
-        np.testing.assert_array_equal(value, expected)
-        assert np.isfinite(np.vstack(gradients)).all()
+    check_nan_boxes(box_mode)
 
 
 def test_any_thread_count_gives_the_same_bits(isa):

@@ -81,3 +81,16 @@ def check_degenerate_boxes(mode):
     assert value.diagonal().tolist() == [0, 0, 0, 0, 1, 1]
     np.testing.assert_allclose(value, references.bbox_iou(boxes, boxes, mode), atol=1e-6)
     assert np.isfinite(gradients).all()
+
+
+def check_nan_boxes(mode):
+    for coordinate in range(4):
+        a, b = random_boxes([3], seed=1), random_boxes([11], seed=2)
+        expected = references.bbox_iou(a, b, mode)
+        a[1, coordinate] = b[9, coordinate] = expected[1] = expected[:, 9] = np.nan
+        masked = np.isfinite(expected).astype("float32")
+        value, *gradients = modes.run(
+            "dygraph", lambda a, b: pe.bbox_iou(a, b, mode), a, b, upstream=masked
+        )
+        np.testing.assert_allclose(value, expected, atol=1e-6)
+        assert np.isfinite(np.vstack(gradients)).all()

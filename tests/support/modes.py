@@ -48,6 +48,7 @@ def run(mode, function, *arrays, upstream=None, dynamic=False):
     else:
         specs = [paddle.static.InputSpec([None] * a.ndim, a.dtype) for a in arrays]
         outputs = _run_converted(mode, function, inputs, specs if dynamic else None)
+    assert {str(output.place) for output in outputs} == {str(inputs[0].place)}
     results = [output.numpy() for output in outputs]
     if upstream is None:
         return results
@@ -84,6 +85,7 @@ def _run_converted(mode, function, inputs, specs):
 
 
 def _run_static(mode, function, arrays, upstream, dynamic):
+    place = paddle.get_device()
     with program(mode) as (main, startup):
         feed = {f"input{i}": array for i, array in enumerate(arrays)}
         inputs = [
@@ -97,6 +99,6 @@ def _run_static(mode, function, arrays, upstream, dynamic):
             feed["upstream"] = upstream
             seed = paddle.static.data("upstream", fetch[0].shape, upstream.dtype)
             fetch += paddle.static.gradients([fetch[0]], inputs, [seed])
-        executor = paddle.static.Executor()
+        executor = paddle.static.Executor(place)
         executor.run(startup)
         return [np.asarray(result) for result in executor.run(main, feed=feed, fetch_list=fetch)]

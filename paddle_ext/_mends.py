@@ -1,0 +1,67 @@
+"""The few changes to Paddle that our ops need. They are made when the ops load, not on import."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from typing import Any
+
+import paddle
+from paddle.base import core
+
+
+@functools.cache
+def apply() -> None:
+    _refuse_second_derivatives_in_pir()
+    _deliver_ctrl_c_from_the_executor()
+
+
+def _refuse_second_derivatives_in_pir() -> None:
+    """PIR takes the results of a custom grad op for constants, and would drop them in silence."""
+    call_vjp = core.call_vjp
+
+    def call_vjp_watching_our_ops(op: Any, *arguments: Any) -> Any:
+        name = op.name().removeprefix("custom_op.")
+        if not name.startswith("paddle_ext_"):
+            return call_vjp(op, *arguments)
+        if name.endswith("_grad"):
+            raise NotImplementedError(
+                f"{name.removesuffix('_grad')}: a PIR graph cannot hold second derivatives of a "
+                "custom op; compute them in dygraph, or detach the first gradient."
+            )
+        gradients = call_vjp(op, *arguments)
+        for value in itertools.chain.from_iterable(gradients):
+            if value is not None:
+                value.stop_gradient = False
+        return gradients
+
+    core.call_vjp = call_vjp_watching_our_ops
+
+
+def _deliver_ctrl_c_from_the_executor() -> None:
+    """Python acts on a signal only at a call or a loop, and a failed run unwinds through neither."""
+    executor = paddle.base.executor._StandaloneExecutor
+    run = executor.run
+
+    def let_signals_in() -> None:
+        pass
+
+    @functools.wraps(run)
+    def run_then_let_signals_in(*arguments: Any, **options: Any) -> Any:
+        try:
+            return run(*arguments, **options)
+        finally:
+            let_signals_in()
+
+    executor.run = run_then_let_signals_in
+
+
+def let_sot_guard_any_callable() -> None:
+    """SOT guards a partial or a bound method by its repr, which is a syntax error."""
+    variables = sys.modules.get("paddle.jit.sot.opcode_translator.executor.variables.callable")
+    by_identity = getattr(variables, "object_equal_stringified_guard", None)
+    for name in ("PartialVariable", "MethodVariable"):
+        kind = getattr(variables, name, None)
+        if kind and by_identity and "make_stringified_guard" not in vars(kind):
+            kind.make_stringified_guard = by_identity

@@ -1,0 +1,1 @@
+"""NumPy functions as ops in any Paddle graph."""

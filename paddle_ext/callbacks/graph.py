@@ -1,0 +1,62 @@
+"""Callbacks in a static graph, as ops that find them again through the registry."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+
+from .. import _checks, _compat, _mends
+from .._compat import Tensor
+from .._ops import Op
+from . import registry
+from .results import Spec
+from .site import DTYPES, PLACEHOLDER, Site
+
+# The arities that custom_ops/ops/py_func.cc registers.
+MAX_INPUTS, MAX_OUTPUTS = 16, 8
+
+_serials = itertools.count()
+
+
+def call(
+    callback: registry.Callback,
+    inputs: Sequence[Tensor],
+    specs: list[Spec],
+    skipped: list[int],
+    declared: Sequence[Any],
+) -> list[Tensor]:
+    for name, count, limit in (("x", len(inputs), MAX_INPUTS), ("out", len(specs), MAX_OUTPUTS)):
+        if count > limit:
+            raise ValueError(
+                f"py_func: {name} may hold at most {limit} tensors in a graph, got {count}; "
+                "concatenate some of them."
+            )
+    _mends.let_sot_guard_any_callable()
+    token = registry.token_for(callback)
+    site = Site(
+        callback.name, token, len(inputs), specs, skipped, next(_serials), _compat.in_legacy_graph()
+    )
+    inputs, slots = inputs or [paddle.full(PLACEHOLDER.shape, 0.0)], specs or [PLACEHOLDER]
+    op = Op(
+        f"paddle_ext_py_func_{len(inputs)}_{len(slots)}",
+        [f"X{i}" for i in range(len(inputs))],
+        [f"Out{i}" for i in range(len(slots))],
+        ("site", "outputs"),
+    )
+    results = op.run(inputs, (site.encode(), [n for spec in slots for n in _numbers(spec)]))
+
+    flows = callback.backward_function and not all(x.stop_gradient for x in inputs)
+    for result, spec in zip(results, slots):
+        result.stop_gradient = not (flows and specs and spec.is_differentiable)
+    return [
+        _compat.write_into(target, result) if _compat.is_graph_value(target) else result
+        for target, result in zip(declared, results)
+    ]
+
+
+def _numbers(spec: Spec) -> list[int]:
+    sizes = [size if size <= _checks.INT32_MAX else -1 for size in spec.shape]
+    return [DTYPES.index(spec.dtype), len(sizes), *sizes]

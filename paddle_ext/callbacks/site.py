@@ -1,0 +1,39 @@
+"""One call of a callback, as a graph stores it."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import NamedTuple
+
+from .results import Spec
+
+# A dtype's code is its index, as in custom_ops/ops/py_func.cc.
+DTYPES = (
+    *("bool", "uint8", "int8", "int16", "int32", "int64"),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+)
+
+# An op needs an input and an output, so a call without any gets a placeholder.
+PLACEHOLDER = Spec((1,), "float32")
+
+
+class Site(NamedTuple):
+    """Saved models hold this as JSON: fields may be added, with defaults, but never changed."""
+
+    name: str
+    token: str
+    inputs: int
+    outputs: list[Spec]
+    skipped: list[int]  # indices into the inputs followed by the outputs
+    serial: int  # to_static merges ops that are equal
+    legacy_ir: bool
+
+    def encode(self) -> str:
+        return json.dumps(self._asdict())
+
+    @staticmethod
+    @functools.lru_cache(maxsize=4096)
+    def decode(text: bytes) -> Site:
+        site = Site(**json.loads(text))
+        return site._replace(outputs=[Spec(*output) for output in site.outputs])

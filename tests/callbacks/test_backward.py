@@ -1,0 +1,116 @@
+import numpy as np
+import paddle
+import pytest
+from paddle.static import InputSpec
+
+import paddle_ext as pe
+from tests.support import modes
+
+X, DY = np.float32([1, -2, 3]), np.float32([10, 20, 30])
+LIKE_X = InputSpec([3], "float32")
+
+
+def square(x):
+    return pe.py_func(np.square, x, LIKE_X, square_gradient)
+
+
+def square_gradient(x, y, dy):
+    return 2 * x * dy
+
+
+def test_arguments_come_in_stocks_order(mode):
+    seen = []
+    out = [LIKE_X, InputSpec([3], "float32"), InputSpec([], "int64")]
+
+    def forward(a, b):
+        return a * b, a + b, 7
+
+    def backward(*arrays):
+        seen.extend(array.tolist() for array in arrays)
+        return arrays[1] * arrays[5], None
+
+    def apply(a, b):
+        return pe.py_func(forward, [a, b], out, backward)[0]
+
+    _, da, db = modes.run(mode, apply, X, X + 1, upstream=DY)
+    assert seen == [[1, -2, 3], [2, -1, 4], [2, 2, 12], [3, -3, 7], 7, [10, 20, 30], [0, 0, 0], 0]
+    assert (da.tolist(), db.tolist()) == ([20, -20, 120], [0, 0, 0])
+
+
+@pytest.mark.parametrize("skip_input", [True, False])
+def test_skipped_variables(mode, skip_input):
+    def backward(kept, dy):
+        return kept * dy
+
+    def apply(x):
+        return pe.py_func(np.negative, x, LIKE_X, backward, x if skip_input else [LIKE_X])
+
+    assert (
+        modes.run(mode, apply, X, upstream=DY)[1].tolist()
+        == ((-X if skip_input else X) * DY).tolist()
+    )
+
+
+def test_an_integer_input_beside_a_trained_one(mode):
+    order = np.int64([2, 0, 1])
+
+    def backward(x, index, y, dy):
+        return dy[np.argsort(index)], None
+
+    def apply(x):
+        return pe.py_func(np.take, [x, paddle.assign(order)], LIKE_X, backward)
+
+    assert modes.run(mode, apply, X, upstream=DY)[1].tolist() == [20, 30, 10]
+
+
+def test_without_backward_func_outputs_stop_gradients(mode):
+    def apply(x):
+        return paddle.add(x, pe.py_func(np.square, x, LIKE_X))
+
+    assert modes.run(mode, apply, X, upstream=DY)[1].tolist() == DY.tolist()
+
+
+@pytest.mark.parametrize("mode", ["dygraph", *modes.STATIC])
+def test_a_wrong_gradient_is_named(mode):
+    def apply(x):
+        return pe.py_func(np.square, x, LIKE_X, lambda x, y, dy: dy[:2])
+
+    text = r"gradient 0 of the backward_func of numpy.square must have shape \[3\], got \[2\]"
+    with pytest.raises(Exception, match=text):
+        modes.run(mode, apply, X, upstream=DY)
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_in_cond(taken):
+    def apply(x):
+        return paddle.static.nn.cond(paddle.full([1], taken), lambda: square(x), lambda: x * 3)
+
+    y, dx = modes.run(modes.DEFAULT_IR, apply, X, upstream=DY)
+    assert (y.tolist(), dx.tolist()) == (
+        ([1, 4, 9], [20, -80, 180]) if taken else ([3, -6, 9], [30, 60, 90])
+    )
+
+
+def test_in_while_loop():
+    def apply(x):
+        start = [paddle.zeros([1], "int64"), x * 1]
+        return paddle.static.nn.while_loop(
+            lambda i, x: i < 2, lambda i, x: [i + 1, square(x)], start
+        )[1]
+
+    y, dx = modes.run(modes.DEFAULT_IR, apply, X, upstream=DY)
+    assert (y.tolist(), dx.tolist()) == ((X**4).tolist(), (4 * X**3 * DY).tolist())
+
+
+def test_second_derivatives_raise():
+    x = paddle.to_tensor(X, stop_gradient=False)
+    with pytest.raises(Exception, match="has no second derivatives"):
+        paddle.grad(square(x), x, create_graph=True)
+
+
+def test_a_tensor_changed_in_place_is_noticed():
+    x = paddle.to_tensor(X, stop_gradient=False) * 1
+    y = square(x)
+    x.scale_(2)
+    with pytest.raises(Exception, match="changed in place"):
+        y.backward()

@@ -1,0 +1,66 @@
+"""Fixtures and settings for every suite."""
+
+import os
+
+# SOT runs small graphs eagerly, which would let its tests pass without ever building one.
+os.environ["MIN_GRAPH_SIZE"] = "0"
+
+import hypothesis
+import paddle
+import pytest
+
+import paddle_ext as pe
+from paddle_ext import _library
+from tests.support import modes
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def _machine_isas():
+    default, found = _library.active_isa(), {}
+    for name in ("avx512", "avx2", "baseline"):
+        _library.cap_isa(name)
+        found[_library.active_isa()] = True
+    _library.cap_isa(default)
+    return list(found)
+
+
+@pytest.fixture(params=_machine_isas())
+def isa(request):
+    default = _library.active_isa()
+    _library.cap_isa(request.param)
+    yield request.param
+    _library.cap_isa(default)
+
+
+@pytest.fixture
+def composed():
+    """A switch that sends CPU tensors down the path for devices without a kernel of ours."""
+    yield _library.library().paddle_ext_force_composed
+    _library.library().paddle_ext_force_composed(False)
+
+
+@pytest.fixture(params=modes.ALL)
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(params=modes.STATIC)
+def static_mode(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def clean_state():
+    paddle.seed(0)
+    yield
+    paddle.disable_static()
+    pe.set_num_threads(1)
