@@ -8,6 +8,8 @@ from .callbacks.lod import LoDArray
 from .conv.accelerate import accelerate
 from .conv.functional import depthwise_conv2d
 from .conv.layer import DepthwiseConv2D
+from .guards.ernie import guard_ernie
+from .guards.softmax import safe_softmax, softmax_fallback
 
 __version__ = "0.1.0"
 
@@ -20,9 +22,12 @@ __all__ = [
     "depthwise_conv2d",
     "extension_args",
     "get_num_threads",
+    "guard_ernie",
     "load_ops",
     "numpy_op",
     "py_func",
     "restore",
+    "safe_softmax",
     "set_num_threads",
+    "softmax_fallback",
 ]

@@ -57,4 +57,6 @@ def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:
     for layer in model.sublayers(include_self=True):
         while original := vars(type(layer)).get("_paddle_ext_original"):
             _set_class(layer, original)
+        for setting in [name for name in vars(layer) if name.startswith("_paddle_ext_")]:
+            delattr(layer, setting)
     return model

@@ -1,0 +1,59 @@
+"""What guard_ernie costs, and the memory of the forum's batch. It needs paddlenlp."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from . import harness
+
+
+def _model_and_ids(lengths: Sequence[int]) -> tuple[Any, Any]:
+    import paddle
+    from paddlenlp.transformers import ErnieConfig, ErnieForTokenClassification
+
+    paddle.set_grad_enabled(False)
+    model = ErnieForTokenClassification(
+        ErnieConfig(num_hidden_layers=6, max_position_embeddings=1024, num_labels=7)
+    )
+    model.eval()
+    return model, paddle.to_tensor(7 * (np.arange(max(lengths)) < np.array(lengths)[:, None]))
+
+
+def stock(lengths: Sequence[int]) -> Callable[[], object]:
+    model, ids = _model_and_ids(lengths)
+    return lambda: model(ids)
+
+
+def guarded(lengths: Sequence[int]) -> Callable[[], object]:
+    import paddle_ext
+
+    model, ids = _model_and_ids(lengths)
+    paddle_ext.guard_ernie(model)
+    return lambda: model(ids)
+
+
+def guard_alone(lengths: Sequence[int]) -> Callable[[], object]:
+    """The guard's own work, which is far smaller than the noise in a whole forward pass."""
+    import paddle_ext
+
+    model, ids = _model_and_ids(lengths)
+    paddle_ext.guard_ernie(model)
+    mock.patch.object(model.ernie.__class__, "forward", lambda *_, **__: None).start()
+    return lambda: model.ernie(ids)
+
+
+def cost() -> None:
+    (row,) = harness.compare({"guarded": guarded}, {"stock": stock}, [[128] * 32])
+    with harness.process() as pool:
+        alone = pool.submit(harness.time_case, guard_alone, [128] * 32).result()
+    extra = harness.extra_bytes(guarded, [946] + [8 + row % 56 for row in range(199)], [8])
+    print("\n### guard_ernie on a 6-layer, 12-head ERNIE\n")
+    print(f"- Batch 32, length 128: stock {row['stock']:.2f} s, guarded {row['guarded']:.2f} s")
+    print(
+        f"- The guard's own work there: {alone * 1e3:.2f} ms, {alone / row['stock']:.3%} of stock"
+    )
+    print(f"- Batch 200, one row of 946 tokens and the rest under 64: {extra / 1e9:.2f} GB extra")

@@ -1,0 +1,1 @@
+"""Opt-in protection for softmax and for ERNIE models."""

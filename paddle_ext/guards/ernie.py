@@ -1,0 +1,195 @@
+"""``guard_ernie``: PaddleNLP's ERNIE models, recognised by name so that it is not a dependency."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import inspect
+from typing import Any, TypeVar
+
+import numpy as np
+import paddle
+
+from .. import _checks, _compat, _overrides
+from . import inputs as check
+from . import masks, slicing
+from .inputs import OP, Array
+from .softmax import softmax_fallback
+
+Model = TypeVar("Model")
+
+# 256 MiB of float32 scores; a layer holds about three such tensors at once.
+DEFAULT_MAX_ATTENTION_ELEMENTS = 2**26
+
+# The hidden tokens whose outputs the enclosing head's loss reads. None when that is not known.
+_read_by_loss: contextvars.ContextVar[Array | bool | None] = contextvars.ContextVar(
+    "read_by_loss", default=None
+)
+
+
+def guard_ernie(
+    model: Model, max_attention_elements: int = DEFAULT_MAX_ATTENTION_ELEMENTS
+) -> Model:
+    """Has an ERNIE model check its inputs, and slice batches whose attention would not fit.
+
+    It works in place, in dygraph, and includes :func:`softmax_fallback`. A graph made by
+    ``to_static`` or ``jit.save`` holds the plain model. :func:`restore` undoes it.
+
+    Args:
+        model: An ``ErnieModel``, or any Layer that contains one. The token- and
+            sequence-classification heads also have their labels checked.
+        max_attention_elements: The largest batch x heads x length^2 to run at once. Above it, rows
+            run in slices without their padding, whose outputs are then unspecified.
+
+    Returns:
+        The model.
+    """
+    budget = _checks.integer(OP, "max_attention_elements", max_attention_elements, 1, 2**63 - 1)
+    layers = model.sublayers(include_self=True) if isinstance(model, paddle.nn.Layer) else []
+    guards = [(layer, guard) for layer in layers if (guard := _guard_for(layer))]
+    if not any(guard is _GuardedModel for _, guard in guards):
+        raise TypeError(
+            f"{OP}: model must be or contain PaddleNLP's ErnieModel with its own forward, got "
+            f"{type(model).__name__}; guard it before calling to_static."
+        )
+    for layer, guard in guards:
+        _overrides.apply(layer, guard)
+        layer._paddle_ext_attention_budget = budget
+    return model
+
+
+def _guard_for(layer: paddle.nn.Layer) -> type | None:
+    forward = layer.__class__.forward
+    guard: Any = _GUARDS.get(getattr(forward, "__qualname__", "").removesuffix(".forward"))
+    if guard is None or "forward" in vars(layer):
+        return None
+    names = [list(inspect.signature(function).parameters) for function in (forward, guard.forward)]
+    return guard if names[0] == names[1] else None
+
+
+# The signatures are spelled out because to_static and PaddleNLP's Trainer read them.
+class _GuardedModel:
+    def forward(
+        self: Any,
+        input_ids: Any = None,
+        token_type_ids: Any = None,
+        position_ids: Any = None,
+        attention_mask: Any = None,
+        task_type_ids: Any = None,
+        past_key_values: Any = None,
+        inputs_embeds: Any = None,
+        use_cache: Any = None,
+        output_hidden_states: Any = None,
+        output_attentions: Any = None,
+        return_dict: Any = None,
+    ) -> Any:
+        arguments = (
+            input_ids,
+            token_type_ids,
+            position_ids,
+            attention_mask,
+            task_type_ids,
+            past_key_values,
+            inputs_embeds,
+            use_cache,
+            output_hidden_states,
+            output_attentions,
+            return_dict,
+        )
+        if _compat.in_dygraph():
+            return _run_model(self, arguments)
+        return self._paddle_ext_original.forward(self, *arguments)
+
+
+class _GuardedHead:
+    def forward(
+        self: Any,
+        input_ids: Any = None,
+        token_type_ids: Any = None,
+        position_ids: Any = None,
+        attention_mask: Any = None,
+        inputs_embeds: Any = None,
+        labels: Any = None,
+        output_hidden_states: Any = None,
+        output_attentions: Any = None,
+        return_dict: Any = None,
+    ) -> Any:
+        arguments = (
+            input_ids,
+            token_type_ids,
+            position_ids,
+            attention_mask,
+            inputs_embeds,
+            labels,
+            output_hidden_states,
+            output_attentions,
+            return_dict,
+        )
+        if _compat.in_dygraph():
+            return _run_head(self, arguments)
+        return self._paddle_ext_original.forward(self, *arguments)
+
+
+_GUARDS = {
+    "ErnieModel": _GuardedModel,
+    "ErnieForTokenClassification": _GuardedHead,
+    "ErnieForSequenceClassification": _GuardedHead,
+}
+
+
+def _by_name(layer: Any, arguments: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(zip(type(layer).forward.__code__.co_varnames[1:], arguments))
+
+
+def _run_head(head: Any, arguments: tuple[Any, ...]) -> Any:
+    inputs, forward = _by_name(head, arguments), head._paddle_ext_original.forward
+    is_for_tokens = "Token" in forward.__qualname__
+    read: Array | bool | None = None if is_for_tokens or inputs["output_hidden_states"] else False
+    if inputs["labels"] is not None:
+        _, shape = check.check_tokens(head.ernie, inputs)
+        if is_for_tokens:
+            read = check.check_token_labels(inputs["labels"], shape, head.num_labels)
+        else:
+            check.check_sequence_labels(
+                inputs["labels"], shape[0], head.num_labels, head.config.problem_type
+            )
+    token = _read_by_loss.set(read)
+    try:
+        return forward(head, **inputs)
+    finally:
+        _read_by_loss.reset(token)
+
+
+def _run_model(model: Any, arguments: tuple[Any, ...]) -> Any:
+    inputs, heads = _by_name(model, arguments), model.config.num_attention_heads
+    past = 0 if inputs["past_key_values"] is None else inputs["past_key_values"][0][0].shape[2]
+    ids, shape = check.check_tokens(model, inputs)
+    check.check_other_ids(model, inputs, ids, shape, past)
+    is_padding = None if ids is None else ids == model.pad_token_id
+    visible = masks.visible_tokens(inputs["attention_mask"], is_padding, shape, heads, past)
+    in_float16 = _compat.amp_is_on() or model.pooler.dense.weight.dtype == paddle.float16
+    inputs["attention_mask"] = masks.safe_in_float16(inputs["attention_mask"], in_float16)
+
+    forward = functools.partial(model._paddle_ext_original.forward, model)
+    budget = model._paddle_ext_attention_budget
+    with softmax_fallback():
+        if shape[0] * heads * shape[1] ** 2 <= budget:
+            return forward(**inputs)
+        if past or inputs["use_cache"] or inputs["output_attentions"]:
+            check.warn(
+                f"a batch of shape {list(shape)} exceeds max_attention_elements, but runs whole because it returns attentions or uses a cache"
+            )
+            return forward(**inputs)
+        return slicing.run(forward, inputs, _tokens_to_keep(model, visible, shape), heads, budget)
+
+
+def _tokens_to_keep(model: Any, visible: Array, shape: tuple[int, int]) -> Array:
+    read = _read_by_loss.get()
+    # In training, a loss that is computed outside the model may read any token.
+    is_unknown = read is None and model.training and paddle.is_grad_enabled()
+    if is_unknown or visible.shape[2] > 1:
+        return np.ones(shape, bool)
+    # A head that may see nothing attends to everything.
+    keep: Array = visible.any((1, 2)) | ~visible.any(3).all(1)
+    keep[:, 0] = True  # the pooler reads it
+    return keep if read is None else keep | read

@@ -1,0 +1,88 @@
+"""Runs a batch as slices of rows of similar length, each without its padding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import paddle
+
+from .._compat import Tensor
+from .inputs import Array
+
+_PER_TOKEN_IDS = ("input_ids", "token_type_ids", "position_ids", "task_type_ids")
+
+
+def plan(keep: Array, heads: int, budget: int) -> list[tuple[Array, Array]]:
+    """For each slice, its rows and the [rows, length] columns that it takes from them."""
+    lengths = keep.sum(1)
+    order, slices = np.argsort(-lengths, kind="stable"), []
+    while len(order):
+        length = int(lengths[order[0]])
+        rows = order[: max(budget // (heads * length**2), 1)]
+        rows = rows[2 * lengths[rows] > length]  # much shorter rows would be mostly padding
+        # Shorter rows are filled up with tokens of their own that the mask hides.
+        slices.append((rows, np.sort(np.argsort(~keep[rows], axis=1, kind="stable")[:, :length])))
+        order = order[len(rows) :]
+    return slices
+
+
+def run(
+    forward: Callable[..., Any], inputs: Mapping[str, Any], keep: Array, heads: int, budget: int
+) -> Any:
+    """`keep` is [batch, length]. Tokens that no slice takes come back as zeros."""
+    batch, length = keep.shape
+    if inputs["position_ids"] is None:
+        inputs = {**inputs, "position_ids": paddle.arange(length)}
+    slices = plan(keep, heads, budget)
+    tokens = [rows[:, None] * length + columns for rows, columns in slices]
+    outputs = [
+        forward(**_take(inputs, keep.shape, rows, taken))
+        for (rows, _), taken in zip(slices, tokens)
+    ]
+
+    taken = np.concatenate([part.ravel() for part in tokens])
+    token_sources = np.full(batch * length, len(taken))
+    token_sources[taken] = np.arange(len(taken))
+    row_sources = np.argsort(np.concatenate([rows for rows, _ in slices]))
+
+    def join(*parts: Any) -> Any:
+        first = parts[0]
+        if isinstance(first, Mapping):  # PaddleNLP's ModelOutput
+            return type(first)(**{key: join(*(part[key] for part in parts)) for key in first})
+        if isinstance(first, (list, tuple)):
+            return type(first)(map(join, *parts))
+        if len(first.shape) == 2:
+            return _gather(paddle.concat(parts), row_sources)
+        flat = [part.flatten(0, 1) for part in parts]
+        flat.append(paddle.zeros([1, first.shape[2]], first.dtype))
+        return _gather(paddle.concat(flat), token_sources.reshape(batch, length))
+
+    return join(*outputs)
+
+
+def _gather(tensor: Tensor, index: Array) -> Tensor:
+    gathered = paddle.gather(tensor, paddle.to_tensor(index.ravel(), place=tensor.place))
+    return gathered.reshape_([*index.shape, *tensor.shape[1:]])
+
+
+def _take(
+    inputs: Mapping[str, Any], shape: tuple[int, ...], rows: Array, tokens: Array
+) -> dict[str, Any]:
+    def of_tokens(tensor: Tensor) -> Tensor:
+        return _gather(tensor.expand([*shape, *tensor.shape[2:]]).flatten(0, 1), tokens)
+
+    taken = {name: of_tokens(inputs[name]) for name in _PER_TOKEN_IDS if inputs[name] is not None}
+    if inputs["inputs_embeds"] is not None:
+        taken["inputs_embeds"] = _gather(inputs["inputs_embeds"].flatten(0, 1), tokens)
+    mask = inputs["attention_mask"]
+    if mask is not None:
+        if len(mask.shape) == 2:
+            mask = of_tokens(mask)
+        elif mask.shape[-2] == 1:
+            by_token = mask.reshape([mask.shape[0], -1, shape[1]]).transpose([0, 2, 1])
+            mask = of_tokens(by_token).transpose([0, 2, 1]).unsqueeze(2)
+        elif mask.shape[0] > 1:  # differs by query, so no token was dropped
+            mask = _gather(mask, rows)
+    return {**inputs, **taken, "attention_mask": mask}
