@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from . import conv, iou, py_func
+from . import conv, dataflow, ernie, iou, py_func
 
 SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "forward": conv.forward,
@@ -17,16 +17,20 @@ SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "iou": iou.speed,
     "iou-memory": iou.memory,
     "py_func": py_func.cost,
+    "dataflow": dataflow.throughput,
+    "ernie": ernie.cost,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+    parser.add_argument(
+        "suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all but ernie)"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}")
-    for name in arguments.suites or SUITES:
+    for name in arguments.suites or [name for name in SUITES if name != "ernie"]:
         SUITES[name]()
 
 

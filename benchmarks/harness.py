@@ -51,7 +51,7 @@ def best_time(call: Callable[[], object], seconds: float = SECONDS_A_ROUND) -> f
     return best
 
 
-def _time_case(engine: Engine, case: Any) -> float:
+def time_case(engine: Engine, case: Any) -> float:
     return best_time(engine(case))
 
 
@@ -71,7 +71,7 @@ def compare(
             cutoff = HOPELESS * min((row[name] for name in peers), default=math.inf)
             for name, engine in engines.items():
                 if name in ours or row[name] <= cutoff:
-                    seconds = pools[name].submit(_time_case, engine, case).result()
+                    seconds = pools[name].submit(time_case, engine, case).result()
                     row[name] = min(row[name], seconds)
                     time.sleep(0.05 if threads > 1 else 0)  # until its workers stop spinning
     return rows

@@ -184,3 +184,13 @@ def is_same(a: Any, b: Any) -> bool:
 def npu_uses_private_formats() -> bool:
     flags = paddle.base.framework._global_flags()
     return "FLAGS_npu_storage_format" in flags and bool(flags["FLAGS_npu_storage_format"])
+
+
+def op_exists(op: str) -> bool:
+    return op in paddle.base.framework.OpProtoHolder.instance().op_proto_map
+
+
+def op_schema(op: str) -> tuple[list[str], list[str], list[str]]:
+    """The names of a custom op's inputs, attributes and outputs."""
+    inputs, attributes, outputs = extension_utils.parse_op_info(op)
+    return inputs, attributes, outputs

@@ -16,7 +16,7 @@ _PACKAGE = Path(__file__).resolve().parent
 SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_ops") if p.is_dir())
 
 # Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
-CFLAGS = ("-O3", "-g0", "-ffp-contract=off", "-fopenmp")
+CFLAGS = ("-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fopenmp")
 
 _MAX_THREADS = 1024
 

@@ -10,9 +10,9 @@ from tests.support import modes, references
 from tests.support.contract import (
     BOX_FORMATS,
     BOX_MODES,
+    check_degenerate_boxes,
     check_iou,
     check_nan_boxes,
-    check_degenerate_boxes,
 )
 from tests.support.shapes import random_boxes
 

@@ -30,7 +30,7 @@ def calls(request, sim):
 
 
 def test_the_devices_exist(sim):
-    assert DEVICES == ["npu:0", "npu:1"][: 2 if sim else max(len(DEVICES), 1)]
+    assert ["npu:0", "npu:1"][: 2 if sim else max(len(DEVICES), 1)] == DEVICES
 
 
 @pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])

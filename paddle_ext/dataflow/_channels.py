@@ -1,0 +1,90 @@
+"""Bounded queues that are read and written several at a time, all or nothing."""
+
+from __future__ import annotations
+
+import collections
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ._values import FlowInfo
+
+CAPACITY = 16
+
+# Stands in for the value of an item that failed, so that joins stay aligned.
+FAILED = object()
+
+
+class Packet(NamedTuple):
+    value: Any
+    info: FlowInfo
+
+
+class Closed(Exception):
+    """The graph was finalised."""
+
+
+class Channel:
+    def __init__(self, writer: Port, reader: Port) -> None:
+        self.packets: collections.deque[Packet] = collections.deque()
+        self.writer, self.reader = writer, reader
+
+
+class Switchboard:
+    """One lock for all the channels of a graph."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.closed = False
+        self.ports: list[Port] = []
+
+    def close(self) -> None:
+        with self.lock:
+            self.closed = True
+            for port in self.ports:
+                port.changed.notify_all()
+                for channel in port.channels:
+                    channel.packets.clear()
+
+
+class Port:
+    """One side of a stage. Each has its own condition, so a change wakes only those it concerns."""
+
+    def __init__(self, board: Switchboard) -> None:
+        self.board, self.changed = board, threading.Condition(board.lock)
+        self.channels: list[Channel] = []  # those that it reads
+        board.ports.append(self)
+
+    def wait(self, is_ready: Callable[[], bool], deadline: float | None = None) -> None:
+        """Call with the lock held. Raises Closed, or TimeoutError."""
+        while not self.board.closed:
+            if is_ready():
+                return
+            remaining = None if deadline is None else deadline - time.monotonic()
+            if remaining is not None and remaining <= 0:
+                raise TimeoutError
+            self.changed.wait(remaining and min(remaining, threading.TIMEOUT_MAX))
+        raise Closed
+
+    def take(self, channels: Sequence[Channel], deadline: float | None = None) -> list[Packet]:
+        with self.board.lock:
+            self.wait(lambda: all(channel.packets for channel in channels), deadline)
+            for channel in channels:
+                if len(channel.packets) == CAPACITY:
+                    channel.writer.changed.notify_all()
+            return [channel.packets.popleft() for channel in channels]
+
+    def put(
+        self,
+        deliveries: Sequence[tuple[Channel, Any]],
+        info: FlowInfo,
+        deadline: float | None = None,
+    ) -> None:
+        with self.board.lock:
+            self.wait(
+                lambda: all(len(channel.packets) < CAPACITY for channel, _ in deliveries), deadline
+            )
+            for channel, value in deliveries:
+                channel.packets.append(Packet(value, info))
+                channel.reader.changed.notify_all()

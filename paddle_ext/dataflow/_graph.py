@@ -1,0 +1,191 @@
+"""FlowGraph: feeding items in and fetching results out."""
+
+from __future__ import annotations
+
+import copy
+import numbers
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _deploy, _session
+from ._channels import FAILED, Closed
+from ._engine import Engine
+from ._errors import INVALID_PARAMETER, NOT_INITIALISED, SUCCESS, TIMED_OUT, DfException, log
+from ._nodes import FlowData, FlowOutput
+from ._topology import Topology
+from ._values import FlowInfo, Tensor
+
+
+class FlowGraph:
+    """The nodes that lead to ``outputs``.
+
+    It starts at the first feed or fetch, which reads the deploy file and raises DfException for a
+    mistake there. Otherwise those calls return a status code and log the reason. Timeouts are in
+    milliseconds, and -1 waits for ever.
+    """
+
+    def __init__(
+        self,
+        outputs: Sequence[FlowOutput],
+        graph_options: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.name = name
+        self._deploy_path = _session.deploy_path("FlowGraph: graph_options", graph_options)
+        self._topology = Topology(outputs)
+        self._engine: Engine | None = None
+        self._transactions = 0
+
+    def feed(
+        self, feed_dict: Mapping[FlowData, Any], timeout: float = -1, partial_inputs: bool = False
+    ) -> int:
+        """Queues one item of any objects, waiting while the graph is full. Arrays are copied."""
+        return self._feed(feed_dict, None, timeout, partial_inputs, lambda _, value: value)
+
+    def feed_data(
+        self,
+        feed_dict: Mapping[FlowData, Any],
+        flow_info: FlowInfo | None = None,
+        timeout: float = -1,
+        partial_inputs: bool = False,
+    ) -> int:
+        """Like ``feed``, but values become arrays that obey their FlowData's schema."""
+        return self._feed(
+            feed_dict,
+            flow_info,
+            timeout,
+            partial_inputs,
+            lambda data, value: Tensor(value, tensor_desc=data.schema).numpy(),
+        )
+
+    def fetch(
+        self, indexes: Sequence[int] | None = None, timeout: float = -1
+    ) -> tuple[list[Any], int]:
+        """The next result of the outputs at ``indexes``, or of all; ``([], 145000)`` if it failed."""
+        values, _, code = self._fetch(indexes, timeout, lambda value: value)
+        return values, code
+
+    def fetch_data(
+        self, indexes: Sequence[int] | None = None, timeout: float = -1
+    ) -> tuple[list[Tensor], FlowInfo, int]:
+        """Like ``fetch``, as Tensors and with the item's FlowInfo."""
+        return self._fetch(indexes, timeout, Tensor)
+
+    def _started(self) -> Engine | None:
+        with _session.lock:
+            session = _session.current
+            if session is None:
+                log.error("call init before feeding or fetching")
+                return None
+            if self._engine not in session.engines:
+                path, servers = self._deploy_path or session.deploy_path, {}
+                if path and path.exists():
+                    servers = _deploy.read(path, self._topology.names.values())
+                elif path:
+                    log.warning(
+                        "the deploy file %s does not exist, so each node gets one device", path
+                    )
+                self._engine, self._transactions = (
+                    Engine(self._topology, servers, session.client),
+                    0,
+                )
+                session.engines.append(self._engine)
+            return self._engine
+
+    def _feed(
+        self,
+        values: Any,
+        info: Any,
+        timeout: Any,
+        partial: bool,
+        convert: Callable[[FlowData, Any], Any],
+    ) -> int:
+        engine = self._started()
+        if engine is None:
+            return NOT_INITIALISED
+        try:
+            deadline = _deadline(timeout)
+            if (
+                not isinstance(values, Mapping)
+                or not values
+                or not values.keys() <= engine.inputs.keys()
+            ):
+                raise DfException("feed_dict must map FlowData inputs of this graph to values.")
+            if not partial and len(values) < len(engine.inputs):
+                missing = [
+                    data.name or index
+                    for index, data in enumerate(engine.inputs)
+                    if data not in values
+                ]
+                raise DfException(
+                    f"feed_dict lacks the inputs {missing}; add them, or pass partial_inputs=True."
+                )
+            if info is not None and not isinstance(info, FlowInfo):
+                raise DfException(f"flow_info must be a FlowInfo, got {info!r}.")
+            converted = {data: _snapshot(convert(data, value)) for data, value in values.items()}
+            deliveries = [
+                (channel, value)
+                for data, value in converted.items()
+                for channel in engine.inputs[data]
+            ]
+            info = FlowInfo() if info is None else copy.copy(info)
+            with engine.board.lock:
+                engine.feeder.put(deliveries, info, deadline)
+                self._transactions = info.transaction_id = (
+                    info.transaction_id or self._transactions + 1
+                )
+        except (DfException, TimeoutError, Closed) as error:
+            return _code(error)
+        return SUCCESS
+
+    def _fetch(
+        self, indexes: Any, timeout: Any, convert: Callable[[Any], Any]
+    ) -> tuple[list[Any], FlowInfo, int]:
+        engine = self._started()
+        if engine is None:
+            return [], FlowInfo(), NOT_INITIALISED
+        try:
+            packets = engine.fetcher.take(
+                _chosen(engine.fetcher.channels, indexes), _deadline(timeout)
+            )
+            if any(packet.value is FAILED for packet in packets):
+                return [], packets[0].info, INVALID_PARAMETER
+            return [convert(packet.value) for packet in packets], packets[0].info, SUCCESS
+        except (DfException, TimeoutError, Closed) as error:
+            return [], FlowInfo(), _code(error)
+
+
+def _snapshot(value: Any) -> Any:
+    """The caller may refill its buffer as soon as feed returns."""
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _chosen(channels: list[Any], indexes: Any) -> list[Any]:
+    if indexes is None or (isinstance(indexes, (list, tuple)) and not indexes):
+        return channels
+    is_valid = isinstance(indexes, (list, tuple)) and all(
+        isinstance(i, numbers.Integral) and i in range(len(channels)) for i in indexes
+    )
+    if not is_valid or len(set(indexes)) < len(indexes):
+        raise DfException(
+            f"indexes must be a list of distinct numbers below {len(channels)}, got {indexes!r}."
+        )
+    return [channels[index] for index in indexes]
+
+
+def _deadline(timeout: Any) -> float | None:
+    if timeout == -1:
+        return None
+    if not isinstance(timeout, numbers.Real) or not float(timeout) >= 0:
+        raise DfException(f"timeout must be -1 or a number of milliseconds, got {timeout!r}.")
+    return time.monotonic() + float(timeout) / 1000
+
+
+def _code(error: Exception) -> int:
+    if isinstance(error, DfException):
+        log.error("%s", error.message)
+        return error.error_code
+    return TIMED_OUT if isinstance(error, TimeoutError) else NOT_INITIALISED

@@ -1,0 +1,101 @@
+"""Node targets that run Paddle: a saved model, and a custom op compiled from a workspace."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+import paddle.inference
+
+from .. import _build, _compat
+from .._library import load_ops
+from ._errors import DfException
+
+_CANN_HEADER = re.compile(rb'#\s*include\s*[<"](flow_func/|meta_flow_func|meta_multi_func)')
+_REGISTRATION = re.compile(rb"PD_BUILD_OP\s*\(\s*(\w+)")
+
+_lock = threading.Lock()
+_registered_libraries: set[Path] = set()
+
+
+def _one_or_many(arrays: list[Any]) -> Any:
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+class SavedModel:
+    def __init__(self, graph: Path) -> None:
+        text = graph.read_bytes()
+        if b"paddle_ext_" in text:
+            load_ops()
+        config = paddle.inference.Config(str(graph), str(graph.with_suffix(".pdiparams")))
+        config.disable_glog_info()
+        if b"paddle_ext_py_func" in text:
+            # Or a callback on parameters runs once, at loading; on Paddle 3.0 it hangs there.
+            config.delete_pass("constant_folding_pass")
+        self._predictor = paddle.inference.create_predictor(config)
+        self.input_num = len(self._predictor.get_input_names())
+        self.output_num = len(self._predictor.get_output_names())
+
+    def __call__(self, *inputs: Any) -> Any:
+        predictor = self._predictor
+        for name, value in zip(predictor.get_input_names(), inputs):
+            predictor.get_input_handle(name).copy_from_cpu(np.asarray(value, order="C"))
+        predictor.run()
+        return _one_or_many(
+            [
+                predictor.get_output_handle(name).copy_to_cpu()
+                for name in predictor.get_output_names()
+            ]
+        )
+
+
+class CustomOp:
+    def __init__(self, workspace: Path, op: str, attributes: Mapping[str, Any]) -> None:
+        _register(workspace, op)
+        inputs, names, outputs = _compat.op_schema(op)
+        if set(names) != set(attributes):
+            raise DfException(
+                f"{op} takes the attributes {names}, got {list(attributes)}; give each with set_init_param."
+            )
+        self._op, self._attributes = op, [attributes[name] for name in names]
+        self.input_num, self.output_num = len(inputs), len(outputs)
+
+    def __call__(self, *inputs: Any) -> Any:
+        tensors = [_compat.EagerTensor(np.asarray(x, order="C"), paddle.CPUPlace()) for x in inputs]
+        return _one_or_many(
+            [y.numpy() for y in _compat.run_eager_op(self._op, *tensors, *self._attributes)]
+        )
+
+
+def _register(workspace: Path, op: str) -> None:
+    ops = set()
+    for path in _build.files_in(workspace):
+        source = path.read_bytes()
+        if _CANN_HEADER.search(source):
+            raise DfException(
+                f"{path} is written against CANN's UDF headers, which need Ascend's runtime; "
+                "rewrite it as a Paddle custom op (PD_BUILD_OP) or a Python function."
+            )
+        ops.update(name.decode() for name in _REGISTRATION.findall(source))
+    if op not in ops:
+        raise DfException(
+            f"{workspace} has no PD_BUILD_OP({op}); its sources register {sorted(ops)}."
+        )
+    try:
+        library = _build.build(f"udf_{min(ops)}_ops", workspace, ["-std=c++17", "-O2", "-g0"])
+    except _build.BuildError as error:
+        raise DfException(str(error)) from error
+    with _lock:
+        if library in _registered_libraries:
+            return
+        if taken := sorted(filter(_compat.op_exists, ops)):  # registering it again would abort
+            raise DfException(
+                f"{workspace} registers {taken}, which this process already has; rename the op, or restart Python after changing it."
+            )
+        _compat.register_ops(library)
+        _registered_libraries.add(library)

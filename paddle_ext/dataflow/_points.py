@@ -1,0 +1,145 @@
+"""Process points: what a FlowNode runs."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ._errors import DfException, count, field, read_json
+from ._paddle_targets import CustomOp, SavedModel
+from ._work import is_generator
+
+
+class Framework(enum.Enum):
+    """CANN's TensorFlow, ONNX and MindSpore are absent."""
+
+    PADDLE = "paddle"
+
+
+class ProcessPoint:
+    name: str | None = None
+    is_generator = False
+
+    def opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
+        """Checks the point against its node, and returns what makes the callable to run."""
+        raise NotImplementedError
+
+
+def _check_arity(subject: object, has: tuple[int, int], needs: tuple[int, int]) -> None:
+    if has != needs:
+        raise DfException(
+            f"{subject} has {has[0]} inputs and {has[1]} outputs, but the node has {needs[0]} and {needs[1]}."
+        )
+
+
+class FuncProcessPoint(ProcessPoint):
+    """Runs ``py_func``, or the Paddle custom op that a JSON compile config names.
+
+    ``workspace_dir`` is accepted for CANN's sake: builds go to the package's cache.
+    """
+
+    def __init__(
+        self,
+        compile_config_path: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+        py_func: Callable[..., Any] | None = None,
+        workspace_dir: str | None = None,
+    ) -> None:
+        if (compile_config_path is None) == (py_func is None):
+            raise DfException(
+                "FuncProcessPoint: pass exactly one of compile_config_path and py_func."
+            )
+        self._function, self._parameters = py_func, dict[str, Any]()
+        if compile_config_path is not None:
+            self._read_config(Path(compile_config_path))
+        elif not callable(py_func) or inspect.isclass(py_func):
+            raise DfException(
+                f"FuncProcessPoint: py_func must be a function, got {py_func!r}; use @pyflow for a class."
+            )
+        self.name = name or getattr(py_func, "__name__", None)
+        self.is_generator = is_generator(py_func)
+
+    def _read_config(self, path: Path) -> None:
+        config = read_json(path)
+        functions = field(path, config, "func_list", list)
+        if len(functions) != 1:
+            raise DfException(f'{path}: "func_list" must hold one function, got {len(functions)}.')
+        self._config_path, self._op = path, field(path, functions[0], "func_name", str)
+        inputs, outputs = (
+            count(f'{path}: "{key}"', field(path, config, key, int), 1)
+            for key in ("input_num", "output_num")
+        )
+        self._arity = inputs, outputs
+        workspace = Path(field(path, config, "workspace", str))
+        folders = [
+            folder for folder in (path.parent / workspace, workspace) if os.path.isdir(folder)
+        ]
+        if not folders:
+            raise DfException(
+                f'{path}: "workspace" must be a folder, from this file or the current folder, got "{workspace}".'
+            )
+        self._workspace = folders[0].resolve()
+
+    def set_init_param(self, attr_name: str, value: Any) -> None:
+        """Sets a keyword argument of the function, or an attribute of the op."""
+        self._parameters[attr_name] = value
+
+    def opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
+        if self._function is None:
+            _check_arity(self._config_path, self._arity, (input_num, output_num))
+            open_op = functools.partial(CustomOp, self._workspace, self._op, dict(self._parameters))
+            op = open_op()
+            _check_arity(self._op, (op.input_num, op.output_num), self._arity)
+            return open_op
+        if inspect.isfunction(self._function):
+            try:
+                inspect.signature(self._function).bind(*range(input_num), **self._parameters)
+            except TypeError as error:
+                raise DfException(
+                    f"{self._function.__name__} cannot take {input_num} inputs: {error}."
+                ) from None
+        return functools.partial(_bound, self._function, dict(self._parameters))
+
+
+def _bound(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return functools.partial(function, **parameters)
+
+
+class GraphProcessPoint(ProcessPoint):
+    """Runs a saved inference model: the prefix given to ``jit.save``, or its .json or .pdmodel.
+
+    ``load_params`` and ``compile_config_path`` are accepted for CANN's sake, and mean nothing here.
+    """
+
+    def __init__(
+        self,
+        framework: Framework,
+        graph_file: str | os.PathLike[str],
+        load_params: Any = None,
+        compile_config_path: str = "",
+        name: str | None = None,
+    ) -> None:
+        if framework is not Framework.PADDLE:
+            raise DfException(
+                f"GraphProcessPoint: framework must be Framework.PADDLE, got {framework!r}."
+            )
+        paths = [Path(f"{os.fspath(graph_file)}{suffix}") for suffix in (".json", ".pdmodel", "")]
+        graphs = [path for path in paths if path.suffix in (".json", ".pdmodel") and path.is_file()]
+        if not graphs:
+            raise DfException(
+                f"GraphProcessPoint: graph_file must name a saved .json or .pdmodel, got {paths[-1]}."
+            )
+        self._graph, self.name = graphs[0].resolve(), name or graphs[0].stem
+
+    def opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
+        try:
+            model = SavedModel(self._graph)
+        except Exception as error:  # Paddle has no error type of its own
+            raise DfException(f"cannot load {self._graph}: {error}") from error
+        _check_arity(self._graph, (model.input_num, model.output_num), (input_num, output_num))
+        return functools.partial(SavedModel, self._graph)

@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+import paddle_ext.dataflow as df
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    from distributed import Client, LocalCluster
+
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": None,
+        "processes": True,
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, **options) as local,
+        Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=["threads", "dask"])
+def client(request):
+    return request.getfixturevalue("cluster") if request.param == "dask" else None
+
+
+@pytest.fixture
+def deploy(tmp_path, client):
+    """Starts a session on each engine. Call it with node=devices to write the deploy file."""
+    path = tmp_path / "deploy.json"
+
+    def write(**devices):
+        entries = [{"flow_node_list": [k], "logic_device_list": v} for k, v in devices.items()]
+        path.write_text(json.dumps({"batch_deploy_info": entries}))
+        return path
+
+    df.init(
+        {"ge.exec.deviceId": "0", "ge.experiment.data_flow_deploy_info_path": str(write())},
+        client=client,
+    )
+    yield write
+    df.finalize()

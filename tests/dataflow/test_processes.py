@@ -1,0 +1,79 @@
+"""Dying workers, Ctrl-C, exit, and the demos."""
+
+import os
+import signal
+import textwrap
+
+import pytest
+
+import paddle_ext.dataflow as df
+from tests.dataflow.helpers import FAILED, node, single, stream
+from tests.support import process
+
+on_dask = pytest.mark.parametrize("client", ["dask"], indirect=True)
+
+
+@df.pyflow
+class Fragile:
+    @df.method
+    def run(self, item):
+        return os._exit(1) if item == "die" else item
+
+
+@on_dask
+def test_the_server_field_picks_the_worker(deploy, client):
+    deploy(a="0:0:0:0", b="0:1:0:0")
+    data = df.FlowData()
+    graph = df.FlowGraph([node(lambda _: os.getpid(), name=name)(data) for name in "ab"])
+    by_name = dict(client.run(lambda dask_worker: (dask_worker.name, os.getpid())).values())
+    assert stream(graph, data, range(3)) == [([by_name[0], by_name[1]], 0)] * 3
+
+    deploy(abs="0:2:0:0")
+    graph, data = single(node(abs))
+    with pytest.raises(df.DfException, match="server 2, but the cluster has 2 workers"):
+        graph.feed({data: 1})
+
+
+@on_dask
+@pytest.mark.parametrize("stateful", [False, True])
+def test_a_worker_that_dies_fails_its_item(deploy, client, stateful):
+    made = Fragile.fnode().run if stateful else node(Fragile().run)
+    assert stream(*single(made), [1, "die", 2]) == [
+        ([1], 0),
+        FAILED,
+        FAILED if stateful else ([2], 0),
+    ]
+    client.wait_for_workers(2, timeout=120)
+
+
+def test_ctrl_c_and_exit_with_a_node_that_never_returns():
+    code = """
+        import signal, time, paddle_ext.dataflow as df
+        from tests.dataflow.helpers import node, single
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        df.init({})
+        graph, data = single(node(lambda x: (print("busy", flush=True), time.sleep(10**6))))
+        try:
+            graph.feed({data: 0})
+            graph.fetch()
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    child = process.start("-c", textwrap.dedent(code))
+    assert child.stdout.readline() == "busy\n"
+    child.send_signal(signal.SIGINT)
+    assert process.finish(child)[0] == "stopped\n"
+
+
+def test_the_two_styles_demo(tmp_path):
+    out, _ = process.finish(process.start(process.ROOT / "demos/dataflow_basics.py", cwd=tmp_path))
+    decorated, by_hand = out.splitlines()
+    assert decorated == "([array([[3, 5]], dtype=int32)], 0)"
+    assert by_hand.startswith(
+        "([Tensor(array([[3, 5]], dtype=int32))], FlowInfo("
+    ) and by_hand.endswith(", 0)")
+
+
+def test_the_detection_demo():
+    out, _ = process.finish(process.start("demos/dataflow_detection.py"))
+    assert "24 of 24 images matched the right region" in out

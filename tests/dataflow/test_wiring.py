@@ -1,0 +1,69 @@
+import json
+
+import pytest
+
+import paddle_ext.dataflow as df
+from tests.dataflow.helpers import node, single
+from tests.dataflow.test_running import Tally, count_up, divide
+
+
+def twice(data):
+    made = node(abs)
+    return made(made(data))
+
+
+@pytest.mark.parametrize(
+    ("wire", "text"),
+    [
+        (lambda x: divide.fnode()(x), "node 'divide' takes 2 inputs, got 1"),
+        (lambda x: node(abs)(divide.fnode()(x, x)), "node 'abs' needs .* as input 0, got tuple"),
+        (twice, "node 'abs' is already wired"),
+        (lambda x: df.FlowNode(1, 1, "bare")(x), "node 'bare': it has no process point"),
+        (lambda x: node(twice, 2)(x, x), "node 'twice': twice cannot take 2 inputs"),
+        (lambda x: node(abs, name="a")(node(abs, name="a")(x)), "two nodes are named 'a'"),
+        (lambda x: node(max, 2)(x, count_up.fnode()(x)), "node 'max': .* would not line up"),
+        (lambda x: node(max, 2)(x, node(sum, batch=df.CountBatch(2))(x)), "would not line up"),
+        (lambda x: node(abs, batch=df.CountBatch())(x), "node 'abs': map_input: batch_size"),
+        (lambda x: Tally.fnode(0).subtract(x), "node 'Tally' has no @method called 'subtract'"),
+        (lambda x: x, "outputs must be a list of node outputs"),
+        (lambda x: df.GraphProcessPoint("onnx", "model"), "must be Framework.PADDLE"),
+        (lambda x: df.GraphProcessPoint(df.Framework.PADDLE, "nowhere"), "got nowhere"),
+        (lambda x: df.FlowInfo().set_user_data(bytes(65)), "within 64 bytes"),
+    ],
+)
+def test_mistakes_are_named(wire, text):
+    with pytest.raises(df.DfException, match=text) as caught:
+        df.FlowGraph([wire(df.FlowData())])
+    assert caught.value.error_code == 145000
+
+
+def test_the_template_names_every_node(tmp_path):
+    last = node(abs)
+    last.set_alias("绝对值")
+    graph = df.FlowGraph([last(node(abs)(node(abs)(df.FlowData())))])
+    df.utils.generate_deploy_template(graph, tmp_path / "deploy.json")
+    assert json.loads((tmp_path / "deploy.json").read_bytes()) == {
+        "batch_deploy_info": [
+            {"flow_node_list": [name], "logic_device_list": "0:0:0:0"}
+            for name in ("abs", "abs_1", "绝对值")
+        ]
+    }
+
+
+@pytest.mark.parametrize("client", [None])
+@pytest.mark.parametrize(
+    ("devices", "text"),
+    [
+        ({"Tally": "0:0:0~1:0"}, "node 'Tally' holds state"),
+        ({"Talley": "0:0:0:0"}, r"places 'Talley', but the graph's nodes are \['Tally'\]"),
+        ({"Tally": "0:0:0"}, "must be cluster:server:device:die"),
+        ({"Tally": "0:0:2~1:0"}, "rising range"),
+        ({"Tally": "0~999999:0~999999:0~999999:0"}, "at most 256 devices"),
+        ({"Tally": 0}, '"logic_device_list" must be of type str'),
+    ],
+)
+def test_bad_deploy_files(deploy, devices, text):
+    deploy(**devices)
+    graph, data = single(Tally.fnode(0).add)
+    with pytest.raises(df.DfException, match=text):
+        graph.feed({data: 1})
