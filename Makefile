@@ -5,7 +5,7 @@ CXX_FILES = $(shell find custom_ops tests demos benchmarks -name '*.cc' -o -name
 PADDLE_INCLUDE = $$($(BIN)/python -W ignore -c 'import paddle; print(paddle.sysconfig.get_include())')
 PYTHON_INCLUDE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-.PHONY: demo test lint format bench
+.PHONY: demo test test-all lint format bench
 .PRECIOUS: $(VENV)/.%
 
 demo: $(VENV)/.demo
@@ -17,12 +17,15 @@ test: $(VENV)/.test
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 	$(BIN)/python -m pytest tests/npu
 
+test-all: $(VENV)/.tox
+	UV_PYTHON_DOWNLOADS=never $(BIN)/tox $(ARGS)
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -O2 -fopenmp -c -o /dev/null \
+	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -O3 -fopenmp -c -o /dev/null \
 	  -Wall -Wextra -Werror -DPADDLE_WITH_CUSTOM_KERNEL -I custom_ops -isystem "$(PYTHON_INCLUDE)" \
 	  -isystem "$(PADDLE_INCLUDE)" -isystem "$(PADDLE_INCLUDE)/third_party"
 

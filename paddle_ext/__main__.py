@@ -36,11 +36,12 @@ def _match_error() -> float:
     return float(abs(value.item() - 0.25) + abs(index.item() - 1))
 
 
-def _py_func_error() -> float:
-    def negate(x: paddle.Tensor) -> paddle.Tensor:
-        return pe.py_func(np.negative, x, paddle.static.InputSpec([2]))
+def _negate(x: paddle.Tensor) -> paddle.Tensor:
+    return pe.py_func(np.negative, x, paddle.static.InputSpec([2]))
 
-    in_graph = paddle.jit.to_static(negate, full_graph=True)
+
+def _py_func_error() -> float:
+    in_graph = paddle.jit.to_static(_negate, full_graph=True)
     return float(np.abs(in_graph(paddle.to_tensor([1.0, -2])).numpy() - [-1, 2]).max())
 
 

@@ -19,6 +19,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # A dygraph Tensor, a PIR Value or a legacy Variable.
 Tensor = Any
 
+HAS_PIR = not paddle.__version__.startswith("2.")
+
 in_dygraph: Callable[[], bool] = paddle.in_dynamic_mode
 run_eager_op: Callable[..., list[Tensor]] = core.eager._run_custom_op
 
@@ -106,8 +108,17 @@ def device_of(x: Tensor) -> str:
 
 def runs_in_every_mode(function: Function) -> Function:
     """Has ``to_static`` call ``function`` as one step, not convert or trace its Python."""
-    marker = getattr(paddle.jit, "marker", None)
-    (marker.unified if marker else paddle.jit.not_to_static)(function)
+    if marker := getattr(paddle.jit, "marker", None):
+        marker.unified(function)
+        return function
+
+    from paddle.jit.sot.utils import no_eval_frame, paddle_api_config
+
+    if not HAS_PIR:  # Paddle 2.6 aborts on a custom op in a SOT graph, so run it between two
+        function = functools.wraps(function)(no_eval_frame(function))  # type: ignore[assignment]
+        paddle_api_config.add_break_graph_apis([function])
+    paddle_api_config.paddle_api_list.append(function)
+    paddle.jit.not_to_static(function)
     return function
 
 

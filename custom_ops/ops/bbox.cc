@@ -106,6 +106,12 @@ Tensors iou_backward(const Tensors& in, const Attributes& attributes) {
   return only_wanted(gradients, in, attributes.wanted);
 }
 
+// The match stops gradients, but the legacy IR refuses an op that has no grad op.
+Tensors match_backward(const Tensors& in, const Attributes&) {
+  return {filled_tensor(in[0].shape(), 0, in[0].dtype(), in[0].place()),
+          filled_tensor(in[1].shape(), 0, in[1].dtype(), in[1].place())};
+}
+
 std::vector<Dims> iou_shapes(const std::vector<Dims>& in, const Attributes& attributes) {
   return {BoxShape(in[0], in[1], attributes.aligned).output_dims()};
 }
@@ -123,7 +129,7 @@ std::vector<DataType> match_types(const std::vector<DataType>& in) {
 }
 
 bool define() {
-  const std::string iou_op = "paddle_ext_bbox_iou";
+  const std::string iou_op = "paddle_ext_bbox_iou", match_op = "paddle_ext_bbox_match";
   if (is_registered(iou_op)) return false;
   const Names inputs{"Boxes1", "Boxes2"}, dy{paddle::Grad("Out")};
   declare(iou_op, 0, inputs, {"Out"}, Attributes::schema())
@@ -134,10 +140,13 @@ bool define() {
       .SetKernelFn(kernel<kIou, Attributes, iou_backward>);
   refuse_second_derivatives<kIou>(iou_op, inputs, dy);
 
-  declare("paddle_ext_bbox_match", 0, inputs, {"Value", "Index"}, Attributes::match_schema())
+  declare(match_op, 0, inputs, {"Value", "Index"}, Attributes::match_schema())
       .SetKernelFn(kernel<kMatch, Attributes, match>)
       .SetInferShapeFn(shape_inference<kMatch, Attributes, match_shapes, 2>)
       .SetInferDtypeFn(type_inference<match_types>);
+  declare(match_op, 1, inputs + gradients_of({"Value"}), gradients_of(inputs),
+          Attributes::match_schema())
+      .SetKernelFn(kernel<kMatch, Attributes, match_backward>);
   return true;
 }
 

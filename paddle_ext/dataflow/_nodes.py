@@ -162,7 +162,7 @@ class FlowNode(Node):
     def _opener(self) -> Callable[[], Any]:
         if self._point is None:
             raise DfException("it has no process point; call add_process_point.")
-        return self._point.opener(self.input_num, self.output_num)
+        return self._point._opener(self.input_num, self.output_num)
 
     def _step(self, use: Use) -> Step:
         return Step(self.output_num, is_generator=bool(self._point and self._point.is_generator))

@@ -25,7 +25,7 @@ class ProcessPoint:
     name: str | None = None
     is_generator = False
 
-    def opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
+    def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         """Checks the point against its node, and returns what makes the callable to run."""
         raise NotImplementedError
 
@@ -89,7 +89,7 @@ class FuncProcessPoint(ProcessPoint):
         """Sets a keyword argument of the function, or an attribute of the op."""
         self._parameters[attr_name] = value
 
-    def opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
+    def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         if self._function is None:
             _check_arity(self._config_path, self._arity, (input_num, output_num))
             open_op = functools.partial(CustomOp, self._workspace, self._op, dict(self._parameters))
@@ -136,7 +136,7 @@ class GraphProcessPoint(ProcessPoint):
             )
         self._graph, self.name = graphs[0].resolve(), name or graphs[0].stem
 
-    def opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
+    def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         try:
             model = SavedModel(self._graph)
         except Exception as error:  # Paddle has no error type of its own

@@ -67,7 +67,8 @@ def _guard_for(layer: paddle.nn.Layer) -> type | None:
     return guard if names[0] == names[1] else None
 
 
-# The signatures are spelled out because to_static and PaddleNLP's Trainer read them.
+# The signatures are spelled out because to_static and PaddleNLP's Trainer read them. The original
+# forward is bound before the call, because to_static converts methods but not unbound functions.
 class _GuardedModel:
     def forward(
         self: Any,
@@ -98,7 +99,7 @@ class _GuardedModel:
         )
         if _compat.in_dygraph():
             return _run_model(self, arguments)
-        return self._paddle_ext_original.forward(self, *arguments)
+        return self._paddle_ext_original.forward.__get__(self)(*arguments)
 
 
 class _GuardedHead:
@@ -127,7 +128,7 @@ class _GuardedHead:
         )
         if _compat.in_dygraph():
             return _run_head(self, arguments)
-        return self._paddle_ext_original.forward(self, *arguments)
+        return self._paddle_ext_original.forward.__get__(self)(*arguments)
 
 
 _GUARDS = {

@@ -9,7 +9,7 @@ import pytest
 from paddle.static import InputSpec
 
 import paddle_ext as pe
-from tests.support import modes, process
+from tests.support import process
 
 SPEC = InputSpec([None], "float32")
 
@@ -18,19 +18,20 @@ def times(factor):
     return lambda x: x * factor
 
 
+class Chain(paddle.nn.Layer):
+    def __init__(self, calls):
+        super().__init__()
+        self.calls, self.zero = calls, self.create_parameter([1], is_bias=True)
+
+    def forward(self, x):
+        x = x + self.zero
+        for function, name in self.calls:
+            x = pe.py_func(function, x, SPEC, name=name)
+        return x
+
+
 def save(path, *calls):
-    class Chain(paddle.nn.Layer):
-        def __init__(self):
-            super().__init__()
-            self.zero = self.create_parameter([1], is_bias=True)
-
-        def forward(self, x):
-            x = x + self.zero
-            for function, name in calls:
-                x = pe.py_func(function, x, SPEC, name=name)
-            return x
-
-    paddle.jit.save(Chain(), str(path), [SPEC])
+    paddle.jit.save(Chain(calls), str(path), [SPEC])
 
 
 def test_saved_models_find_only_functions_defined_again(tmp_path):
@@ -38,7 +39,8 @@ def test_saved_models_find_only_functions_defined_again(tmp_path):
     save(tmp_path / "closures", (times(2), None), (times(3), None))
     save(tmp_path / "hostile", (times(1), "this.s"), (times(1), "builtins.print"))
     code = """
-        import sys, numpy as np, paddle, paddle.inference, paddle_ext as pe
+        import sys, numpy as np, paddle, paddle_ext as pe
+        from tests.support.modes import predict
         from tests.callbacks.test_processes import SPEC, times
         pe.load_ops()
         x = paddle.ones([2])
@@ -52,15 +54,13 @@ def test_saved_models_find_only_functions_defined_again(tmp_path):
         pe.numpy_op(SPEC, name="double")(times(2))
         pe.numpy_op(SPEC)(np.negative)
         run("named")
-        config = paddle.inference.Config(sys.argv[1], "named.pdiparams")
-        print(paddle.inference.create_predictor(config).run([x])[0].tolist())
+        print(predict("named", x.numpy()).tolist())
         pe.numpy_op(SPEC)(times(2))
         run("closures")
         run("hostile")
         print("this" in sys.modules)
     """
-    graph = "named.json" if modes.HAS_PIR else "named.pdmodel"
-    assert process.python(code, graph, cwd=tmp_path).splitlines() == [
+    assert process.python(code, cwd=tmp_path).splitlines() == [
         "py_func: the model calls 'double', which this process has not defined",
         "[-2.0, -2.0]",
         "[-2.0, -2.0]",

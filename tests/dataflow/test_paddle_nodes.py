@@ -18,6 +18,14 @@ def define_callback():
     return pe.numpy_op(SPEC, name="negative")(np.negative)
 
 
+negative = define_callback()
+
+
+class Model(pe.DepthwiseConv2D):
+    def forward(self, x):
+        return negative(pe.depthwise_conv2d(x, self.weight))
+
+
 def with_point(point, inputs=1, outputs=1):
     made = df.FlowNode(inputs, outputs, "mine")
     made.add_process_point(point)
@@ -25,12 +33,6 @@ def with_point(point, inputs=1, outputs=1):
 
 
 def test_a_saved_model_with_our_ops_and_a_callback(deploy, client, tmp_path):
-    negative = define_callback()
-
-    class Model(pe.DepthwiseConv2D):
-        def forward(self, x):
-            return negative(pe.depthwise_conv2d(x, self.weight))
-
     model, x = Model(2, 3), np.ones((1, 2, 5, 5), "float32")
     expected = model(paddle.to_tensor(x)).numpy()
     paddle.jit.save(model, str(tmp_path / "my model"), [paddle.static.InputSpec([None, 2, 5, 5])])

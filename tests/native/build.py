@@ -8,8 +8,10 @@ HERE = Path(__file__).resolve().parent
 OPS = HERE.parents[1] / "custom_ops"
 
 
-def build_checker(folder, compiler, flags):
-    sources = [*HERE.glob("*.cc"), *OPS.glob("core/*.cc"), *OPS.glob("cpu/*.cc")]
+def build_checker(folder, compiler, flags, wide=True):
+    sources = [HERE / "check_kernels.cc", *OPS.glob("core/*.cc"), *OPS.glob("cpu/*.cc")]
+    if wide:
+        sources, flags = [HERE / "isa_wide.cc", *sources], [*flags, "-DWITH_WIDE"]
     command = [compiler, "-std=c++17", "-fopenmp", "-ffp-contract=off", "-Wno-psabi", *flags]
 
     def compile_one(source):

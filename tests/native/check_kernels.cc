@@ -142,7 +142,9 @@ bool boxes_match(const cpu::Kernels<T>& kernels) {
 
 int main() {
   std::vector<const cpu::Isa*> isas = cpu::supported_isas();
+#ifdef WITH_WIDE
   isas.push_back(&cpu::kWide);
+#endif
   for (const cpu::Isa* isa : isas) {
     for (int round = 0; round < 120; ++round) {
       cpu::thread_limit = 1 + round % 3;

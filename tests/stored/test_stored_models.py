@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import numpy as np
+import paddle
+
+import paddle_ext as pe
+from tests.stored.model import X
+from tests.support import modes
+
+HERE = Path(__file__).parent
+BOXES = [[5.0625, 5.5, 6.375, 5.0625], [5.5625, 6.0, 4.6875, 6.0]]
+CIOU = [[0.01505815, 0.05517126], [-0.06972879, -0.04459799]]
+INDEX = [1, 0]
+
+
+def test_the_stored_model_gives_the_same_numbers(static_mode):
+    pe.load_ops()
+    with modes.program(static_mode):
+        executor = paddle.static.Executor()
+        program, (feed,), fetch = paddle.static.load_inference_model(
+            str(HERE / static_mode), executor
+        )
+        boxes, ciou, index = executor.run(program, {feed: X}, fetch)
+    np.testing.assert_array_equal(boxes, BOXES)
+    np.testing.assert_allclose(ciou, CIOU, atol=1e-6)
+    assert index.tolist() == INDEX
