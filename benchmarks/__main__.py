@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from . import conv, dataflow, ernie, iou, py_func
+from . import chart, conv, dataflow, ernie, iou, py_func
 
 SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "forward": conv.forward,
@@ -27,11 +27,15 @@ def main() -> None:
     parser.add_argument(
         "suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all but ernie)"
     )
+    parser.add_argument("--chart", help="draw the speed-ups into this .svg or .png")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}")
+    ratios: dict[str, list[float]] = {}
     for name in arguments.suites or [name for name in SUITES if name != "ernie"]:
-        SUITES[name]()
+        ratios.update(SUITES[name]() or {})
+    if arguments.chart and ratios:
+        chart.draw(ratios, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ def _layers(backward: bool, threads: int) -> list[float]:
     rows = harness.compare(ours, peers, LAYERS, threads)
     ratios = [min(row[name] for name in peers) / row["ours"] for row in rows]
 
+    title = "Forward plus backward" if backward else "Forward"
     passes, lines = 3 if backward else 1, []
     copies = machine.seconds(machine.copy, [_bytes(layer) for layer in LAYERS])
     for layer, row, ratio, copy in zip(LAYERS, rows, ratios, copies):
@@ -67,7 +68,7 @@ def _layers(backward: bool, threads: int) -> list[float]:
             ]
         )
     table(
-        f"{'Forward plus backward' if backward else 'Forward'}, {threads} thread{'s' * (threads > 1)} (µs)",
+        f"{title}, {threads} thread{'s' * (threads > 1)} (µs)",
         ["layer", *rows[0], "best peer / ours", "GFLOP/s", "GB/s", "ours / floor"],
         lines,
     )
@@ -144,7 +145,9 @@ def scaling() -> None:
 
 def model() -> None:
     jobs = ["inference", "training step, batch 8"]
-    ours, stock = (partial(engines.mobilenet, accelerated=flag) for flag in (True, False))
+    ours, stock, free = (
+        partial(engines.mobilenet, depthwise=kind) for kind in ("ours", "stock", "free")
+    )
     rows = harness.compare({"ours": ours}, {"stock": stock}, jobs)
     lines = [
         [
@@ -156,3 +159,6 @@ def model() -> None:
         for job, row in zip(jobs, rows)
     ]
     table("MobileNetV2 in dygraph (ms)", ["job", "stock", "accelerated", "speed-up"], lines)
+    (row,) = harness.compare({"ours": ours, "free": free}, {"stock": stock}, jobs[:1])
+    gains = [f"{row['stock'] / row[name]:.2f}x" for name in ("free", "ours")]
+    print(f"\nInference with depthwise layers that cost nothing: {gains[0]}, beside our {gains[1]}")

@@ -81,7 +81,18 @@ def onnx_runtime(layer: Conv) -> Call:
     return lambda: session.run(None, {"x": x})
 
 
-def mobilenet(job: str, accelerated: bool) -> Call:
+def _remembering(forward: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    results: list[Any] = []
+
+    def recall(x: Any) -> Any:
+        if not results:
+            results.append(forward(x))
+        return results[0]
+
+    return recall
+
+
+def mobilenet(job: str, depthwise: str) -> Call:
     import logging
 
     import paddle
@@ -90,8 +101,12 @@ def mobilenet(job: str, accelerated: bool) -> Call:
 
     logging.getLogger("paddle_ext").setLevel(logging.WARNING)
     model = paddle.vision.models.mobilenet_v2()
-    if accelerated:
+    if depthwise == "ours":
         paddle_ext.accelerate(model)
+    elif depthwise == "free":  # no kernel could do better than one that reuses its last result
+        for layer in model.sublayers():
+            if getattr(layer, "_groups", 1) > 1:
+                layer.forward = _remembering(layer.forward)
     if job == "inference":
         model.eval()
         image = paddle.randn([1, 3, 224, 224])

@@ -69,7 +69,8 @@ def main() -> None:
     print(f"top class        {expected.argmax()} before, {result.argmax()} after")
     print(f"largest change   {difference:.1e} of the largest output")
     print(
-        f"time             {before * 1e3:.1f} ms before, {after * 1e3:.1f} ms after ({before / after:.1f}x)"
+        f"time             {before * 1e3:.1f} ms before, {after * 1e3:.1f} ms after "
+        f"({before / after:.1f}x)"
     )
     if not difference < 1e-4:
         sys.exit("the outputs disagree")

@@ -52,9 +52,8 @@ def main() -> None:
     arguments = parser.parse_args()
     for length in (LONGEST - 1, LONGEST) if arguments.cudnn else ():
         try:
-            print(
-                f"scores [{BATCH}, {HEADS}, {length}, {length}]: {cudnn_verdict(arguments.cudnn, BATCH * HEADS * length, length)}"
-            )
+            verdict = cudnn_verdict(arguments.cudnn, BATCH * HEADS * length, length)
+            print(f"scores [{BATCH}, {HEADS}, {length}, {length}]: {verdict}")
         except (OSError, AttributeError) as error:
             parser.error(f"--cudnn: {error}")
 

@@ -40,7 +40,7 @@ def _refuse_second_derivatives_in_pir() -> None:
 
 
 def _deliver_ctrl_c_from_the_executor() -> None:
-    """Python acts on a signal only at a call or a loop, and a failed run unwinds through neither."""
+    """Python acts on a signal only at a call or a loop, and a failed run passes neither."""
     executor = paddle.base.executor._StandaloneExecutor
     run = executor.run
 

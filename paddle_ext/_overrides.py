@@ -44,7 +44,8 @@ def _blank_layer(original: type, override: type) -> Any:
 
 def apply(layer: paddle.nn.Layer, override: type) -> None:
     if not isinstance(layer, override):
-        _set_class(layer, _subclass(type(layer), override))
+        current: type = type(layer)
+        _set_class(layer, _subclass(current, override))
 
 
 def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:

@@ -122,7 +122,8 @@ def _spec(index: int, item: Any) -> Spec:
         or _compat.is_graph_value(item)
     ):
         raise TypeError(
-            f"py_func: out[{index}] must be a paddle.static.InputSpec or a variable, got {type(item).__name__}."
+            f"py_func: out[{index}] must be a paddle.static.InputSpec or a variable, got "
+            f"{type(item).__name__}."
         )
     dtype = _checks.choice(
         "py_func", f"the dtype of out[{index}]", _compat.dtype_name(item.dtype), DTYPES

@@ -62,7 +62,8 @@ class _Differentiable(paddle.autograd.PyLayer):
             )
         if ctx.versions != [x.inplace_version for x in ctx.kept]:
             raise RuntimeError(
-                f"py_func: an input or output of {name} was changed in place before backward; change a clone."
+                f"py_func: an input or output of {name} was changed in place before backward; "
+                "change a clone."
             )
         results = ctx.callback.backward(
             [_to_array(x) for x in ctx.kept],

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 
-class LoDArray(np.ndarray):  # type: ignore[type-arg,unused-ignore]
+class LoDArray(np.ndarray):
     """An ndarray with Paddle's level-of-detail offsets.
 
     ``lod`` holds one list of offsets for each level, outermost first. The last level counts rows,
@@ -51,7 +51,7 @@ class LoDArray(np.ndarray):  # type: ignore[type-arg,unused-ignore]
     def copy(self, order: Any = "C") -> LoDArray:
         return LoDArray(np.asarray(self).copy(order), self.lod)
 
-    def astype(self, *arguments: Any, **options: Any) -> LoDArray:  # type: ignore[override]
+    def astype(self, *arguments: Any, **options: Any) -> LoDArray:
         return LoDArray(np.asarray(self).astype(*arguments, **options), self.lod)
 
     def sequences(self) -> Iterator[np.ndarray[Any, Any]]:

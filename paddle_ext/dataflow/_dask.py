@@ -47,7 +47,8 @@ class DaskReplica:
         workers = self._workers()
         if server >= len(workers):
             raise DfException(
-                f"node {name!r} is placed on server {server}, but the cluster has {len(workers)} workers."
+                f"node {name!r} is placed on server {server}, but the cluster has {len(workers)} "
+                "workers."
             )
         self._address: str | None = workers[server]
         self._is_hosted = False

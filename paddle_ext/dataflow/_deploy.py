@@ -47,7 +47,8 @@ def _servers(path: Path, devices: str) -> list[int]:
         ranges = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
         if not len(parts) == len(ranges) == 4 or not all(ranges):
             raise DfException(
-                f'{path}: a device must be cluster:server:device:die, each a number or a rising range a~b, got "{device}".'
+                f"{path}: a device must be cluster:server:device:die, each a number or a rising "
+                f'range a~b, got "{device}".'
             )
         replicas = math.prod(map(len, ranges))
         if len(servers) + replicas > MAX_REPLICAS:

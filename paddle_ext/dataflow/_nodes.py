@@ -93,7 +93,8 @@ class Node:
         for index, source in enumerate(inputs):
             if not isinstance(source, (FlowData, FlowOutput)):
                 raise DfException(
-                    f"{subject} needs a FlowData or one output of a node as input {index}, got {type(source).__name__}."
+                    f"{subject} needs a FlowData or one output of a node as input {index}, got "
+                    f"{type(source).__name__}."
                 )
         if method in self._wired_methods:
             raise DfException(f"{subject} is already wired; make another node.")
@@ -118,7 +119,8 @@ class FlowNode(Node):
     def add_process_point(self, pp: ProcessPoint) -> None:
         if not isinstance(pp, ProcessPoint) or self._point is not None:
             raise DfException(
-                f"node {self._label!r} takes one FuncProcessPoint or GraphProcessPoint, got {'a second' if self._point else repr(pp)}."
+                f"node {self._label!r} takes one FuncProcessPoint or GraphProcessPoint, got "
+                f"{'a second' if self._point else repr(pp)}."
             )
         self._point = pp
 
@@ -137,7 +139,8 @@ class FlowNode(Node):
             or pp_input_index not in range(self.input_num)
         ):
             raise DfException(
-                f"{subject} needs the node's own process point and one index below {self.input_num} twice, "
+                f"{subject} needs the node's own process point and one index below "
+                f"{self.input_num} twice, "
                 f"got {node_input_index!r} and {pp_input_index!r}."
             )
         if not isinstance(input_attrs, (list, tuple)) or [type(a) for a in input_attrs] not in (

@@ -60,7 +60,8 @@ class CustomOp:
         inputs, names, outputs = _compat.op_schema(op)
         if set(names) != set(attributes):
             raise DfException(
-                f"{op} takes the attributes {names}, got {list(attributes)}; give each with set_init_param."
+                f"{op} takes the attributes {names}, got {list(attributes)}; give each with "
+                "set_init_param."
             )
         self._op, self._attributes = op, [attributes[name] for name in names]
         self.input_num, self.output_num = len(inputs), len(outputs)
@@ -73,7 +74,7 @@ class CustomOp:
 
 
 def _register(workspace: Path, op: str) -> None:
-    ops = set()
+    ops: set[str] = set()
     for path in _build.files_in(workspace):
         source = path.read_bytes()
         if _CANN_HEADER.search(source):
@@ -95,7 +96,8 @@ def _register(workspace: Path, op: str) -> None:
             return
         if taken := sorted(filter(_compat.op_exists, ops)):  # registering it again would abort
             raise DfException(
-                f"{workspace} registers {taken}, which this process already has; rename the op, or restart Python after changing it."
+                f"{workspace} registers {taken}, which this process already has; rename the op, or "
+                "restart Python after changing it."
             )
         _compat.register_ops(library)
         _registered_libraries.add(library)

@@ -33,7 +33,8 @@ class ProcessPoint:
 def _check_arity(subject: object, has: tuple[int, int], needs: tuple[int, int]) -> None:
     if has != needs:
         raise DfException(
-            f"{subject} has {has[0]} inputs and {has[1]} outputs, but the node has {needs[0]} and {needs[1]}."
+            f"{subject} has {has[0]} inputs and {has[1]} outputs, but the node has {needs[0]} and "
+            f"{needs[1]}."
         )
 
 
@@ -59,7 +60,8 @@ class FuncProcessPoint(ProcessPoint):
             self._read_config(Path(compile_config_path))
         elif not callable(py_func) or inspect.isclass(py_func):
             raise DfException(
-                f"FuncProcessPoint: py_func must be a function, got {py_func!r}; use @pyflow for a class."
+                f"FuncProcessPoint: py_func must be a function, got {py_func!r}; use @pyflow for a "
+                "class."
             )
         self.name = name or getattr(py_func, "__name__", None)
         self.is_generator = is_generator(py_func)
@@ -81,7 +83,8 @@ class FuncProcessPoint(ProcessPoint):
         ]
         if not folders:
             raise DfException(
-                f'{path}: "workspace" must be a folder, from this file or the current folder, got "{workspace}".'
+                f'{path}: "workspace" must be a folder, from this file or the current folder, got '
+                f'"{workspace}".'
             )
         self._workspace = folders[0].resolve()
 
@@ -132,7 +135,8 @@ class GraphProcessPoint(ProcessPoint):
         graphs = [path for path in paths if path.suffix in (".json", ".pdmodel") and path.is_file()]
         if not graphs:
             raise DfException(
-                f"GraphProcessPoint: graph_file must name a saved .json or .pdmodel, got {paths[-1]}."
+                "GraphProcessPoint: graph_file must name a saved .json or .pdmodel, got "
+                f"{paths[-1]}."
             )
         self._graph, self.name = graphs[0].resolve(), name or graphs[0].stem
 

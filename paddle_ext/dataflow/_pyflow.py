@@ -84,7 +84,8 @@ def _arity(function: Any, num_returns: int | None, skip: int = 0) -> tuple[int, 
     inputs = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) - skip
     if inputs < 1 or any(p.kind == p.VAR_POSITIONAL for p in parameters):
         raise DfException(
-            f"pyflow: {function.__name__} must name each input, and have at least one, got {signature}."
+            f"pyflow: {function.__name__} must name each input, and have at least one, got "
+            f"{signature}."
         )
     if num_returns is None:
         return inputs, _tuple_length(signature.return_annotation)

@@ -49,7 +49,8 @@ class Topology:
             first, *others = (pace(use, index, source) for index, source in enumerate(use.inputs))
             if any(other != first for other in others):
                 raise DfException(
-                    f"node {self.names[use.node]!r}: its inputs pass through different generators or batches, "
+                    f"node {self.names[use.node]!r}: its inputs pass through different generators "
+                    "or batches, "
                     "so their items would not line up; route them through the same ones."
                 )
             paces[use] = (*first, use) if use.node._step(use).is_generator else first

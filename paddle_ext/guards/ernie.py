@@ -178,7 +178,8 @@ def _run_model(model: Any, arguments: tuple[Any, ...]) -> Any:
             return forward(**inputs)
         if past or inputs["use_cache"] or inputs["output_attentions"]:
             check.warn(
-                f"a batch of shape {list(shape)} exceeds max_attention_elements, but runs whole because it returns attentions or uses a cache"
+                f"a batch of shape {list(shape)} exceeds max_attention_elements, but runs whole "
+                "because it returns attentions or uses a cache"
             )
             return forward(**inputs)
         return slicing.run(forward, inputs, _tokens_to_keep(model, visible, shape), heads, budget)
@@ -191,6 +192,6 @@ def _tokens_to_keep(model: Any, visible: Array, shape: tuple[int, int]) -> Array
     if is_unknown or visible.shape[2] > 1:
         return np.ones(shape, bool)
     # A head that may see nothing attends to everything.
-    keep: Array = visible.any((1, 2)) | ~visible.any(3).all(1)
+    keep = np.asarray(visible.any((1, 2)) | ~np.asarray(visible.any(3)).all(1))
     keep[:, 0] = True  # the pooler reads it
     return keep if read is None else keep | read

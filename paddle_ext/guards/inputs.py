@@ -79,7 +79,8 @@ def _check_embeddings(embeds: Any, hidden: int, mask: Any) -> tuple[int, int]:
     _checks.tensor(OP, "inputs_embeds", embeds, _checks.FLOAT_TYPES)
     if len(embeds.shape) != 3 or embeds.shape[2] != hidden or 0 in embeds.shape:
         raise ValueError(
-            f"{OP}: inputs_embeds must have shape [batch, length, {hidden}] with none 0, got {list(embeds.shape)}."
+            f"{OP}: inputs_embeds must have shape [batch, length, {hidden}] with none 0, got "
+            f"{list(embeds.shape)}."
         )
     if mask is None:
         raise ValueError(
@@ -103,7 +104,8 @@ def check_other_ids(
         values = _integers(name, inputs[name])
         if values.shape == (batch, 1) and length > 1:
             warn(
-                f"{name} has shape [{batch}, 1], so one value covers each row of {length} tokens; {hint}"
+                f"{name} has shape [{batch}, 1], so one value covers each row of {length} tokens; "
+                f"{hint}"
             )
         else:
             check_shape(name, values.shape, [shape, (1, length), (length,)], hint)
@@ -131,13 +133,15 @@ def check_other_ids(
     if inputs["position_ids"] is not None:
         if _checks.tensor(OP, "position_ids", inputs["position_ids"]) not in _INTEGER_TYPES:
             raise TypeError(
-                f"{OP}: position_ids must be integers, got {_compat.dtype_name(inputs['position_ids'].dtype)}; {_THIRD_SLOT}."
+                f"{OP}: position_ids must be integers, got "
+                f"{_compat.dtype_name(inputs['position_ids'].dtype)}; {_THIRD_SLOT}."
             )
         positions = per_token("position_ids", _THIRD_SLOT)
         _check_range("position_ids", positions, table, "max_position_embeddings", truncate)
         if length > 2 and positions.max() == 1:
             warn(
-                f"position_ids holds only 0 and 1 in rows of {length} tokens, like a mask; {_THIRD_SLOT}"
+                f"position_ids holds only 0 and 1 in rows of {length} tokens, like a mask; "
+                f"{_THIRD_SLOT}"
             )
     elif past + length > table:
         longest = (
@@ -146,7 +150,8 @@ def check_other_ids(
             else f" (row {(ids != model.pad_token_id).sum(1).argmax()} is the longest)"
         )
         raise ValueError(
-            f"{OP}: {'inputs_embeds' if ids is None else 'input_ids'} may have at most {table} tokens a row "
+            f"{OP}: {'inputs_embeds' if ids is None else 'input_ids'} may have at most {table} "
+            "tokens a row "
             f"(max_position_embeddings), got {past + length}{longest}; {truncate}."
         )
 

@@ -27,12 +27,13 @@ def visible_tokens(
         visible = _read(to_host(mask), batch, heads, length, past + length)
     visible = np.broadcast_to(visible, (batch, *visible.shape[1:]))
 
-    seen = visible.any((1, 2))
+    seen = np.asarray(visible.any((1, 2)))
     if mask is not None and is_padding is not None and not past:
         inverted = (seen == is_padding).all(1) & ~is_padding.all(1)
         if inverted.any():
             warn(
-                f"attention_mask hides every real token of row {inverted.argmax()}, so it looks inverted; use 1 to keep a token and 0 for padding"
+                f"attention_mask hides every real token of row {inverted.argmax()}, so it looks "
+                "inverted; use 1 to keep a token and 0 for padding"
             )
             return visible
     if not past and (empty := ~seen.any(1)).any():
@@ -76,7 +77,8 @@ def _read(mask: Array, batch: int, heads: int, queries: int, keys: int) -> Array
             _refuse(
                 mask,
                 mask == 1,
-                f"hold 0 to keep and {HIDDEN_SCORE:.0f} to hide, as a float mask of this rank is added to the scores",
+                f"hold 0 to keep and {HIDDEN_SCORE:.0f} to hide, as a float mask of this rank is "
+                "added to the scores",
                 "for a mask of 1s and 0s, cast it to bool",
             )
         _refuse(
@@ -101,7 +103,7 @@ def _read(mask: Array, batch: int, heads: int, queries: int, keys: int) -> Array
 
 def _refuse(mask: Array, found: Array, rule: str, hint: str) -> None:
     if found.any():
-        where = first_place(found.any(tuple(range(1, found.ndim - 1))))
+        where = first_place(np.asarray(found.any(tuple(range(1, found.ndim - 1)))))
         raise ValueError(
             f"{OP}: attention_mask must {rule}, got {mask[found][0]} at {where}; {hint}."
         )
@@ -114,6 +116,7 @@ def safe_in_float16(mask: Tensor | None, scores_are_float16: bool) -> Tensor | N
     if _compat.dtype_name(mask.dtype) in _checks.FLOAT_TYPES:
         return mask
     warn(
-        f"attention_mask of dtype {_compat.dtype_name(mask.dtype)} overflows float16 scores, so it was made additive; pass a 2-D mask"
+        f"attention_mask of dtype {_compat.dtype_name(mask.dtype)} overflows float16 scores, so it "
+        "was made additive; pass a 2-D mask"
     )
     return (1 - mask.astype("float32")) * HIDDEN_SCORE

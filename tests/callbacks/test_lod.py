@@ -65,5 +65,5 @@ def test_which_operations_keep_the_lod():
     "lod", [[[1, 6]], [[0, 5]], [[0, 4, 2, 6]], [[0, 3], [0, 6]], [[]], [0, 6], [[0, 6.0]]], ids=str
 )
 def test_bad_offsets_are_refused(lod):
-    with pytest.raises((TypeError, ValueError), match="LoDArray: .*lod must"):
+    with pytest.raises((TypeError, ValueError), match=r"LoDArray: .*lod must"):
         pe.LoDArray(ROWS, lod)

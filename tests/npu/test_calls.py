@@ -91,7 +91,7 @@ def test_a_private_storage_format_is_refused(sim):
     x, weight = map(paddle.to_tensor, ARRAYS[:2])
     mark = ctypes.CDLL(str(sim.folder / "tools/libprivate_format.so")).sim_mark_private_format
     mark(ctypes.py_object(x))
-    with pytest.raises(ValueError, match="private storage format.*FLAGS_npu_storage_format=0"):
+    with pytest.raises(ValueError, match=r"private storage format.*FLAGS_npu_storage_format=0"):
         convolve(x, weight)
 
 
