@@ -64,7 +64,7 @@ class FlowGraph:
     def fetch(
         self, indexes: Sequence[int] | None = None, timeout: float = -1
     ) -> tuple[list[Any], int]:
-        """The next result of all outputs, or those at ``indexes``; ``([], 145000)`` if it failed."""
+        """The next result of all outputs, or of ``indexes``; ``([], 145000)`` if it failed."""
         values, _, code = self._fetch(indexes, timeout, lambda value: value)
         return values, code
 
