@@ -23,6 +23,11 @@ def sources(tmp_path, monkeypatch):
     (root / "tiny.cc").write_text(
         '#include "answer.h"\nextern "C" int answer() { return kAnswer; }'
     )
+    # Paddle 2.6 refuses a library that does not link it, and its headers are slow to compile.
+    (root / "link.cc").write_text(
+        "namespace paddle { struct OpMetaInfoMap { static OpMetaInfoMap& Instance(); }; }\n"
+        "auto* link_paddle = &paddle::OpMetaInfoMap::Instance;"
+    )
     return root
 
 

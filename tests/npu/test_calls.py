@@ -8,7 +8,7 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from tests.support import contract, process, references
+from tests.support import contract, modes, process, references
 from tests.support.shapes import padded
 
 LAYER = padded(2, 3, 3, 3)
@@ -197,6 +197,11 @@ def test_a_model_saved_on_the_cpu_runs_unchanged(sim, tmp_path):
     paddle.jit.save(layer, str(tmp_path / "model"), [paddle.static.InputSpec(x.shape)])
     paddle.set_device("npu:0")
     calls = sim.counting("aclnnConvDepthwise2d")
-    y = paddle.jit.load(str(tmp_path / "model"))(paddle.to_tensor(x))
+    loaded = paddle.jit.load(str(tmp_path / "model"))
+    if not modes.HAS_PIR:  # Paddle 2.6's executor does not run on the simulated device
+        with pytest.raises(NotImplementedError):
+            loaded(paddle.to_tensor(x))
+        return
+    y = loaded(paddle.to_tensor(x))
     assert (calls(), str(y.place)) == ([1], "Place(npu:0)")
     np.testing.assert_allclose(y.numpy(), expected, atol=1e-5)
