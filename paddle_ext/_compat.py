@@ -174,18 +174,33 @@ def remove_op_of(result: Tensor) -> None:
         result.block._remove_op(result.block.ops.index(result.op))
 
 
-def write_into(variable: Tensor, result: Tensor) -> Tensor:
-    """Makes a variable that the caller declared stand for the result of the op just added."""
-    if in_pir_mode():
-        declaration = variable.get_defining_op()
-        is_placeholder = variable.use_empty() and declaration.name() == "pd_op.data"
-        variable.value_assign(result)
-        if is_placeholder:  # or the executor would ask for it to be fed
-            declaration.get_parent_block().remove_op(declaration)
-    else:
-        result.op._rename_output(result.name, variable.name)
-        variable.op, variable.stop_gradient = result.op, result.stop_gradient
-    return variable
+def write_into(target: Tensor, result: Tensor, is_input: bool) -> Tensor:
+    """Has a tensor that the caller declared receive a result, and returns what now holds it."""
+    if in_legacy_graph():
+        result.op._rename_output(result.name, target.name)
+        target.op, target.stop_gradient = result.op, result.stop_gradient
+        return target
+    if is_input and not target.persistable:  # a gradient, or the caller, may still read it
+        return result
+    if in_pir_mode() and is_graph_value(target) and not target.persistable:
+        declaration, block = target.get_defining_op(), result.get_defining_op().get_parent_block()
+        if declaration is not None and declaration.name() == "pd_op.data":
+            if _in_to_static() or not target.use_empty() or declaration.get_parent_block() != block:
+                return result  # only a feed can fill it
+            target.value_assign(result)
+            block.remove_op(declaration)  # or the executor would ask for it to be fed
+            return target
+    with paddle.no_grad():
+        paddle.assign(result.detach(), target)
+    return result
+
+
+def let_sot_build_input_specs() -> None:
+    """SOT fails on ``InputSpec(...)`` unless it is told to run that outside its graph."""
+    from paddle.jit.sot.utils import paddle_api_config
+
+    if hasattr(paddle_api_config, "add_break_graph_function"):
+        paddle_api_config.add_break_graph_function(paddle.static.InputSpec)
 
 
 def is_same(a: Any, b: Any) -> bool:

@@ -36,7 +36,9 @@ def test_box_fitting_saves_a_picture(tmp_path):
 
 
 def test_forum_py_func():
-    _, annotated, arithmetic, *rest = process.finish(process.start("demos/forum_py_func.py"))[0].split("\n\n")
+    _, annotated, arithmetic, *rest = process.finish(process.start("demos/forum_py_func.py"))[
+        0
+    ].split("\n\n")
     assert "no longer occurs" in annotated
     assert "fails" in arithmetic and "unsupported operand" in arithmetic
     assert ["fails" in part for part in rest] == [True] * modes.HAS_PIR + [False] * 3

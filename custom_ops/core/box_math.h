@@ -23,6 +23,12 @@ struct Box {
   V angle;   // of the diagonal; for ciou only
 };
 
+// Not std::pair, whose code is compiled outside the instruction set's region.
+template <class V>
+struct Two {
+  V first, second;
+};
+
 template <class V>
 struct Coordinates {
   V x0, y0, x1, y1;
@@ -136,7 +142,7 @@ struct AxisGradient {
 };
 
 // The gradient with respect to a's low and high edges.
-PADDLE_EXT_BOX_MATH std::pair<V, V> edge_gradient(const SpanPair<V>& p, const AxisGradient<V>& d) {
+PADDLE_EXT_BOX_MATH Two<V> edge_gradient(const SpanPair<V>& p, const AxisGradient<V>& d) {
   const V outward = d.size + d.hull, inward = d.overlap - d.hull;
   const V shift = d.gap * constant(d.gap, -0.5);
   return {shift - (outward + inward * share_of_lesser(p.size_a, p.to_a_high)),
@@ -195,8 +201,8 @@ PADDLE_EXT_BOX_MATH Coordinates<V> edge_gradients(const Box<V>& a, const Box<V>&
           choose(unread, zero, x1 + poison), choose(unread, zero, y1 + poison)};
 }
 
-PADDLE_EXT_BOX_MATH std::pair<V, V> span_gradient(const V& a, const V& b, const V& d_low,
-                                                  const V& d_high, BoxOptions options) {
+PADDLE_EXT_BOX_MATH Two<V> span_gradient(const V& a, const V& b, const V& d_low, const V& d_high,
+                                         BoxOptions options) {
   const V zero = constant(a, 0), d_position = d_low + d_high;
   const V d_size = choose(signed_size(a, b, options) < zero, zero, d_high);
   if (options.format == BoxFormat::kXyxy) return {d_position - d_size, d_size};

@@ -15,6 +15,9 @@ from .registry import Callback, Function
 from .results import Spec
 from .site import DTYPES
 
+# On import, because tracing meets the caller's InputSpec before any function of ours runs.
+_compat.let_sot_build_input_specs()
+
 
 @_compat.runs_in_every_mode
 def py_func(
@@ -36,7 +39,7 @@ def py_func(
             :class:`LoDArray`, and returns one array for each output.
         x: A tensor, a list of them, or None.
         out: An ``InputSpec`` or an existing variable, a list of them, or None to call ``func`` for
-            its side effect. Sizes may be None. In a graph, a variable receives the result.
+            its side effect. Sizes may be None. A variable receives the result.
         backward_func: Called with the inputs, the outputs and the outputs' gradients, in that
             order. It returns a gradient, or None, for each input. Without it the outputs stop
             gradients.
@@ -71,7 +74,13 @@ def numpy_op(
         registry.define(callback)
 
         @_compat.runs_in_every_mode
-        def op(*inputs: Tensor) -> Any:
+        def op(*inputs: Tensor, **options: Any) -> Any:
+            if options:
+                raise TypeError(
+                    f"numpy_op: {callback.name} takes tensors by position only, got "
+                    f"{list(options)}; "
+                    "bind other arguments with functools.partial before decorating."
+                )
             declared = out(*map(_input_spec, _checked(inputs))) if callable(out) else out
             return _call(callback, inputs, _as_specs(declared), None)
 
@@ -89,7 +98,13 @@ def _call(callback: Callback, inputs: Sequence[Tensor], out: Any, skip: Any) -> 
     if _compat.in_dygraph():
         results = eager.call(callback, inputs, specs, skipped)
     else:
-        results = graph.call(callback, inputs, specs, skipped, declared)
+        results = graph.call(callback, inputs, specs, skipped)
+    results = [
+        result
+        if isinstance(target, paddle.static.InputSpec)
+        else _compat.write_into(target, result, any(_compat.is_same(target, x) for x in inputs))
+        for target, result in zip(declared, results)
+    ]
     if out is None:
         return None
     return results if isinstance(out, (list, tuple)) else results[0]
@@ -113,14 +128,15 @@ def _as_specs(out: Any) -> Any:
     """A decorated function is called many times, so a variable only lends it its shape."""
     if isinstance(out, (list, tuple)):
         return [_as_specs(item) for item in out]
-    return _input_spec(out) if _compat.is_graph_value(out) else out
+    return _input_spec(out) if _is_variable(out) else out
+
+
+def _is_variable(item: Any) -> bool:
+    return isinstance(item, _compat.EagerTensor) or _compat.is_graph_value(item)
 
 
 def _spec(index: int, item: Any) -> Spec:
-    if not (
-        isinstance(item, (paddle.static.InputSpec, _compat.EagerTensor))
-        or _compat.is_graph_value(item)
-    ):
+    if not (isinstance(item, paddle.static.InputSpec) or _is_variable(item)):
         raise TypeError(
             f"py_func: out[{index}] must be a paddle.static.InputSpec or a variable, got "
             f"{type(item).__name__}."

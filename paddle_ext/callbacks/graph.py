@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import paddle
 
@@ -26,7 +25,6 @@ def call(
     inputs: Sequence[Tensor],
     specs: list[Spec],
     skipped: list[int],
-    declared: Sequence[Any],
 ) -> list[Tensor]:
     for name, count, limit in (("x", len(inputs), MAX_INPUTS), ("out", len(specs), MAX_OUTPUTS)):
         if count > limit:
@@ -51,10 +49,7 @@ def call(
     flows = callback.backward_function and not all(x.stop_gradient for x in inputs)
     for result, spec in zip(results, slots):
         result.stop_gradient = not (flows and specs and spec.is_differentiable)
-    return [
-        _compat.write_into(target, result) if _compat.is_graph_value(target) else result
-        for target, result in zip(declared, results)
-    ]
+    return results
 
 
 def _numbers(spec: Spec) -> list[int]:

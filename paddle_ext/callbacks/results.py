@@ -45,7 +45,10 @@ def checked(
 
 
 def _checked_one(subject: str, value: Any, spec: Spec) -> Array:
-    array, dtype = np.asarray(value), spec.host_dtype
+    try:
+        array, dtype = np.asarray(value), spec.host_dtype
+    except ValueError as error:
+        raise ValueError(f"{subject} must be rectangular: {error}") from None
     both_integers = array.dtype.kind in "iu" and dtype.kind in "iu"
     if not both_integers and not np.can_cast(array.dtype, dtype, "same_kind"):
         got = type(value).__name__ if array.dtype.kind == "O" else array.dtype

@@ -103,6 +103,12 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
                 "before saving it, or the Program from paddle.static.load_inference_model",
                 name,
             )
+        elif hasattr(vars(layer).get("forward"), "program_cache") and layer.sublayers():
+            _log.warning(
+                "accelerate: %s has been through to_static, and any graph that it has already "
+                "traced keeps Paddle's convolution; accelerate first",
+                name,
+            )
         elif isinstance(layer, paddle.nn.Conv2D):
             reason = _reason_to_leave(layer)
             if reason is None:

@@ -149,7 +149,8 @@ class FlowGraph:
             return [], FlowInfo(), NOT_INITIALISED
         try:
             packets = engine.fetcher.take(
-                _chosen(engine.fetcher.channels, indexes), _deadline(timeout)
+                [engine.fetcher.channels[i] for i in _chosen(self._topology.output_paces, indexes)],
+                _deadline(timeout),
             )
             if any(packet.value is FAILED for packet in packets):
                 return [], packets[0].info, INVALID_PARAMETER
@@ -160,20 +161,29 @@ class FlowGraph:
 
 def _snapshot(value: Any) -> Any:
     """The caller may refill its buffer as soon as feed returns."""
+    if isinstance(value, Tensor):
+        return Tensor(value.numpy(copy=True))
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _chosen(channels: list[Any], indexes: Any) -> list[Any]:
+def _chosen(paces: Sequence[object], indexes: Any) -> Sequence[int]:
+    everything = range(len(paces))
     if indexes is None or (isinstance(indexes, (list, tuple)) and not indexes):
-        return channels
-    is_valid = isinstance(indexes, (list, tuple)) and all(
-        isinstance(i, numbers.Integral) and i in range(len(channels)) for i in indexes
-    )
-    if not is_valid or len(set(indexes)) < len(indexes):
+        indexes = everything
+    elif not (
+        isinstance(indexes, (list, tuple))
+        and all(isinstance(i, numbers.Integral) and i in everything for i in indexes)
+        and len(set(indexes)) == len(indexes)
+    ):
         raise DfException(
-            f"indexes must be a list of distinct numbers below {len(channels)}, got {indexes!r}."
+            f"indexes must be a list of distinct numbers below {len(paces)}, got {indexes!r}."
         )
-    return [channels[index] for index in indexes]
+    if len({paces[index] for index in indexes}) > 1:
+        raise DfException(
+            "these outputs pass through different generators or batches, so their items would "
+            "not line up; fetch them apart, with indexes."
+        )
+    return list(indexes)
 
 
 def _deadline(timeout: Any) -> float | None:

@@ -33,9 +33,10 @@ class Topology:
                 self.openers[node] = node._opener()
             except DfException as error:
                 raise DfException(f"node {name!r}: {error.message}", error.error_code) from error
-        self._check_joins()
+        paces = self._paces()
+        self.output_paces = [paces[output.use] for output in self.outputs]
 
-    def _check_joins(self) -> None:
+    def _paces(self) -> dict[Use, tuple[Hashable, ...]]:
         """A join takes one item from each input, so they must all arrive at the same pace."""
         paces: dict[Use, tuple[Hashable, ...]] = {}
 
@@ -54,6 +55,7 @@ class Topology:
                     "so their items would not line up; route them through the same ones."
                 )
             paces[use] = (*first, use) if use.node._step(use).is_generator else first
+        return paces
 
 
 def _in_order(outputs: Sequence[FlowOutput]) -> list[Use]:

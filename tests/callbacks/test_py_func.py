@@ -125,6 +125,7 @@ def test_inputs_may_be_kept_and_overwritten(plain_mode):
         (lambda x: (x, x[None]), [LIKE_X, LIKE_X], r"output 1 of .* shape \[None\], got \[1, 4\]"),
         (lambda x: x, [LIKE_X, LIKE_X], r"<lambda> must return 2 output\(s\), got 1"),
         (lambda x: x, InputSpec([4], "int64"), "must have dtype int64, got float32"),
+        (lambda x: ([[1], [1, 2]],), LIKE_X, "output 0 of .* must be rectangular"),
         (lambda x: None, LIKE_X, "must have dtype float32, got NoneType"),
         (lambda x: np.array([2**40]), InputSpec([1], "int32"), "must fit in int32"),
     ],
@@ -236,3 +237,46 @@ def test_numpy_op_with_outputs_that_follow_the_inputs(mode):
         [6] * 2,
     )
     assert (outer.__name__, outer.__doc__) == ("outer", "All products.")
+
+
+def test_a_tensor_as_out_is_written_in_every_mode(mode):
+    def apply(x):
+        out = paddle.zeros([4])
+        pe.py_func(np.negative, x, out)
+        return out
+
+    assert modes.run(mode, apply, X)[0].tolist() == (-X).tolist()
+
+
+@pytest.mark.parametrize("mode", ["dygraph", modes.DEFAULT_IR, "to_static"])
+def test_an_input_as_out(mode):
+    def apply(x):
+        return pe.py_func(np.negative, x, x)
+
+    assert modes.run(mode, apply, X)[0].tolist() == (-X).tolist()
+
+
+def test_a_parameter_as_out_keeps_its_state(static_mode):
+    with modes.program(static_mode) as (main, startup):
+        one = paddle.nn.initializer.Constant(1)
+        state = paddle.static.create_parameter([1], "float32", default_initializer=one)
+        y, executor = pe.py_func(annotated, state, state), paddle.static.Executor()
+        executor.run(startup)
+        assert [executor.run(main, fetch_list=[y])[0].item() for _ in range(3)] == [2, 4, 8]
+
+
+def test_a_spec_made_inside_a_traced_function():
+    def apply(x):
+        return pe.py_func(np.negative, x, InputSpec([4], "float32"))
+
+    traced = paddle.jit.to_static(apply, full_graph=False)
+    if modes.HAS_PIR:
+        assert traced(paddle.to_tensor(X)).tolist() == (-X).tolist()
+    else:
+        with pytest.raises(Exception, match="InputSpec"):
+            traced(paddle.to_tensor(X))
+
+
+def test_numpy_op_explains_that_it_takes_no_keywords():
+    with pytest.raises(TypeError, match=r"got \['factor'\]; bind other arguments"):
+        pe.numpy_op(LIKE_X)(with_defaults)(paddle.to_tensor(X), factor=3)

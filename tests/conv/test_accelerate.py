@@ -219,3 +219,8 @@ def test_threads_are_safe_in_forked_loader_workers():
         print(total(), *(batch.item() for batch in loader))
     """
     assert process.python(code).split() == ["9.0"] * 5
+
+
+def test_warns_about_a_model_that_is_already_converted(caplog):
+    pe.accelerate(paddle.jit.to_static(network(), full_graph=True))
+    assert "accelerate first" in caplog.text

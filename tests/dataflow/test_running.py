@@ -205,3 +205,14 @@ def test_random_graphs_match_sequential_evaluation(deploy, client, nodes):
     deploy(**devices)
     expected = [FAILED if None in row else (list(row), 0) for row in zip(*columns[1:])]
     assert stream(df.FlowGraph(sources[1:]), data, items) == expected
+
+
+def test_outputs_at_different_paces_are_fetched_apart():
+    data, buffer = df.FlowData(), np.array([3])
+    graph = df.FlowGraph(
+        [count_up.fnode()(node(np.sum)(data)), node(np.max, batch=df.CountBatch(2))(data)]
+    )
+    for buffer[0] in (3, 1):
+        graph.feed({data: df.Tensor(buffer)})
+    assert graph.fetch() == FAILED
+    assert [graph.fetch([i], PATIENCE)[0] for i in (0, 0, 1)] == [[0], [1], [3]]

@@ -1,3 +1,5 @@
+"""Slow to compile, so pytest runs it only when it is named."""
+
 import subprocess
 
 from paddle_ext._library import active_isa
