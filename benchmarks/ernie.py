@@ -47,9 +47,12 @@ def guard_alone(lengths: Sequence[int]) -> Callable[[], object]:
 
 
 def cost() -> None:
-    (row,) = harness.compare({"guarded": guarded}, {"stock": stock}, [[128] * 32])
-    with harness.process() as pool:
-        alone = pool.submit(harness.time_case, guard_alone, [128] * 32).result()
+    # A forward pass takes seconds, so each gets one round.
+    row = {}
+    for engine in (stock, guarded, guard_alone):
+        with harness.process() as pool:
+            row[engine.__name__] = pool.submit(harness.time_case, engine, [128] * 32).result()
+    alone = row["guard_alone"]
     extra = harness.extra_bytes(guarded, [946] + [8 + row % 56 for row in range(199)], [8])
     print("\n### guard_ernie on a 6-layer, 12-head ERNIE\n")
     print(f"- Batch 32, length 128: stock {row['stock']:.2f} s, guarded {row['guarded']:.2f} s")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,9 +39,14 @@ def uses_intel_openmp() -> bool:
     return Path(paddle.sysconfig.get_lib(), "libiomp5.so").exists()
 
 
-def register_ops(library: Path) -> list[str]:
-    """Registers a library's ops, and returns the names of those that are new."""
-    return list(extension_utils.load_op_meta_info_and_register_op(str(library)))
+def register_ops(library: Path) -> None:
+    core.load_op_meta_info_and_register_op(str(library))
+    refresh_legacy_op_table()
+
+
+def refresh_legacy_op_table() -> None:
+    update = paddle.base.framework.OpProtoHolder.instance().update_op_proto
+    update(*[[] for _ in inspect.signature(update).parameters])  # Paddle 3.3 added an argument
 
 
 def in_legacy_graph() -> bool:
@@ -193,14 +199,6 @@ def write_into(target: Tensor, result: Tensor, is_input: bool) -> Tensor:
     with paddle.no_grad():
         paddle.assign(result.detach(), target)
     return result
-
-
-def let_sot_build_input_specs() -> None:
-    """SOT fails on ``InputSpec(...)`` unless it is told to run that outside its graph."""
-    from paddle.jit.sot.utils import paddle_api_config
-
-    if hasattr(paddle_api_config, "add_break_graph_function"):
-        paddle_api_config.add_break_graph_function(paddle.static.InputSpec)
 
 
 def is_same(a: Any, b: Any) -> bool:

@@ -58,7 +58,8 @@ def _open(path: Path) -> ctypes.CDLL:
     opened.paddle_ext_set_threads(get_num_threads())
     _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or "avx512")
     opened.paddle_ext_has_cann.restype = ctypes.c_bool
-    bridge.connect(opened)
+    bridge.connect(opened)  # registers the py_func ops
+    _compat.refresh_legacy_op_table()
     return opened
 
 

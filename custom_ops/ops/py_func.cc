@@ -11,6 +11,14 @@
 
 namespace paddle_ext::ops {
 
+// paddle::framework::RegisterOperatorWithMetaInfoMap, before and after it gained a result. Paddle
+// exports one of the two, and ships no header for it.
+[[gnu::weak]] void register_ops(const paddle::OpMetaInfoMap&, void* library) asm(
+    "_ZN6paddle9framework31RegisterOperatorWithMetaInfoMapERKNS_13OpMetaInfoMapEPv");
+[[gnu::weak]] std::unordered_map<std::string, std::vector<paddle::OpMetaInfo>>
+register_ops_returning_new(const paddle::OpMetaInfoMap&, void* library) asm(
+    "_ZN6paddle9framework31RegisterOperatorWithMetaInfoMapB5cxx11ERKNS_13OpMetaInfoMapEPv");
+
 // One call in progress, which Python completes through the functions at the end of this file.
 struct PythonCall {
   std::optional<Tensors> results;
@@ -172,19 +180,24 @@ void define(int input_count, int output_count) {
       .SetKernelFn(kernel<kOp, Attributes, backward>);
 }
 
-// All at once, because a saved model names its ops before any of our code sees it.
-[[maybe_unused]] const bool kDefined = [] {
+// All at once, because a saved model names its ops before any of our code sees it. Not through
+// Paddle's loader, which also enters ops in a table that every dygraph call of any custom op
+// copies whole; these would add a quarter of a millisecond to each, and dygraph never runs them.
+void define_for_graphs() {
   for (int inputs = 1; inputs <= kMaxInputs; ++inputs) {
     for (int outputs = 1; outputs <= kMaxOutputs; ++outputs) define(inputs, outputs);
   }
-  return true;
-}();
+  const paddle::OpMetaInfoMap& ops = paddle::OpMetaInfoMap::Instance();
+  if (register_ops_returning_new) register_ops_returning_new(ops, nullptr);
+  if (register_ops) register_ops(ops, nullptr);
+}
 
 }  // namespace
 
 extern "C" {
 
 void paddle_ext_connect_python(Dispatcher dispatch, interrupt::Scheduler schedule) {
+  define_for_graphs();
   scheduler = schedule;
   dispatcher = dispatch;
 }

@@ -15,9 +15,6 @@ from .registry import Callback, Function
 from .results import Spec
 from .site import DTYPES
 
-# On import, because tracing meets the caller's InputSpec before any function of ours runs.
-_compat.let_sot_build_input_specs()
-
 
 @_compat.runs_in_every_mode
 def py_func(

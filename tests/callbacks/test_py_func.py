@@ -8,7 +8,7 @@ import pytest
 from paddle.static import InputSpec
 
 import paddle_ext as pe
-from tests.support import modes
+from tests.support import modes, process
 
 X = np.float32([1, -2, 3, 4])
 LIKE_X = InputSpec([None], "float32")
@@ -265,16 +265,17 @@ def test_a_parameter_as_out_keeps_its_state(static_mode):
         assert [executor.run(main, fetch_list=[y])[0].item() for _ in range(3)] == [2, 4, 8]
 
 
-def test_a_spec_made_inside_a_traced_function():
-    def apply(x):
-        return pe.py_func(np.negative, x, InputSpec([4], "float32"))
-
-    traced = paddle.jit.to_static(apply, full_graph=False)
-    if modes.HAS_PIR:
-        assert traced(paddle.to_tensor(X)).tolist() == (-X).tolist()
-    else:
-        with pytest.raises(Exception, match="InputSpec"):
-            traced(paddle.to_tensor(X))
+def test_the_graph_ops_stay_out_of_dygraphs_table():
+    """Every dygraph call of any custom op copies that table."""
+    code = """
+        import paddle, paddle_ext as pe
+        pe.load_ops()
+        try:
+            paddle.base.core.eager._run_custom_op("paddle_ext_py_func_1_1", paddle.ones([1]), "", [])
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "Can't find paddle_ext_py_func_1_1" in process.python(code)
 
 
 def test_numpy_op_explains_that_it_takes_no_keywords():
