@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import inspect
+import types
 from typing import Any, TypeVar
 
 import numpy as np
@@ -99,7 +100,8 @@ class _GuardedModel:
         )
         if _compat.in_dygraph():
             return _run_model(self, arguments)
-        return self._paddle_ext_original.forward.__get__(self)(*arguments)
+        original = types.MethodType(self._paddle_ext_original.forward, self)
+        return original(*arguments)
 
 
 class _GuardedHead:
@@ -128,7 +130,8 @@ class _GuardedHead:
         )
         if _compat.in_dygraph():
             return _run_head(self, arguments)
-        return self._paddle_ext_original.forward.__get__(self)(*arguments)
+        original = types.MethodType(self._paddle_ext_original.forward, self)
+        return original(*arguments)
 
 
 _GUARDS = {
