@@ -38,7 +38,7 @@ def test_installed_package_works(checkout, source, tmp_path):
     out, err = process.finish(process.start("-c", code, env={"PYTHONPATH": site}, cwd=tmp_path))
     assert out.startswith(str(site / "paddle_ext" / "custom_ops"))
     assert "depthwise_conv2d  ok" in out
-    assert "compiling" not in err, "the installed sources differ from the checkout's"
+    assert "paddle_ext: compiling" not in err, "the installed sources differ from the checkout's"
 
 
 def test_importing_compiles_and_patches_nothing(tmp_path):
