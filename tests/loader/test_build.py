@@ -25,8 +25,8 @@ def sources(tmp_path, monkeypatch):
     )
     # Paddle 2.6 refuses a library that does not link it, and its headers are slow to compile.
     (root / "link.cc").write_text(
-        "namespace paddle { struct OpMetaInfoMap { static OpMetaInfoMap& Instance(); }; }\n"
-        "auto* link_paddle = &paddle::OpMetaInfoMap::Instance;"
+        "namespace paddle { namespace pybind { void EnableTensorOperantsToPhiMode(); } }\n"
+        "auto* link_paddle = &paddle::pybind::EnableTensorOperantsToPhiMode;"
     )
     return root
 
