@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
+import concurrent.futures
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
@@ -84,14 +84,22 @@ class DaskReplica:
 
     def _result(self, future: Any) -> Any:
         """Dask would wait for ever for a worker that has gone."""
+        # Not result(timeout): its expiry cancels the transfer, which other replicas may share.
+        fetch = asyncio.run_coroutine_threadsafe(
+            self._client.gather(future, asynchronous=True), self._client.loop.asyncio_loop
+        )
         address = self._address
-        while not self._board.closed:
-            with contextlib.suppress(TimeoutError, asyncio.TimeoutError):
-                return future.result(_POLL_SECONDS)
-            if address not in self._workers():
-                self._address = None
-                raise RuntimeError(f"worker {address} died")
-        raise Closed
+        try:
+            while not concurrent.futures.wait([fetch], _POLL_SECONDS).done:
+                if self._board.closed:
+                    raise Closed
+                if address not in self._workers():
+                    self._address = None
+                    raise RuntimeError(f"worker {address} died")
+            return fetch.result()
+        finally:
+            if not fetch.done() and self._client.status == "running":
+                future.cancel()
 
     def close(self) -> None:
         from distributed import fire_and_forget

@@ -46,6 +46,14 @@ def test_a_worker_that_dies_fails_its_item(deploy, client, stateful):
     client.wait_for_workers(2, timeout=120)
 
 
+@on_dask
+def test_a_result_may_take_longer_to_fetch_than_a_poll(deploy, client, monkeypatch):
+    monkeypatch.setattr("paddle_ext.dataflow._dask._POLL_SECONDS", 0.001)
+    graph, data = single(node(lambda size: bytes(size)))
+    graph.feed({data: 30 << 20})
+    assert graph.fetch(timeout=30_000) == ([bytes(30 << 20)], 0)
+
+
 def test_ctrl_c_and_exit_with_a_node_that_never_returns():
     code = """
         import signal, time, paddle_ext.dataflow as df
