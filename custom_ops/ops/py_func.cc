@@ -5,6 +5,7 @@
 // is: address, type, rank, sizes..., LoD levels, and for each level its length and offsets.
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "ops/interrupt.h"
 #include "ops/tensors.h"
@@ -18,6 +19,9 @@ namespace paddle_ext::ops {
 [[gnu::weak]] std::unordered_map<std::string, std::vector<paddle::OpMetaInfo>>
 register_ops_returning_new(const paddle::OpMetaInfoMap&, void* library) asm(
     "_ZN6paddle9framework31RegisterOperatorWithMetaInfoMapB5cxx11ERKNS_13OpMetaInfoMapEPv");
+
+// glog's FLAGS_minloglevel.
+[[gnu::weak]] extern int least_logged_severity asm("_ZN3fLI17FLAGS_minloglevelE");
 
 // One call in progress, which Python completes through the functions at the end of this file.
 struct PythonCall {
@@ -189,7 +193,12 @@ void define_for_graphs() {
   }
   const paddle::OpMetaInfoMap& ops = paddle::OpMetaInfoMap::Instance();
   if (register_ops_returning_new) register_ops_returning_new(ops, nullptr);
-  if (register_ops) register_ops(ops, nullptr);
+  if (register_ops) {  // this one warns about each op that it has seen before
+    constexpr int kErrors = 2;
+    const int usual = std::exchange(least_logged_severity, kErrors);
+    register_ops(ops, nullptr);
+    least_logged_severity = usual;
+  }
 }
 
 }  // namespace
