@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 from . import _checks, _compat
 from ._compat import Tensor
+from ._direct import DirectKernel, c_string
 from ._ops import Op, wanted_gradients
 
 _INPUTS, _SHARED = ("Boxes1", "Boxes2"), ("mode", "box_format", "pixel_offset")
 _IOU = Op("paddle_ext_bbox_iou", _INPUTS, ("Out",), (*_SHARED, "aligned", "wanted"))
 _MATCH = Op("paddle_ext_bbox_match", _INPUTS, ("Value", "Index"), _SHARED)
+_DIRECT = DirectKernel(
+    "paddle_ext_compare_directly", 2, [ctypes.c_char_p] * 2 + [ctypes.c_bool] * 2
+)
 
 _DTYPES = (*_checks.FLOAT_TYPES, "uint8", "int8", "int16", "int32", "int64")
 
@@ -43,9 +48,13 @@ def bbox_iou(
     Returns:
         [..., N, M], or [..., N] when aligned. float64 if either input is, else float32.
     """
-    shared = _check("bbox_iou", boxes1, boxes2, mode, box_format, pixel_offset)
-    inputs = [boxes1, boxes2]
+    shared = _check_options("bbox_iou", mode, box_format, pixel_offset)
     aligned = _checks.flag("bbox_iou", "aligned", aligned)
+    inputs = [boxes1, boxes2]
+    result = _DIRECT.try_run(inputs, c_string(mode), c_string(box_format), shared[-1], aligned)
+    if result is not None:
+        return result
+    _check_boxes("bbox_iou", boxes1, boxes2)
     return _IOU.run(inputs, (*shared, aligned, wanted_gradients(inputs)), name)[0]
 
 
@@ -65,17 +74,19 @@ def bbox_match(
         goes to the lowest index. When M is 0 they are 0 and -1. A pair that is NaN never wins; when
         all of a box's pairs are, they are NaN and -1.
     """
-    shared = _check("bbox_match", boxes1, boxes2, mode, box_format, pixel_offset)
+    shared = _check_options("bbox_match", mode, box_format, pixel_offset)
+    _check_boxes("bbox_match", boxes1, boxes2)
     value, index = _MATCH.run([boxes1, boxes2], shared, name)
     value.stop_gradient = index.stop_gradient = True
     return value, index
 
 
-def _check(
-    op: str, boxes1: Any, boxes2: Any, mode: Any, box_format: Any, pixel_offset: Any
-) -> tuple[str, str, bool]:
+def _check_boxes(op: str, boxes1: Any, boxes2: Any) -> None:
     _checks.tensor(op, "boxes1", boxes1, _DTYPES)
     _checks.tensor(op, "boxes2", boxes2, _DTYPES)
+
+
+def _check_options(op: str, mode: Any, box_format: Any, pixel_offset: Any) -> tuple[str, str, bool]:
     return (
         _checks.text(op, "mode", mode),
         _checks.text(op, "box_format", box_format),

@@ -2,6 +2,7 @@
 #include "ops/box_composed.h"
 #include "ops/box_cpu.h"
 #include "ops/box_npu.h"
+#include "ops/direct.h"
 
 namespace paddle_ext::ops {
 namespace {
@@ -19,6 +20,8 @@ struct Attributes {
     return {"mode: std::string", "box_format: std::string", "pixel_offset: bool"};
   }
   static Names schema() { return match_schema() + Names{"aligned: bool", "wanted: int"}; }
+
+  Attributes(BoxOptions options, bool aligned) : options(options), aligned(aligned) {}
 
   explicit Attributes(const std::vector<paddle::any>& values)
       : options(BoxOptions::parse(paddle::any_cast<std::string>(values[0]),
@@ -153,4 +156,13 @@ bool define() {
 [[maybe_unused]] const bool kDefined = define();
 
 }  // namespace
+
+extern "C" PyObject* paddle_ext_compare_directly(PyObject* boxes1, PyObject* boxes2,
+                                                 const char* mode, const char* format,
+                                                 bool pixel_offset, bool aligned) {
+  return run_directly({boxes1, boxes2}, [=](const Tensors& in) {
+    return iou(in, {BoxOptions::parse(mode, format, pixel_offset), aligned})[0];
+  });
+}
+
 }  // namespace paddle_ext::ops

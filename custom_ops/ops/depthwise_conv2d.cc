@@ -3,6 +3,7 @@
 #include "ops/conv_composed.h"
 #include "ops/conv_cpu.h"
 #include "ops/conv_npu.h"
+#include "ops/direct.h"
 
 namespace paddle_ext::ops {
 namespace {
@@ -12,7 +13,7 @@ constexpr char kOp[] = "depthwise_conv2d";
 // The attributes, in the order of their schema. Saved models hold them: never change one.
 struct Attributes {
   ConvOptions options;
-  int cube_math_type, wanted;
+  int cube_math_type = 0, wanted = 0;
 
   static Names schema() {
     return {"strides: std::vector<int>",
@@ -23,6 +24,8 @@ struct Attributes {
             "cube_math_type: int",
             "wanted: int"};
   }
+
+  explicit Attributes(ConvOptions options) : options(std::move(options)) {}
 
   explicit Attributes(const std::vector<paddle::any>& values)
       : options{paddle::any_cast<std::vector<int>>(values[0]),
@@ -153,4 +156,17 @@ bool define(const std::string& name, const Names& inputs) {
     define("paddle_ext_depthwise_conv2d_bias", {"X", "Weight", "Bias"})};
 
 }  // namespace
+
+// `options` holds the fields of ConvOptions, flattened. `bias` may be null.
+extern "C" PyObject* paddle_ext_convolve_directly(PyObject* x, PyObject* weight, PyObject* bias,
+                                                  const int* options) {
+  return run_directly({x, weight, bias}, [options](const Tensors& in) {
+    const auto list = [options](int begin, int end) {
+      return std::vector<int>(options + begin, options + end);
+    };
+    ConvOptions unpacked{list(0, 2), list(2, 6), list(6, 8), options[8] != 0, options[9] != 0};
+    return forward(in, Attributes(std::move(unpacked)))[0];
+  });
+}
+
 }  // namespace paddle_ext::ops

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 from .. import _checks, _compat
 from .._compat import Tensor
+from .._direct import ABSENT, DirectKernel
 from .._ops import Op, wanted_gradients
 from .options import OP, ConvOptions, parse
 
-_ATTRIBUTES = (*ConvOptions._fields, "wanted")
+_ATTRIBUTES = (*ConvOptions._fields[:-1], "wanted")
 WITHOUT_BIAS = Op("paddle_ext_depthwise_conv2d", ("X", "Weight"), ("Out",), _ATTRIBUTES)
 WITH_BIAS = Op("paddle_ext_depthwise_conv2d_bias", ("X", "Weight", "Bias"), ("Out",), _ATTRIBUTES)
+_DIRECT = DirectKernel("paddle_ext_convolve_directly", 3, [ctypes.c_char_p])
 
 
 @_compat.runs_in_every_mode
@@ -54,13 +57,16 @@ def depthwise_conv2d(
 def convolve(
     x: Tensor, weight: Tensor, bias: Tensor | None, options: ConvOptions, name: str | None = None
 ) -> Tensor:
+    y = _DIRECT.try_run((x, weight, ABSENT if bias is None else bias), options.packed)
+    if y is not None:
+        return y
     op, inputs = (WITHOUT_BIAS, [x, weight]) if bias is None else (WITH_BIAS, [x, weight, bias])
     dtype = _checks.tensor(OP, "x", x, _checks.FLOAT_TYPES)
     if _checks.tensor(OP, "weight", weight) != dtype or (
         bias is not None and _checks.tensor(OP, "bias", bias) != dtype
     ):
         inputs = _cast_for_amp(inputs)
-    return op.run(inputs, (*options, wanted_gradients(inputs)), name)[0]
+    return op.run(inputs, (*options[:-1], wanted_gradients(inputs)), name)[0]
 
 
 def _cast_for_amp(inputs: list[Tensor]) -> list[Tensor]:

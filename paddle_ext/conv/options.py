@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import struct
 from typing import Any, NamedTuple
 
 from .. import _checks
@@ -12,7 +13,7 @@ DEFAULT_CUBE_MATH_TYPE = -1
 
 
 class ConvOptions(NamedTuple):
-    """The op's attributes in schema order, less ``wanted``."""
+    """The op's attributes in schema order, with ``packed`` in place of ``wanted``."""
 
     strides: list[int]
     paddings: list[int]  # top, bottom, left, right
@@ -20,6 +21,7 @@ class ConvOptions(NamedTuple):
     same_padding: bool
     channels_last: bool
     cube_math_type: int
+    packed: bytes  # as paddle_ext_convolve_directly takes them
 
 
 def parse(
@@ -38,15 +40,21 @@ def _parse(
     channels_last = _checks.choice(OP, "data_format", data_format, ("NCHW", "NHWC")) == "NHWC"
     named = isinstance(padding, str)
     same = named and _checks.choice(OP, "padding", padding.upper(), ("SAME", "VALID")) == "SAME"
-    return ConvOptions(
+    strides, dilations = (
         _checks.pair(OP, "stride", stride, 1),
-        _four_pads(0 if named else padding, channels_last),
         _checks.pair(OP, "dilation", dilation, 1),
+    )
+    pads = _four_pads(0 if named else padding, channels_last)
+    return ConvOptions(
+        strides,
+        pads,
+        dilations,
         same,
         channels_last,
         DEFAULT_CUBE_MATH_TYPE
         if cube_math_type is None
         else _checks.integer(OP, "cube_math_type", cube_math_type, 0, 3),
+        struct.pack("10i", *strides, *pads, *dilations, same, channels_last),
     )
 
 

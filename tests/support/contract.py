@@ -27,6 +27,8 @@ def check_conv(layer, mode="dygraph", dtype="float32", data_format="NCHW", bias=
     assert len(results) == 1 + len(inputs)
     for result, expected in zip(results, (y, dx, dweight, dbias)):
         np.testing.assert_array_equal(result, expected.astype(dtype), strict=True)
+    if mode == "dygraph":  # without gradients, the call takes another route
+        np.testing.assert_array_equal(modes.run(mode, convolve, *inputs), results[:1])
 
 
 def _two_sets(first, second, dtype, options):
@@ -47,6 +49,8 @@ def check_iou(first, second, run_mode="dygraph", dtype="float32", dynamic=False,
     assert [(r.shape, r.dtype) for r in (value, *gradients)] == [
         (e.shape, dtype) for e in (dy, a, b)
     ]
+    if run_mode == "dygraph":  # without gradients, the call takes another route
+        np.testing.assert_array_equal(modes.run(run_mode, compare, a, b)[0], value)
     tolerance = 1e-5 if dtype == "float32" else 1e-7
     np.testing.assert_allclose(value, expected, atol=tolerance / 10)
     for result, slope in zip(gradients, references.bbox_iou_gradients(a, b, dy, **options)):

@@ -10,6 +10,7 @@ import paddle
 import paddle.inference
 
 from paddle_ext import _compat
+from paddle_ext._direct import DirectKernel
 
 HAS_PIR = _compat.HAS_PIR
 STATIC = ["pir", "legacy"] if HAS_PIR else ["legacy"]
@@ -79,7 +80,10 @@ def _run_converted(mode, function, inputs, specs):
     converted = paddle.jit.to_static(
         call, input_spec=specs if mode == "to_static" else None, full_graph=mode == "to_static"
     )
-    with mock.patch.object(_compat, "run_eager_op", wraps=_compat.run_eager_op) as eager:
+    with (
+        mock.patch.object(_compat, "run_eager_op", wraps=_compat.run_eager_op) as eager,
+        mock.patch.object(DirectKernel, "try_run", lambda *_: None),  # or it would go unseen
+    ):
         outputs = _listed(converted(*inputs))
     is_empty = any(0 in tensor.shape for tensor in inputs)  # SOT never captures these
     assert is_empty or (mode == "sot" and not HAS_PIR) or not eager.called, (
