@@ -57,8 +57,8 @@ def test_sizes_around_the_vector_width(isa, n, m, box_mode, dtype, aligned):
         ([2, 3], [4]),
         ([3], [2, 1, 4]),
         ([2, 1, 3], [3, 4]),
-        ([3], [1027]),
-        ([1027], [2]),
+        ([3], [2051]),
+        ([2051], [2]),
         ([0], [3]),
         ([3], [0]),
         ([0, 2], [3]),
@@ -164,8 +164,8 @@ def test_nan_reaches_only_its_own_pairs(path, box_mode):
 
 
 def test_any_thread_count_gives_the_same_bits(isa):
-    a, b = random_boxes([3, 101], seed=1), random_boxes([1100], seed=2)
-    dy = np.random.default_rng(0).standard_normal((3, 101, 1100), "float32")
+    a, b = random_boxes([3, 101], seed=1), random_boxes([2100], seed=2)
+    dy = np.random.default_rng(0).standard_normal((3, 101, 2100), "float32")
 
     def run(threads):
         pe.set_num_threads(threads)

@@ -36,6 +36,18 @@ def test_any_geometry(isa, layer, dtype, data_format, bias):
     check_conv(layer, "dygraph", dtype, data_format, bias)
 
 
+@settings(max_examples=100)
+@given(
+    st.tuples(st.integers(7, 16), st.integers(18, 90)),
+    st.tuples(st.integers(1, 2), st.integers(1, 2)),
+    st.tuples(*[st.integers(0, 3)] * 4),
+    st.sampled_from([(1, 1), (1, 1), (2, 2), (1, 3)]),
+    st.sampled_from([1, 1, 2]),
+)
+def test_3x3_filters_on_wide_planes(isa, size, stride, padding, dilation, multiplier):
+    check_conv(Conv(2, 2, size, (3, 3), stride, padding, dilation, multiplier))
+
+
 @pytest.mark.parametrize("data_format", FORMATS)
 @pytest.mark.parametrize("name", AWKWARD_LAYERS)
 def test_awkward_layers(isa, name, data_format):
@@ -121,12 +133,25 @@ def test_strided_views():
     np.testing.assert_array_equal(pe.depthwise_conv2d(x, weight), expected)
 
 
-def test_nan_reaches_only_its_own_windows(isa):
-    x = np.zeros([1, 2, 30, 40], "float32")
-    x[0, 1, 29, 39] = np.nan
-    y = pe.depthwise_conv2d(paddle.to_tensor(x), paddle.ones([2, 1, 3, 3]), padding=1).numpy()
-    assert np.isnan(y[0, 1, 28:, 38:]).all()
-    assert np.isnan(y).sum() == 4
+@pytest.mark.parametrize("corner", [0, -1])
+@pytest.mark.parametrize(
+    "layer", [padded(1, 3, (9, 69), k, stride) for k in (3, 5) for stride in (1, 2)], ids=str
+)
+def test_nan_reaches_only_its_own_windows(isa, layer, corner):
+    """A corner lies beside other rows and planes in memory."""
+    x, weight, _, dy = (np.ones_like(array) for array in layer.arrays())
+    x[0, 1, corner, corner] = dy[0, 1, corner, corner] = np.nan
+    y, dx, dweight = modes.run(
+        "dygraph",
+        lambda *inputs: pe.depthwise_conv2d(*inputs, **layer.options),
+        x,
+        weight,
+        upstream=dy,
+    )
+    reach = layer.kernel[0] // 2
+    assert np.isnan(y).sum() == np.isnan(y[0, 1]).sum() == (reach // layer.stride[0] + 1) ** 2
+    assert np.isnan(dx).sum() == np.isnan(dx[0, 1]).sum() == (reach + 1) ** 2
+    assert np.isfinite(dweight[::2]).all()
 
 
 @pytest.mark.parametrize("data_format", FORMATS)

@@ -52,9 +52,21 @@ ConvShape random_convolution() {
           options};
 }
 
+// Mostly within reach of the 3x3 kernels, on either side of each of their conditions.
+ConvShape random_3x3_convolution() {
+  const auto pad = [] { return pick(0, 19) ? pick(0, 3) : pick(4, 40); };
+  const int dilation = pick(0, 3) ? 1 : pick(2, 9), most_stride = dilation > 1 ? 1 : 2;
+  const ConvOptions options{{pick(1, most_stride), pick(1, most_stride)},
+                            {pad(), pad(), pad(), pad()},
+                            {dilation, pick(0, 3) ? dilation : 1}};
+  const int channels = pick(1, 3), reach = 2 * dilation + 1;
+  return {{pick(1, 2), channels, reach + pick(0, pick(0, 29) ? 12 : 300), reach + pick(0, 70)},
+          {channels * (pick(0, 5) ? 1 : 2), 1, 3, 3},
+          options};
+}
+
 template <class T>
-bool convolution_matches(const cpu::Kernels<T>& kernels) {
-  const ConvShape s = random_convolution();
+bool convolution_matches(const cpu::Kernels<T>& kernels, const ConvShape& s) {
   const ConvAxis &h = s.height, &w = s.width;
   const auto x = random_tensor<T>(s.input_dims()), dy = random_tensor<T>(s.output_dims());
   const auto weight = random_tensor<T>(s.weight_dims()), bias = random_tensor<T>({s.out_channels});
@@ -107,7 +119,7 @@ template <class T>
 bool boxes_match(const cpu::Kernels<T>& kernels) {
   const bool aligned = pick(0, 3) == 0;
   const int64_t batches = pick(1, 2), n = pick(1, 35);
-  const int64_t m = aligned ? n : pick(0, 19) ? pick(1, 35) : pick(1020, 1040);
+  const int64_t m = aligned ? n : pick(0, 19) ? pick(1, 35) : pick(2044, 2064);
   const BoxShape shape({batches, n, 4}, {m, 4}, aligned);
   const BoxOptions options =
       pick(0, 1) ? BoxOptions{}
@@ -148,7 +160,9 @@ int main() {
   for (const cpu::Isa* isa : isas) {
     for (int round = 0; round < 120; ++round) {
       cpu::thread_limit = 1 + round % 3;
-      if (!convolution_matches(isa->float32) || !convolution_matches(isa->float64)) {
+      if (!convolution_matches(isa->float32, random_convolution()) ||
+          !convolution_matches(isa->float32, random_3x3_convolution()) ||
+          !convolution_matches(isa->float64, random_convolution())) {
         std::printf("%s: convolution %d is wrong\n", isa->name, round);
         return 1;
       }

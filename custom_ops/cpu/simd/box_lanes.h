@@ -91,7 +91,7 @@ PADDLE_EXT_INLINE Box<V> spread(const Box<V>& boxes, int lane) {
 // Consecutive boxes of one set, prepared once and small enough to stay in cache.
 template <class T>
 struct BoxChunk {
-  static constexpr int64_t kCapacity = 1024;
+  static constexpr int64_t kCapacity = 2048;
 
   Range range;
   Boxes<T>* vectors = scratch<Boxes<T>>(Slot::kSource, kCapacity / kLanes<T>);

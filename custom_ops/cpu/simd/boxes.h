@@ -1,8 +1,8 @@
 // The box kernels: similarity, best match and gradients.
 #pragma once
 
-constexpr int kNarrowVectors = 4;
 constexpr double kOperationsPerPair = 16;
+constexpr int kResultLookahead = 1024;  // bytes
 
 // Calls body(batch, rows) in parallel, for ranges that cover `count` rows of every batch.
 template <class Body>
@@ -10,12 +10,7 @@ void for_rows(const BoxShape& shape, int64_t count, const Body& body) {
   const double pairs =
       double(shape.batches()) * shape.first.count * (shape.aligned ? 1 : shape.second.count);
   parallel_for(shape.batches() * count, pairs * kOperationsPerPair,
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t batch = begin / count; batch * count < end; ++batch) {
-                   body(batch, Range{std::max<int64_t>(begin - batch * count, 0),
-                                     std::min(end - batch * count, count)});
-                 }
-               });
+               [&](int64_t begin, int64_t end) { for_each_group({begin, end}, count, body); });
 }
 
 // Calls body(mode, anchored) with both as constants. Only the two cheap modes gain from dropping
@@ -31,40 +26,49 @@ void with_formula(BoxOptions options, const Body& body) {
   });
 }
 
-// Compares `rows` of the first set with a chunk of the second, whose boxes are in the lanes.
+// Inlined for plain corners, because with few partners it is a good part of the work.
 template <BoxMode kMode, bool kAnchored, class T>
-void compare_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
-                  BoxOptions options, T* out) {
-  constexpr int kStep = kLanes<T>;
+PADDLE_EXT_INLINE Boxes<T> load_boxes_for(const T* boxes, int64_t count, BoxOptions options) {
+  if constexpr (kAnchored) return load_boxes(boxes, count, options);
+  return make_box(load_coordinates(boxes, count), {kMode, BoxFormat::kXyxy, false});
+}
+
+// Compares `rows` of the first set with a chunk of the second, whose boxes are in the lanes.
+// A row narrower than a vector spills into the next.
+template <BoxMode kMode, bool kAnchored, class T>
+void compare_long_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
+                       BoxOptions options, T* out) {
   const Range columns = chunk.range;
-  const int64_t last = std::max<int64_t>(width - kStep, 0);
-  for (int64_t row = rows.begin; row < rows.end; row += kStep) {
-    const int count = std::min<int64_t>(rows.end - row, kStep);
-    const Boxes<T> boxes = load_boxes(first + 4 * row, count, options);
-    T* const block = out + row * width;
-    if (width > kNarrowVectors * kStep) {
-      for (int lane = 0; lane < count; ++lane) {
-        const Boxes<T> box = spread(boxes, lane);
-        const Boxes<T>* others = chunk.vectors;
-        for (int64_t column = columns.begin; column < columns.end; column += kStep) {
-          store(block + lane * width + std::min(column, last),
-                similarity(box, *others++, kMode, kAnchored));
-        }
-      }
-      continue;
-    }
-    // Short rows put the loop over boxes innermost. A row narrower than a vector spills into the
-    // next ones, which are written after it; the last rows spill into a buffer.
-    T buffer[kStep * kStep];
-    const bool has_room = width >= kStep || (rows.end - row - count + 1) * width >= kStep;
-    for (int64_t column = 0; column < width; column += kStep) {
-      const Boxes<T> others = chunk.vectors[size_t(column) / kStep];
-      T* to = (has_room ? block : buffer) + std::min(column, last);
-      for (int lane = 0; lane < count; ++lane, to += width) {
-        store(to, similarity(spread(boxes, lane), others, kMode, kAnchored));
+  const int64_t last = std::max<int64_t>(width - kLanes<T>, 0);
+  for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
+    const int count = std::min<int64_t>(rows.end - row, kLanes<T>);
+    const Boxes<T> boxes = load_boxes_for<kMode, kAnchored>(first + 4 * row, count, options);
+    T* to = out + row * width;
+    for (int lane = 0; lane < count; ++lane, to += width) {
+      const Boxes<T> box = spread(boxes, lane);
+      const Boxes<T>* others = chunk.vectors;
+      for (int64_t column = columns.begin; column < columns.end; column += kLanes<T>) {
+        prefetch(reinterpret_cast<uintptr_t>(to + column) + kResultLookahead);
+        store(to + std::min(column, last), similarity(box, *others++, kMode, kAnchored));
       }
     }
-    if (!has_room) std::copy_n(buffer, count * width, block);
+  }
+}
+
+// For rows narrower than a vector: the first set takes the lanes, and the results are transposed.
+template <BoxMode kMode, bool kAnchored, class T>
+void compare_short_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
+                        BoxOptions options, T* out) {
+  const RowOffsets<T> whole = evenly_spaced<T>(width);
+  for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
+    const int64_t count = rows.end - row;
+    const Boxes<T> boxes = load_boxes_for<kMode, kAnchored>(first + 4 * row, count, options);
+    Vec<T> columns[kLanes<T>];
+    for (int64_t column = 0; column < width; ++column) {
+      columns[column] = similarity(boxes, chunk.spread_box(column), kMode, kAnchored);
+    }
+    lanes_to_rows(columns, width, out + row * width,
+                  count >= kLanes<T> ? whole : evenly_spaced<T>(width, count));
   }
 }
 
@@ -84,11 +88,17 @@ void box_similarity(const BoxShape& shape, BoxOptions options, const T* boxes1, 
       }
       return;
     }
+    // Transposing pays when a row would leave half the lanes idle, and spares the last row a spill.
+    const int64_t split = width >= kLanes<T>      ? rows.end
+                          : 2 * width > kLanes<T> ? rows.end - 1
+                                                  : rows.begin;
+    T* const matrix = out + batch * count * width;
     for (int64_t begin = 0; begin < width; begin += BoxChunk<T>::kCapacity) {
       const BoxChunk<T> chunk(second, width, begin, options, true);
       with_formula(options, [&](auto mode, auto anchored) {
-        compare_rows<mode, anchored>(first, rows, chunk, width, options,
-                                     out + batch * count * width);
+        compare_long_rows<mode, anchored>(first, {rows.begin, split}, chunk, width, options,
+                                          matrix);
+        compare_short_rows<mode, anchored>(first, {split, rows.end}, chunk, width, options, matrix);
       });
     }
   });
@@ -99,7 +109,8 @@ template <BoxMode kMode, bool kAnchored, class T>
 void match_rows(const T* first, Range rows, const BoxChunk<T>& chunk, BoxOptions options, T* values,
                 int64_t* indices) {
   for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
-    const Boxes<T> boxes = load_boxes(first + 4 * row, rows.end - row, options);
+    const Boxes<T> boxes =
+        load_boxes_for<kMode, kAnchored>(first + 4 * row, rows.end - row, options);
     Vec<T> best = splat(-std::numeric_limits<T>::infinity()), winner{}, candidate{};
     for (int64_t index = 0; index < chunk.range.size(); ++index, candidate += 1) {
       const Vec<T> value = similarity(boxes, chunk.spread_box(index), kMode, kAnchored);

@@ -46,8 +46,9 @@ Sweep whole_planes(const Correlation& job, const Stencil& stencil, const T* sour
                    const T* target) {
   const Sweep sweep{
       {0, int64_t(stencil.tiles.size())}, {0, int64_t(stencil.lines.size())}, kLanes<T>, 0};
-  return sweep.followed_by(job, source, kLanes<T> * job.source.pixels(), target,
-                           kLanes<T> * job.target.pixels());
+  const int64_t sources = kLanes<T> * job.source.pixels(),
+                targets = kLanes<T> * job.target.pixels();
+  return sweep.followed_by(job, source + sources, sources, target + targets, targets);
 }
 
 template <class T>
@@ -120,13 +121,27 @@ ChannelBlock<T> interleaved_block(const Correlation& job, int64_t index) {
   return {job, std::min(index * kLanes<T>, job.target.channels - kLanes<T>)};
 }
 
+// The sweep over `channels` of one target row of an NHWC image.
+template <class T>
+Sweep one_row(const Correlation& job, const Stencil& stencil, int64_t row, int64_t channels,
+              const T* source, const T* target) {
+  const Sweep sweep{
+      {0, int64_t(stencil.tiles.size())}, {row, row + 1}, channels, kFirstTap + job.taps};
+  const Line& line = stencil.lines[row];
+  if (line.taps.size() == 0 || channels < job.target.channels) return sweep;
+  // The next row reads as many new source rows as the stride, below the last one read here.
+  const int64_t last_read = line.source + stencil.taps[line.taps.end - 1].source;
+  const int64_t fresh = job.vertical.front().stride * job.source.row_step;
+  return sweep.followed_by(job, source + last_read + job.source.row_step, fresh,
+                           target + line.target + job.target.row_step, job.target.row_step);
+}
+
 template <class T>
 void correlate_interleaved(const Correlation& job, const T* source, const T* weight, const T* bias,
                            T* target) {
   const int64_t channels = job.target.channels, height = job.target.height;
   const int64_t blocks = ChannelBlock<T>::count(job), size = kFirstTap + job.taps;
   const Stencil stencil = plan_channels(job, channels, channels, kRegisters<T>);
-  const Range tiles{0, int64_t(stencil.tiles.size())};
   parallel_for(job.batch * height, job.operations(), [&](int64_t begin, int64_t end) {
     Vec<T>* filters = scratch<Vec<T>>(Slot::kFilters, blocks * size);
     for (int64_t index = 0; index < blocks; ++index) {
@@ -134,9 +149,9 @@ void correlate_interleaved(const Correlation& job, const T* source, const T* wei
     }
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t image = unit / height, row = unit % height;
-      correlate(stencil, {tiles, {row, row + 1}, channels, size},
-                source + job.source.plane(image, 0), filters, target + job.target.plane(image, 0),
-                false);
+      const T* in = source + job.source.plane(image, 0);
+      T* out = target + job.target.plane(image, 0);
+      correlate(stencil, one_row<T>(job, stencil, row, channels, in, out), in, filters, out, false);
     }
   });
 }
@@ -146,7 +161,6 @@ void differentiate_interleaved(const Correlation& job, const T* source, const T*
                                T* weight, T* bias) {
   const int64_t channels = job.target.channels, size = kFirstTap + job.taps;
   const Stencil stencil = plan_channels(job, channels, channels, kRegisters<T>);
-  const Range tiles{0, int64_t(stencil.tiles.size())};
   // Threads share out whole blocks; the last one also takes the block that overlaps its own.
   const int64_t whole_blocks = channels / kLanes<T>;
   parallel_for(whole_blocks, job.operations(), [&](int64_t begin, int64_t end) {
@@ -157,10 +171,10 @@ void differentiate_interleaved(const Correlation& job, const T* source, const T*
     Vec<T>* totals = partial + blocks * size;
     clear(partial, 2 * blocks * size);
     for (int64_t image = 0; image < job.batch; ++image) {
+      const T* in = source + job.source.plane(image, first);
+      const T* out = gradient + job.target.plane(image, first);
       for (int64_t row = 0; row < job.target.height; ++row) {
-        differentiate(stencil, {tiles, {row, row + 1}, width, size},
-                      source + job.source.plane(image, first),
-                      gradient + job.target.plane(image, first), partial);
+        differentiate(stencil, one_row(job, stencil, row, width, in, out), in, out, partial);
       }
       flush(partial, totals, blocks * size);
     }

@@ -79,8 +79,8 @@ struct PackedBand {
                       plan.stages_target ? out.begin * plan.target_pitch : 0};
     if (job.source.pixel_step > 1) return sweep;
     return sweep.followed_by(
-        job, source_plane + in.begin * job.source.width, in.size() * job.source.width,
-        target_plane + out.begin * job.target.width, out.size() * job.target.width);
+        job, source_plane + in.end * job.source.width, in.size() * job.source.width,
+        target_plane + out.end * job.target.width, out.size() * job.target.width);
   }
 };
 
@@ -93,11 +93,10 @@ void correlate_columns(const Correlation& job, const T* source, const T* weight,
     const PackedBand<T> packed{job, plan};
     Vec<T>* filter = scratch<Vec<T>>(Slot::kFilters, kFirstTap + job.taps);
     int64_t packed_filter = -1;
-    for (int64_t index = begin / bands; index * bands < end; ++index) {
+    for_each_group({begin, end}, bands, [&](int64_t index, Range parts) {
       const int64_t image = index / channels, channel = index % channels;
       T* plane = target + job.target.plane(image, channel);
-      const int64_t last = std::min(end - index * bands, bands);
-      for (int64_t part = std::max<int64_t>(begin - index * bands, 0); part < last; ++part) {
+      for (int64_t part = parts.begin; part < parts.end; ++part) {
         const ColumnPlan::Band& band = plan.bands[part];
         for (int64_t term = 0; term < job.fan_in; ++term) {
           const Sweep sweep = packed.pack(
@@ -117,7 +116,7 @@ void correlate_columns(const Correlation& job, const T* source, const T* weight,
                       job.target);
         }
       }
-    }
+    });
   });
 }
 
@@ -144,10 +143,7 @@ void differentiate_columns(const Correlation& job, const T* source, const T* gra
           flush(partial, totals, size);
         }
       }
-      bias[channel] = sum_of_lanes<T>(totals[kBias]);
-      for (int64_t tap = 0; tap < job.taps; ++tap) {
-        weight[channel * job.taps + tap] = sum_of_lanes<T>(totals[kFirstTap + tap]);
-      }
+      store_lane_sums(totals, job.taps, weight + channel * job.taps, bias + channel);
     }
   });
 }

@@ -25,19 +25,19 @@ struct Sweep {
   int64_t target_shift = 0;
   Lookahead source_ahead{}, target_ahead{};
 
-  // The sweep covers these stretches of two dense tensors, and the next one covers what follows.
+  // The next sweep will cover these stretches of the two tensors.
   template <class T>
   Sweep followed_by(const Correlation& job, const T* source, int64_t source_count, const T* target,
                     int64_t target_count) const {
     if (!job.outgrows_cache(sizeof(T))) return *this;
     const uint32_t steps = tiles.size() * lines.size() * ((width + kLanes<T> - 1) / kLanes<T>)*64;
-    const auto after = [&](const T* start, int64_t count) {
-      return Lookahead{reinterpret_cast<uintptr_t>(start) + count * sizeof(T),
+    const auto over = [&](const T* start, int64_t count) {
+      return Lookahead{reinterpret_cast<uintptr_t>(start),
                        int((uint32_t(count * sizeof(T)) + steps - 1) / steps)};
     };
     Sweep sweep = *this;
-    sweep.source_ahead = after(source, source_count);
-    sweep.target_ahead = after(target, target_count);
+    sweep.source_ahead = over(source, source_count);
+    sweep.target_ahead = over(target, target_count);
     return sweep;
   }
 };
@@ -203,4 +203,11 @@ void flush(V* partial, V* totals, int64_t count) {
     totals[i] += partial[i];
     partial[i] = V{};
   }
+}
+
+// Finishes the gradient of one filter whose columns were in the lanes.
+template <class T>
+void store_lane_sums(const Vec<T>* totals, int64_t taps, T* weight, T* bias) {
+  *bias = sum_of_lanes<T>(totals[kBias]);
+  for (int64_t tap = 0; tap < taps; ++tap) weight[tap] = sum_of_lanes<T>(totals[kFirstTap + tap]);
 }

@@ -12,6 +12,7 @@
 #include "cpu/conv_plan.h"
 #include "cpu/isa.h"
 #include "cpu/threads.h"
+#include "cpu/window_plan.h"
 
 namespace paddle_ext::cpu {
 // Sixteen bytes of any element type: the part of a vector within which shuffles are cheap.

@@ -87,6 +87,17 @@ void lanes_to_rows(const Vec<T>* vectors, int64_t count, T* base, const RowOffse
   }
 }
 
+template <class T>
+PADDLE_EXT_INLINE T sum_of_lanes(Vec<T> value) {
+  constexpr int kSide = kBlockLanes<T>;
+  for (int round = 1; round < kSide; round *= 2) {
+    value = unzip<T, 0, kSide>(value, value) + unzip<T, 1, kSide>(value, value);
+  }
+  T sum = value[0];
+  for (int lane = kSide; lane < kLanes<T>; lane += kSide) sum += value[lane];
+  return sum;
+}
+
 // With two blocks a vector, moving blocks through memory beats shuffling across them.
 constexpr bool kMovesBlocks = kVectorBytes == 2 * sizeof(Block);
 

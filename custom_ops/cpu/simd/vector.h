@@ -9,9 +9,12 @@ struct VectorOf {
 template <class T>
 using Vec = typename VectorOf<T>::type;
 
+template <class T>
+using LaneIndex = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
 // Lane indices, and the result of comparing two Vec<T>.
 template <class T>
-using Mask = Vec<std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
+using Mask = Vec<LaneIndex<T>>;
 
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
@@ -30,16 +33,37 @@ PADDLE_EXT_INLINE void store(T* to, Vec<T> value) {
   *reinterpret_cast<Unaligned*>(to) = value;
 }
 
+// An integer, because it may lie outside any buffer.
+PADDLE_EXT_INLINE void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+}
+
 template <class T>
 PADDLE_EXT_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};
 }
 
+template <class T, size_t... kLane>
+PADDLE_EXT_INLINE Mask<T> lane_numbers(std::index_sequence<kLane...>) {
+  return Mask<T>{kLane...};
+}
+
 template <class T>
-T sum_of_lanes(Vec<T> value) {
-  T sum = 0;
-  for (int lane = 0; lane < kLanes<T>; ++lane) sum += value[lane];
-  return sum;
+PADDLE_EXT_INLINE Mask<T> lane_numbers() {
+  return lane_numbers<T>(std::make_index_sequence<kLanes<T>>{});
+}
+
+// The lanes whose index lies in [0, size).
+template <class T>
+PADDLE_EXT_INLINE Mask<T> within(Mask<T> indices, LaneIndex<T> size) {
+  using Unsigned = std::make_unsigned_t<LaneIndex<T>>;
+  return Vec<Unsigned>(indices) < Unsigned(size);
+}
+
+// Zeroes the other lanes, whatever they hold.
+template <class T>
+PADDLE_EXT_INLINE Vec<T> keep(Mask<T> lanes, Vec<T> value) {
+  return Vec<T>(Mask<T>(value) & lanes);
 }
 
 template <class T>
@@ -76,6 +100,15 @@ PADDLE_EXT_INLINE Vec<T> zip(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) 
 template <class T, int kHalf, int kBlock = kLanes<T>>
 PADDLE_EXT_INLINE Vec<T> zip(Vec<T> a, Vec<T> b) {
   return zip<T, kHalf, kBlock>(a, b, std::make_index_sequence<kLanes<T>>{});
+}
+
+// Calls body(group, its units) for each group of `size` units that `units` reaches into.
+template <class Body>
+PADDLE_EXT_INLINE void for_each_group(Range units, int64_t size, const Body& body) {
+  for (int64_t group = units.begin / size; group * size < units.end; ++group) {
+    body(group, Range{std::max<int64_t>(units.begin - group * size, 0),
+                      std::min(units.end - group * size, size)});
+  }
 }
 
 // Calls body(std::integral_constant<int, value>), for a value in [1, kMax].

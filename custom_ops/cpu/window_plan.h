@@ -1,0 +1,96 @@
+// The geometry of 3x3 filters at stride 1 or 2. They do too little arithmetic to repay a copy of
+// their input, so they have kernels that read the tensor where it lies.
+#pragma once
+
+#include <algorithm>
+
+#include "core/conv_shape.h"
+#include "cpu/conv_plan.h"
+
+namespace paddle_ext::cpu {
+
+constexpr int kWindowSide = 3, kWindowTaps = kWindowSide * kWindowSide;
+
+// Tap k of target t reads source (t * down + k * spacing - pad) / up, where that is a whole number.
+struct WindowAxis {
+  int64_t sources, targets, down, up, spacing, pad;
+
+  static WindowAxis forward(const ConvAxis& a) {
+    return {a.in, a.out, a.stride, 1, a.dilation, a.pad_before};
+  }
+  // With the taps reversed.
+  static WindowAxis input_gradient(const ConvAxis& a) {
+    return {a.out, a.in, 1, a.stride, a.dilation, (kWindowSide - 1) * a.dilation - a.pad_before};
+  }
+
+  bool fits() const {
+    const int64_t stride = down * up;
+    return (stride == 1 || (stride == 2 && spacing == 1)) &&
+           kWindowSide * spacing <= std::min(sources, targets);
+  }
+
+  // Whether every read lies in a row or in its neighbours, at a column that a lane can count to.
+  bool reads_nearby() const {
+    const int64_t last = ceil_div((targets - 1) * down + (kWindowSide - 1) * spacing - pad, up);
+    return pad <= sources && last < 2 * sources && sources < 1 << 29;
+  }
+};
+
+struct WindowPlan {
+  // Target rows computed together. Their sums and nine weights fill sixteen registers.
+  static constexpr int kBlockRows = 4;
+  // Blocks in one partial sum of the filter's gradient. Short sums keep the rounding error low.
+  static constexpr int64_t kBandBlocks = 32;
+  // In narrower rows the edges cost more than transposing the planes would.
+  static constexpr int64_t kLeastWidth = 20;
+
+  int64_t batch, channels, multiplier;
+  WindowAxis y, x;
+  bool reversed, plain_3x3;
+
+  static WindowPlan forward(const ConvShape& s) {
+    return {s.batch,
+            s.out_channels,
+            s.multiplier(),
+            WindowAxis::forward(s.height),
+            WindowAxis::forward(s.width),
+            false,
+            is_plain_3x3(s)};
+  }
+  static WindowPlan input_gradient(const ConvShape& s) {
+    return {s.batch,
+            s.channels,
+            1,
+            WindowAxis::input_gradient(s.height),
+            WindowAxis::input_gradient(s.width),
+            true,
+            is_plain_3x3(s) && s.multiplier() == 1};
+  }
+
+  bool fits(int64_t lanes) const {
+    return plain_3x3 && y.fits() && x.fits() && x.reads_nearby() &&
+           x.targets >= std::max(lanes * x.up, kLeastWidth);
+  }
+
+  int64_t planes() const { return batch * channels; }
+  int64_t source_plane(int64_t plane) const { return multiplier == 1 ? plane : plane / multiplier; }
+  int64_t source_pixels() const { return y.sources * x.sources; }
+  int64_t target_pixels() const { return y.targets * x.targets; }
+  double operations() const {
+    return planes() * (source_pixels() + target_pixels() * (1.0 + kWindowTaps / (y.up * x.up)));
+  }
+
+  // Blocks start on a row whose first tap falls on a source, which may be the row above the image.
+  int64_t first_row() const { return y.up == 2 && y.pad % 2 != 0 ? -1 : 0; }
+  // A block's rows are `spacing` apart, so that they share their sources, and blocks interleave.
+  int64_t blocks() const {
+    return y.spacing * ceil_div(y.targets - first_row(), kBlockRows * y.spacing);
+  }
+
+ private:
+  static bool is_plain_3x3(const ConvShape& s) {
+    return !s.channels_last && s.height.taps == kWindowSide && s.width.taps == kWindowSide;
+  }
+};
+
+}  // namespace paddle_ext::cpu
