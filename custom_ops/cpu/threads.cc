@@ -10,7 +10,7 @@ namespace paddle_ext::cpu {
 namespace {
 
 // Below this, waking a thread costs more than it saves.
-constexpr double kOperationsPerThread = 1e5;
+constexpr double kOperationsPerThread = 2e5;
 
 // A forked child inherits the OpenMP pool without its threads, and libgomp would wait for them.
 std::atomic<bool> pool_was_forked{false};

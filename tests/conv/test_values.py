@@ -156,7 +156,7 @@ def test_nan_reaches_only_its_own_windows(isa, layer, corner):
 
 @pytest.mark.parametrize("data_format", FORMATS)
 @pytest.mark.parametrize(
-    "layer", [padded(3, 3, 150, 3), padded(3, 70, 14, 5, 2), padded(2, 37, 61, 3, 2)], ids=str
+    "layer", [padded(3, 3, 150, 3), padded(11, 70, 14, 5, 2), padded(2, 37, 61, 3, 2)], ids=str
 )
 def test_any_thread_count_gives_the_same_bits(isa, layer, data_format):
     rng = np.random.default_rng(0)
