@@ -55,14 +55,17 @@ PADDLE_EXT_BOX_MATH Span<V> make_span(const V& a, const V& b, BoxOptions options
 }
 
 PADDLE_EXT_BOX_MATH Box<V> make_box(const Coordinates<V>& c, BoxOptions options) {
-  const Span<V> x = make_span(c.x0, c.x1, options), y = make_span(c.y0, c.y1, options);
   const V poison = (c.x0 - c.x0) + (c.y0 - c.y0) + (c.x1 - c.x1) + (c.y1 - c.y1);
-  V area = x.size * y.size + poison;
+  // Built in place: g++ copies a struct of vectors through the integer registers.
+  Box<V> box{make_span(c.x0, c.x1, options), make_span(c.y0, c.y1, options), poison, poison,
+             poison};
+  box.area = box.x.size * box.y.size + poison;
   // An empty box overlaps nothing, so any area gives the ratio 0, with no test for each pair.
-  if (is_plain_ratio(options.mode))
-    area = choose(area == constant(area, 0), constant(area, 1), area);
-  return {x, y, poison, area,
-          options.mode == BoxMode::kCiou ? arctangent(ratio(x.size, y.size)) : poison};
+  if (is_plain_ratio(options.mode)) {
+    box.area = choose(box.area == constant(poison, 0), constant(poison, 1), box.area);
+  }
+  if (options.mode == BoxMode::kCiou) box.angle = arctangent(ratio(box.x.size, box.y.size));
+  return box;
 }
 
 // Two spans, by the distance from each one's low edge to the other's high edge.
