@@ -11,13 +11,19 @@
 
 namespace paddle_ext::cpu {
 
+// The tensors of a convolution's backward pass. dx may be null; so may dweight and dbias, together.
+template <class T>
+struct Backward {
+  const T *x, *weight, *dy;
+  T *dx, *dweight, *dbias;
+};
+
 // Tensors are dense, and outputs need not be initialised.
 template <class T>
 struct Kernels {
   // `bias` may be null.
   void (*conv_forward)(const ConvShape&, const T* x, const T* weight, const T* bias, T* y);
-  void (*conv_input_gradient)(const ConvShape&, const T* dy, const T* weight, T* dx);
-  void (*conv_filter_gradient)(const ConvShape&, const T* x, const T* dy, T* dweight, T* dbias);
+  void (*conv_backward)(const ConvShape&, const Backward<T>&);
 
   void (*box_similarity)(const BoxShape&, BoxOptions, const T* boxes1, const T* boxes2, T* out);
   void (*box_match)(const BoxShape&, BoxOptions, const T* boxes1, const T* boxes2, T* values,

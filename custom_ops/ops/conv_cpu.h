@@ -11,6 +11,11 @@ inline Tensor widened(const Tensor& x) {
   return x.defined() && is_half(x.dtype()) ? api::cast(x, DataType::FLOAT32) : x;
 }
 
+template <class T, class MaybeConstTensor>
+auto* data_or_null(MaybeConstTensor& x) {
+  return x.defined() ? x.template data<T>() : nullptr;
+}
+
 inline Tensor forward(const ConvCall& call, const Tensor& x, const Tensor& weight,
                       const Tensor& bias) {
   const Tensor in = widened(x), filters = widened(weight), offsets = widened(bias);
@@ -18,8 +23,7 @@ inline Tensor forward(const ConvCall& call, const Tensor& x, const Tensor& weigh
   with_element_type(in, [&](auto element) {
     using T = decltype(element);
     cpu::active_isa().kernels<T>().conv_forward(call.shape, in.data<T>(), filters.data<T>(),
-                                                bias.defined() ? offsets.data<T>() : nullptr,
-                                                y.data<T>());
+                                                data_or_null<T>(offsets), y.data<T>());
   });
   return as_type(y, x.dtype());
 }
@@ -28,28 +32,22 @@ inline ConvGradients backward(const ConvCall& call, const Tensor& x, const Tenso
                               const Tensor& dy, WantedConvGradients wanted) {
   const ConvShape& shape = call.shape;
   const Tensor upstream = widened(dy);
-  const auto allocate = [&](const Dims& dims) {
-    return api::empty(dims, upstream.dtype(), upstream.place());
+  const auto allocate = [&](bool is_wanted, const Dims& dims) {
+    return is_wanted ? api::empty(dims, upstream.dtype(), upstream.place()) : Tensor();
   };
-  ConvGradients result;
+  const bool wants_filter = wanted.weight || wanted.bias;
+  Tensor dx = allocate(wanted.x, shape.input_dims());
+  Tensor dweight = allocate(wants_filter, shape.weight_dims());
+  Tensor dbias = allocate(wants_filter, {shape.out_channels});
+  const Tensor in = wants_filter ? widened(x) : Tensor(), filters = widened(weight);
   with_element_type(upstream, [&](auto element) {
     using T = decltype(element);
-    const cpu::Kernels<T>& kernels = cpu::active_isa().kernels<T>();
-    if (wanted.weight || wanted.bias) {
-      Tensor dweight = allocate(shape.weight_dims()), dbias = allocate({shape.out_channels});
-      kernels.conv_filter_gradient(shape, widened(x).data<T>(), upstream.data<T>(),
-                                   dweight.data<T>(), dbias.data<T>());
-      result.weight = as_type(dweight, x.dtype());
-      result.bias = as_type(dbias, x.dtype());
-    }
-    if (wanted.x) {
-      Tensor dx = allocate(shape.input_dims());
-      kernels.conv_input_gradient(shape, upstream.data<T>(), widened(weight).data<T>(),
-                                  dx.data<T>());
-      result.x = as_type(dx, x.dtype());
-    }
+    cpu::active_isa().kernels<T>().conv_backward(
+        shape, {data_or_null<T>(in), filters.data<T>(), upstream.data<T>(), data_or_null<T>(dx),
+                data_or_null<T>(dweight), data_or_null<T>(dbias)});
   });
-  return result;
+  const auto rounded = [&](const Tensor& d) { return d.defined() ? as_type(d, x.dtype()) : d; };
+  return {rounded(dx), rounded(dweight), rounded(dbias)};
 }
 
 inline constexpr ConvBackend kBackend{forward, backward};

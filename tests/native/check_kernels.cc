@@ -98,8 +98,15 @@ bool convolution_matches(const cpu::Kernels<T>& kernels, const ConvShape& s) {
   std::vector<T> got_y(y.size(), NAN), got_dx(dx.size(), NAN);
   std::vector<T> got_dweight(dweight.size(), NAN), got_dbias(dbias.size(), NAN);
   kernels.conv_forward(s, x.data(), weight.data(), bias.data(), got_y.data());
-  kernels.conv_input_gradient(s, dy.data(), weight.data(), got_dx.data());
-  kernels.conv_filter_gradient(s, x.data(), dy.data(), got_dweight.data(), got_dbias.data());
+  const auto backward = [&](T* dx, T* dweight) {
+    kernels.conv_backward(s, {x.data(), weight.data(), dy.data(), dx, dweight, got_dbias.data()});
+  };
+  if (pick(0, 1)) {
+    backward(got_dx.data(), got_dweight.data());
+  } else {
+    backward(got_dx.data(), nullptr);
+    backward(nullptr, got_dweight.data());
+  }
   return got_y == y && got_dx == dx && got_dweight == dweight && got_dbias == dbias;
 }
 

@@ -38,20 +38,32 @@ void conv_input_gradient(const ConvShape& shape, const T* dy, const T* weight, T
   run_correlation<T>(Correlation::input_gradient(shape), dy, weight, nullptr, dx);
 }
 
+// Returns whether it computed the input's gradient on the way.
 template <class T>
-void conv_filter_gradient(const ConvShape& shape, const T* x, const T* dy, T* dweight, T* dbias) {
+bool conv_filter_gradient(const ConvShape& shape, const Backward<T>& t) {
   if constexpr (kHasWindows<T>) {
     if (const auto plan = WindowPlan::forward(shape); plan.fits(kLanes<T>)) {
-      return differentiate_windows(plan, x, dy, dweight, dbias);
+      const auto back = WindowPlan::input_gradient(shape);
+      const bool fuses = t.dx && back.fits(kLanes<T>);
+      differentiate_windows(plan, fuses ? &back : nullptr, t);
+      return fuses;
     }
   }
   const Correlation job = Correlation::forward(shape);
-  switch (choose_lanes(job, kRegisters<T>)) {
-    case Lanes::kColumns:
-      return differentiate_columns(job, x, dy, dweight, dbias);
-    case Lanes::kChannels:
-      return differentiate_interleaved(job, x, dy, dweight, dbias);
-    case Lanes::kTransposedChannels:
-      return differentiate_transposed(job, x, dy, dweight, dbias);
+  const Lanes lanes = choose_lanes(job, kRegisters<T>);
+  if (lanes == Lanes::kTransposedChannels) {
+    const Correlation back = Correlation::input_gradient(shape);
+    const bool fuses = t.dx && shape.multiplier() == 1;
+    differentiate_transposed(job, fuses ? &back : nullptr, t);
+    return fuses;
   }
+  (lanes == Lanes::kColumns ? differentiate_columns<T>
+                            : differentiate_interleaved<T>)(job, t.x, t.dy, t.dweight, t.dbias);
+  return false;
+}
+
+template <class T>
+void conv_backward(const ConvShape& shape, const Backward<T>& t) {
+  const bool has_dx = t.dweight && conv_filter_gradient(shape, t);
+  if (t.dx && !has_dx) conv_input_gradient(shape, t.dy, t.weight, t.dx);
 }

@@ -85,32 +85,41 @@ void correlate_transposed(const Correlation& job, const T* source, const T* weig
   });
 }
 
+// With `back`, also computes the input's gradient, from the same transposed planes of dy.
 template <class T>
-void differentiate_transposed(const Correlation& job, const T* source, const T* gradient, T* weight,
-                              T* bias) {
+void differentiate_transposed(const Correlation& job, const Correlation* back,
+                              const Backward<T>& t) {
   const Stencil stencil = plan_channels(job, kLanes<T>, kLanes<T>, kRegisters<T>);
+  const Stencil back_stencil =
+      back ? plan_channels(*back, kLanes<T>, kLanes<T>, kRegisters<T>) : Stencil{};
   const int64_t size = kFirstTap + job.taps;
   parallel_for(ChannelBlock<T>::count(job), job.operations(), [&](int64_t begin, int64_t end) {
     Vec<T>* in = scratch<Vec<T>>(Slot::kSource, job.source.pixels());
     Vec<T>* out = scratch<Vec<T>>(Slot::kTarget, job.target.pixels());
+    Vec<T>* filter = scratch<Vec<T>>(Slot::kFilters, size);
     Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * size);
     Vec<T>* totals = partial + size;
     for (int64_t index = begin; index < end; ++index) {
       const ChannelBlock<T> block{job, index * kLanes<T>};
       const RowOffsets<T> sources = block.source_planes(0), targets = block.target_planes();
       clear(partial, 2 * size);
+      if (back) block.pack_filter(t.weight, nullptr, 0, filter);
       for (int64_t image = 0; image < job.batch; ++image) {
-        rows_to_lanes(source + job.source.plane(image, 0), sources, job.source.pixels(), in);
-        rows_to_lanes(gradient + job.target.plane(image, 0), targets, job.target.pixels(), out);
-        differentiate(
-            stencil,
-            whole_planes<T>(job, stencil,
-                            source + job.source.plane(image, job.source_channel(block.first, 0)),
-                            gradient + job.target.plane(image, block.first)),
-            elements<T>(in), elements<T>(out), partial);
+        const T* x = t.x + job.source.plane(image, 0);
+        const T* dy = t.dy + job.target.plane(image, 0);
+        rows_to_lanes(x, sources, job.source.pixels(), in);
+        rows_to_lanes(dy, targets, job.target.pixels(), out);
+        differentiate(stencil, whole_planes<T>(job, stencil, x + sources.of[0], dy + targets.of[0]),
+                      elements<T>(in), elements<T>(out), partial);
         flush(partial, totals, size);
+        if (!back) continue;
+        T* dx = t.dx + job.source.plane(image, 0);
+        correlate(back_stencil,
+                  whole_planes<T>(*back, back_stencil, dy + targets.of[0], dx + sources.of[0]),
+                  elements<T>(out), filter, elements<T>(in), false);
+        lanes_to_rows(in, job.source.pixels(), dx, sources);
       }
-      block.unpack_filter(totals, weight, bias);
+      block.unpack_filter(totals, t.dweight, t.dbias);
     }
   });
 }

@@ -5,16 +5,16 @@
 template <class T>
 class RowFinder {
  public:
-  RowFinder(const WindowPlan& plan, const T* source) : plan_(plan), first_(source) {
-    const int64_t width = plan.x.sources, slot = std::max(width, plan.x.targets);
+  RowFinder(const WindowPlan& plan, const T* source, Slot memory) : plan_(plan), first_(source) {
+    const int64_t width = plan.x.sources, pitch = std::max(width, plan.x.targets);
     last_ = source + plan.planes() / plan.multiplier * plan.source_pixels() - width;
     // A vector at a row's edge reaches into the next row, which the tensor's two ends lack.
-    first_copy_ = scratch<T>(Slot::kSource, 5 * slot) + slot;
-    zeros_ = first_copy_ + slot;
-    last_copy_ = zeros_ + slot;
-    discarded_ = last_copy_ + slot;
+    first_copy_ = scratch<T>(memory, 5 * pitch) + pitch;
+    zeros_ = first_copy_ + pitch;
+    last_copy_ = zeros_ + pitch;
+    discarded_ = last_copy_ + pitch;
     std::copy_n(first_, width, first_copy_);
-    clear(zeros_, slot);
+    clear(zeros_, pitch);
     std::copy_n(last_, width, last_copy_);
   }
 
@@ -87,28 +87,29 @@ template <class Y, class X, class T>
   for (int i = 0; i < kFirstTap + kWindowTaps; ++i) totals[i] += sums[i];
 }
 
-template <int kFactor, bool kScalesUp>
-using ScaleBy = std::conditional_t<kScalesUp, Scale<1, kFactor>, Scale<kFactor, 1>>;
+// Returns kernel(Y, X) for the plan's two scales.
+template <bool kScalesUp, class Kernel>
+auto for_scales(const WindowPlan& plan, const Kernel& kernel) {
+  using Same = Scale<1, 1>;
+  using Twice = std::conditional_t<kScalesUp, Scale<1, 2>, Scale<2, 1>>;
+  const bool y = plan.y.down * plan.y.up == 2, x = plan.x.down * plan.x.up == 2;
+  return y ? (x ? kernel(Twice{}, Twice{}) : kernel(Twice{}, Same{}))
+           : (x ? kernel(Same{}, Twice{}) : kernel(Same{}, Same{}));
+}
 
-// Calls body(Y, X) with the plan's two scales.
-template <bool kScalesUp, class Body>
-void with_scales(const WindowPlan& plan, const Body& body) {
-  with_constant<2>(plan.y.down * plan.y.up, [&](auto y) {
-    with_constant<2>(plan.x.down * plan.x.up, [&](auto x) {
-      body(ScaleBy<decltype(y)::value, kScalesUp>{}, ScaleBy<decltype(x)::value, kScalesUp>{});
-    });
-  });
+template <bool kScalesUp, class T>
+auto correlate_band_for(const WindowPlan& plan) {
+  return for_scales<kScalesUp>(
+      plan, [](auto y, auto x) { return &correlate_band<decltype(y), decltype(x), T>; });
 }
 
 template <bool kScalesUp, class T>
 void correlate_windows(const WindowPlan& plan, const T* source, const T* weight, const T* bias,
                        T* target) {
-  decltype(&correlate_band<Scale<1, 1>, Scale<1, 1>, T>) band;
-  with_scales<kScalesUp>(
-      plan, [&](auto y, auto x) { band = correlate_band<decltype(y), decltype(x), T>; });
+  const auto band = correlate_band_for<kScalesUp, T>(plan);
   const int64_t blocks = plan.blocks();
   parallel_for(plan.planes() * blocks, plan.operations(), [&](int64_t begin, int64_t end) {
-    const RowFinder<T> finder(plan, source);
+    const RowFinder<T> finder(plan, source, Slot::kSource);
     int64_t channel = begin / blocks % plan.channels;
     for_each_group({begin, end}, blocks, [&](int64_t plane, Range part) {
       band(plan, finder, part, source + plan.source_plane(plane) * plan.source_pixels(),
@@ -119,25 +120,31 @@ void correlate_windows(const WindowPlan& plan, const T* source, const T* weight,
   });
 }
 
+// With `back`, also computes the input's gradient, while each plane of dy is in cache.
 template <class T>
-void differentiate_windows(const WindowPlan& plan, const T* source, const T* gradient, T* weight,
-                           T* bias) {
-  decltype(&differentiate_band<Scale<1, 1>, Scale<1, 1>, T>) band;
-  with_scales<false>(
-      plan, [&](auto y, auto x) { band = differentiate_band<decltype(y), decltype(x), T>; });
-  const int64_t blocks = plan.blocks();
+void differentiate_windows(const WindowPlan& plan, const WindowPlan* back, const Backward<T>& t) {
+  const auto band = for_scales<false>(
+      plan, [](auto y, auto x) { return &differentiate_band<decltype(y), decltype(x), T>; });
+  const auto back_band = back ? correlate_band_for<true, T>(*back) : nullptr;
+  const int64_t blocks = plan.blocks(), back_blocks = back ? back->blocks() : 0;
   parallel_for(plan.channels, plan.operations(), [&](int64_t begin, int64_t end) {
-    const RowFinder<T> finder(plan, source);
+    const RowFinder<T> x_rows(plan, t.x, Slot::kSource);
+    const RowFinder<T> dy_rows = back ? RowFinder<T>(*back, t.dy, Slot::kTarget) : x_rows;
     for (int64_t channel = begin; channel < end; ++channel) {
       Vec<T> totals[kFirstTap + kWindowTaps] = {};
       for (int64_t plane = channel; plane < plan.planes(); plane += plan.channels) {
+        const int64_t input = plan.source_plane(plane) * plan.source_pixels();
+        const T* dy = t.dy + plane * plan.target_pixels();
         for (int64_t block = 0; block < blocks; block += plan.kBandBlocks) {
-          band(plan, finder, {block, std::min(block + plan.kBandBlocks, blocks)},
-               source + plan.source_plane(plane) * plan.source_pixels(),
-               gradient + plane * plan.target_pixels(), totals);
+          band(plan, x_rows, {block, std::min(block + plan.kBandBlocks, blocks)}, t.x + input, dy,
+               totals);
+        }
+        if (back) {
+          back_band(*back, dy_rows, {0, back_blocks}, dy, t.weight + channel * kWindowTaps, 0,
+                    t.dx + input);
         }
       }
-      store_lane_sums(totals, kWindowTaps, weight + channel * kWindowTaps, bias + channel);
+      store_lane_sums(totals, kWindowTaps, t.dweight + channel * kWindowTaps, t.dbias + channel);
     }
   });
 }

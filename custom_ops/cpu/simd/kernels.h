@@ -21,5 +21,5 @@
 // clang-format on
 
 template <class T>
-constexpr Kernels<T> kKernels{conv_forward<T>,   conv_input_gradient<T>, conv_filter_gradient<T>,
-                              box_similarity<T>, box_match<T>,           box_gradient<T>};
+constexpr Kernels<T> kKernels{conv_forward<T>, conv_backward<T>, box_similarity<T>, box_match<T>,
+                              box_gradient<T>};
