@@ -13,6 +13,7 @@ SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "two-threads": conv.two_threads,
     "avx2": conv.avx2,
     "scaling": conv.scaling,
+    "calls": conv.calls,
     "model": conv.model,
     "iou": iou.speed,
     "iou-memory": iou.memory,

@@ -139,8 +139,20 @@ def scaling() -> None:
             for i in range(0, len(layers), 2)
         ],
     )
-    (row,) = harness.compare({"ours": engines.ours}, {}, [padded(1, 1, 1, 1)])
-    print(f"\nA whole call on one pixel (wrapper, dispatch and plan): {row['ours'] * 1e6:.1f} µs")
+
+
+def calls() -> None:
+    """On one pixel, a call is all fixed cost."""
+    pixel = [padded(1, 1, 1, 1)]
+    rivals = {"ours": engines.ours, "Paddle": engines.stock, "torch": engines.pytorch}
+    lines = []
+    for job, backward in (("forward", False), ("forward plus backward", True)):
+        timed = {name: partial(engine, backward=backward) for name, engine in rivals.items()}
+        (row,) = harness.compare(timed, {}, pixel)
+        lines.append([job, *(f"{seconds * 1e6:.1f}" for seconds in row.values())])
+    table("A whole call on one pixel (µs)", ["job", *rivals], lines)
+    (row,) = harness.compare({"wrapper": engines.wrapper_alone}, {}, pixel)
+    print(f"\nOur wrapper and dispatch alone, forward: {row['wrapper'] * 1e6:.1f} µs")
 
 
 def model() -> None:

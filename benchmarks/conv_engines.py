@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tests.support.shapes import Conv
@@ -29,6 +30,21 @@ def ours(layer: Conv, backward: bool = False, nhwc: bool = False) -> Call:
     import paddle_ext
 
     return _paddle(paddle_ext.depthwise_conv2d, layer, backward, nhwc)
+
+
+def wrapper_alone(layer: Conv) -> Call:
+    """A call's way into C++ and back, with no result to allocate and no kernel to run."""
+    import paddle
+
+    import paddle_ext
+    from paddle_ext.conv import functional
+
+    x, weight, _, _ = map(paddle.to_tensor, layer.arrays())
+    # C++ reads all three tensors, and turns back on finding that the last is of integers.
+    bias = paddle.zeros([1], "int32")
+    enter = functional._DIRECT._function
+    functional._DIRECT._function = lambda *arguments: enter(*arguments) or x
+    return partial(paddle_ext.depthwise_conv2d, x, weight, bias, **layer.options)
 
 
 def stock(layer: Conv, backward: bool = False) -> Call:

@@ -41,8 +41,8 @@ def uses_intel_openmp() -> bool:
 
 
 def register_ops(library: Path) -> None:
+    """The legacy IR sees them after ``refresh_legacy_op_table``."""
     core.load_op_meta_info_and_register_op(str(library))
-    refresh_legacy_op_table()
 
 
 def refresh_legacy_op_table() -> None:

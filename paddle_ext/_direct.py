@@ -34,10 +34,7 @@ class DirectKernel:
                 if _compat.records_gradients():
                     return None
                 break
-        result = self._function(*tensors, *options)
-        if result is not None:
-            result.stop_gradient = True
-        return result
+        return self._function(*tensors, *options)
 
 
 @functools.lru_cache(maxsize=32)

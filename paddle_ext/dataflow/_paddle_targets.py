@@ -100,4 +100,5 @@ def _register(workspace: Path, op: str) -> None:
                 "restart Python after changing it."
             )
         _compat.register_ops(library)
+        _compat.refresh_legacy_op_table()
         _registered_libraries.add(library)
