@@ -34,7 +34,9 @@ class DirectKernel:
                 if _compat.records_gradients():
                     return None
                 break
-        return self._function(*tensors, *options)
+        result = self._function(*tensors, *options)
+        getattr(result, "stop_gradient", None)  # reading it makes the state that autograd expects
+        return result
 
 
 @functools.lru_cache(maxsize=32)

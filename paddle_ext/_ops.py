@@ -23,7 +23,9 @@ class Op(NamedTuple):
     ) -> list[Tensor]:
         loaded = library()
         if _compat.in_dygraph():
-            return _compat.run_eager_op(self.type, *inputs, *attributes)
+            results = _compat.run_eager_op(self.type, *inputs, *attributes)
+            # Paddle records a custom op even under no_grad.
+            return results if _compat.records_gradients() else [y.detach() for y in results]
 
         loaded.paddle_ext_take_shape_error()
         results = _compat.append_op(

@@ -48,9 +48,17 @@ def test_only_a_recorded_call_is_dispatched(name, dispatch):
 def test_the_result_can_join_a_graph(name):
     function, arrays = CALLS[name]
     result = function(*map(paddle.to_tensor, arrays))
+    result.clear_gradient()
     result.stop_gradient = False
     (result * result).sum().backward()
     np.testing.assert_allclose(result.grad, 2 * result.numpy())
+
+
+def test_no_grad_also_holds_for_a_dispatched_call(dispatch):
+    boxes = paddle.to_tensor(random_boxes([3]), stop_gradient=False)
+    with paddle.no_grad():
+        result = pe.bbox_iou(boxes, boxes.astype("int32"))
+    assert dispatch.called and result.stop_gradient
 
 
 def test_a_slice_is_read_from_its_own_start():
