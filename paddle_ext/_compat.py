@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -197,6 +198,12 @@ def write_into(target: Tensor, result: Tensor, is_input: bool) -> Tensor:
             target.value_assign(result)
             block.remove_op(declaration)  # or the executor would ask for it to be fed
             return target
+    if not result.stop_gradient:
+        warnings.warn(
+            "py_func: the variable given as out receives the values but no gradient; use the "
+            "returned tensor, and give an InputSpec as out.",
+            stacklevel=1,
+        )
     with paddle.no_grad():
         paddle.assign(result.detach(), target)
     return result

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import copy
+import functools
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,8 +24,22 @@ def call(
     wants_gradient = paddle.is_grad_enabled() and not all(x.stop_gradient for x in inputs)
     if not (callback.backward_function and wants_gradient and specs):
         return _forward(callback, inputs, specs)
-    outputs = _Differentiable.apply(callback, specs, skipped, *inputs)
-    return list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
+    own = copy.copy(callback)  # autograd will hold the only reference
+    outputs = _Differentiable.apply(own, specs, skipped, *inputs)
+    outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
+    for y in outputs:
+        if not y.stop_gradient:
+            y.register_hook(functools.partial(_refuse_if_spent, callback.name, weakref.ref(own)))
+    return outputs
+
+
+def _refuse_if_spent(name: str, held: Callable[[], object], _gradient: Tensor) -> None:
+    """Even with retain_graph, ``backward`` frees a PyLayer, and a second pass would crash in it."""
+    if held() is None:
+        raise RuntimeError(
+            f"py_func: backward() can pass through a call of {name} only once; add up the losses "
+            "first, or use paddle.grad with retain_graph=True for all but the last."
+        )
 
 
 def _forward(callback: Callback, inputs: Sequence[Tensor], specs: Sequence[Spec]) -> list[Tensor]:
@@ -64,6 +81,11 @@ class _Differentiable(paddle.autograd.PyLayer):
             raise RuntimeError(
                 f"py_func: an input or output of {name} was changed in place before backward; "
                 "change a clone."
+            )
+        if any(gradient.is_selected_rows() for gradient in gradients):
+            raise TypeError(
+                f"py_func: {name} cannot take a sparse gradient; use sparse=False where its output "
+                "is an embedding table."
             )
         results = ctx.callback.backward(
             [_to_array(x) for x in ctx.kept],

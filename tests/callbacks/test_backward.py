@@ -121,3 +121,27 @@ def test_a_tensor_changed_in_place_is_noticed():
     x.scale_(2)
     with pytest.raises(Exception, match="changed in place"):
         y.backward()
+
+
+def test_a_second_backward_pass_is_refused():
+    x = paddle.to_tensor(X, stop_gradient=False)
+    y = square(x).sum()
+    for _ in range(2):
+        assert paddle.grad(y, x, retain_graph=True)[0].tolist() == (2 * X).tolist()
+    y.backward(retain_graph=True)
+    with pytest.raises(Exception, match=r"numpy\.square only once"):
+        y.backward()
+
+
+def test_a_sparse_gradient_is_refused():
+    table = paddle.to_tensor(X[:, None], stop_gradient=False)
+    table = pe.py_func(np.negative, table, InputSpec([3, 1]), lambda x, y, dy: -dy)
+    rows = paddle.nn.functional.embedding(paddle.to_tensor([0, 2]), table, sparse=True)
+    with pytest.raises(Exception, match="cannot take a sparse gradient"):
+        rows.sum().backward()
+
+
+def test_a_variable_that_gets_no_gradient_is_warned_of():
+    x = paddle.to_tensor(X, stop_gradient=False)
+    with pytest.warns(UserWarning, match="receives the values but no gradient"):
+        pe.py_func(np.square, x, paddle.zeros([3]), square_gradient)
