@@ -49,7 +49,10 @@ def apply(layer: paddle.nn.Layer, override: type) -> None:
 
 
 def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:
-    """Undoes :func:`accelerate` and :func:`guard_ernie` on ``model``, in place, and returns it."""
+    """Undoes :func:`accelerate` and :func:`guard_ernie` on ``model``, in place, and returns it.
+
+    A changed layer that has since been through ``to_static`` goes back to dygraph.
+    """
     if not isinstance(model, paddle.nn.Layer):
         raise TypeError(
             f"restore: model must be a paddle.nn.Layer, got {type(model).__name__}; "
@@ -58,6 +61,9 @@ def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:
     for layer in model.sublayers(include_self=True):
         while original := vars(type(layer)).get("_paddle_ext_original"):
             _set_class(layer, original)
+            # to_static and jit.save leave the override's forward on the instance.
+            vars(layer).pop("forward", None)
+            layer._original_funcs.pop("forward", None)
         for setting in [name for name in vars(layer) if name.startswith("_paddle_ext_")]:
             delattr(layer, setting)
     return model

@@ -56,7 +56,18 @@ def guard_ernie(
     for layer, guard in guards:
         _overrides.apply(layer, guard)
         layer._paddle_ext_attention_budget = budget
+    for layer in filter(_computes_unknown_loss, layers):
+        for inner in layer.sublayers():
+            if isinstance(inner, _GuardedModel):
+                inner._paddle_ext_inside_loss = True  # type: ignore[attr-defined]
     return model
+
+
+def _computes_unknown_loss(layer: paddle.nn.Layer) -> bool:
+    """Such as the heads for masked words and for question answering, which read padding."""
+    names = inspect.signature(layer.__class__.forward).parameters
+    takes_targets = any("label" in name or name.endswith("_positions") for name in names)
+    return takes_targets and not isinstance(layer, _GuardedHead)
 
 
 def _guard_for(layer: paddle.nn.Layer) -> type | None:
@@ -157,6 +168,8 @@ def _run_head(head: Any, arguments: tuple[Any, ...]) -> Any:
             check.check_sequence_labels(
                 inputs["labels"], shape[0], head.num_labels, head.config.problem_type
             )
+    if inputs["output_hidden_states"] and _may_feed_any_loss(head.ernie):
+        read = True
     token = _read_by_loss.set(read)
     try:
         return forward(head, **inputs)
@@ -188,11 +201,15 @@ def _run_model(model: Any, arguments: tuple[Any, ...]) -> Any:
         return slicing.run(forward, inputs, _tokens_to_keep(model, visible, shape), heads, budget)
 
 
+def _may_feed_any_loss(model: Any) -> bool:
+    """A loss that is computed outside the guarded heads may read any token."""
+    is_learning = model.training and paddle.is_grad_enabled()
+    return bool(is_learning or vars(model).get("_paddle_ext_inside_loss"))
+
+
 def _tokens_to_keep(model: Any, visible: Array, shape: tuple[int, int]) -> Array:
     read = _read_by_loss.get()
-    # In training, a loss that is computed outside the model may read any token.
-    is_unknown = read is None and model.training and paddle.is_grad_enabled()
-    if is_unknown or visible.shape[2] > 1:
+    if (read is None and _may_feed_any_loss(model)) or visible.shape[2] > 1:
         return np.ones(shape, bool)
     # A head that may see nothing attends to everything.
     keep = np.asarray(visible.any((1, 2)) | ~np.asarray(visible.any(3)).all(1))

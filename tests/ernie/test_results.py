@@ -105,6 +105,26 @@ def test_loss_and_gradients(kind, labels):
         np.testing.assert_allclose(result, expected, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("kind", "targets"),
+    [
+        ("ErnieForMaskedLM", {"labels": IDS}),
+        ("ErnieForQuestionAnswering", {"start_positions": MASK[:, 0], "end_positions": MASK[:, 1]}),
+    ],
+)
+def test_other_heads_keep_their_loss(kind, targets):
+    stock, guarded = (model(**tensors(input_ids=IDS, **targets))[0] for model in pair(kind, BUDGET))
+    np.testing.assert_allclose(guarded, stock, atol=1e-4)
+
+
+def test_hidden_states_keep_their_padding_in_training():
+    states = []
+    for model in pair(KINDS[1], BUDGET):
+        model.train()
+        states.append(model(**tensors(input_ids=IDS, labels=LABELS), output_hidden_states=True)[2])
+    np.testing.assert_allclose(states[1][-1], states[0][-1], atol=1e-4)
+
+
 def test_attentions_and_caches_run_whole():
     stock, guarded = pair("ErnieModel", BUDGET)
     with pytest.warns(UserWarning, match="runs whole"):
@@ -133,6 +153,7 @@ def test_to_static(full_graph):
     np.testing.assert_allclose(
         paddle.jit.to_static(guarded, full_graph=full_graph)(ids), stock(ids), atol=1e-4
     )
+    np.testing.assert_array_equal(pe.restore(guarded)(ids), stock(ids))
 
 
 def test_saving_state_and_restore(tmp_path):
@@ -154,6 +175,14 @@ def test_saving_state_and_restore(tmp_path):
     assert [(type(m), set(vars(m))) for m in (guarded, guarded.ernie)] == [
         (type(m), set(vars(m))) for m in (stock, stock.ernie)
     ]
+
+
+def test_restore_after_saving(tmp_path):
+    (stock, guarded), ids = pair(KINDS[1]), paddle.to_tensor(IDS)
+    for step in (lambda model: model, pe.restore):
+        spec = paddle.static.InputSpec([None, None], "int64")
+        paddle.jit.save(step(guarded), str(tmp_path / "model"), [spec])
+        np.testing.assert_array_equal(guarded(ids), stock(ids))
 
 
 def test_forum_demo():
