@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from typing import Any
 
 from ._channels import Channel, Closed, Port, Switchboard
 from ._dask import DaskReplica
-from ._errors import DfException
+from ._errors import DfException, log
 from ._nodes import FlowData, Source, Use
 from ._stages import BatchStage, NodeStage, Stage
 from ._topology import Topology
@@ -84,9 +85,21 @@ class Engine:
         self.board.close()
 
     def join(self, deadline: float) -> None:
-        for thread in self._threads:
-            if thread is not threading.current_thread():
-                thread.join(max(deadline - time.monotonic(), 0))
+        for thread in self._busy_threads():
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def interrupt(self) -> None:
+        """Stops busy nodes at their next line of Python. One inside Paddle at exit would abort."""
+        for thread in self._busy_threads():
+            log.warning("%s is still busy, and is being interrupted", thread.name)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Closed)
+            )
+
+    def _busy_threads(self) -> list[threading.Thread]:
+        return [t for t in self._threads if t.is_alive() and t is not threading.current_thread()]
+
+    def release(self) -> None:
         for replicas in self._replicas.values():
             for replica in replicas:
                 replica.close()

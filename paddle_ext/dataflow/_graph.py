@@ -163,6 +163,10 @@ def _snapshot(value: Any) -> Any:
     """The caller may refill its buffer as soon as feed returns."""
     if isinstance(value, Tensor):
         return Tensor(value.numpy(copy=True))
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_snapshot, value))
     return value.copy() if isinstance(value, np.ndarray) else value
 
 

@@ -46,6 +46,12 @@ def _function_node(function: Any, input_num: int, output_num: int) -> FlowNode:
 
 
 def _class_node(cls: type, /, *arguments: Any, **options: Any) -> _ClassNode:
+    try:
+        inspect.signature(cls.__init__).bind(None, *arguments, **options)  # type: ignore[misc]
+    except TypeError as error:
+        raise DfException(
+            f"{cls.__name__}.fnode takes the constructor's arguments: {error}."
+        ) from None
     return _ClassNode(functools.partial(cls, *arguments, **options), cls)
 
 

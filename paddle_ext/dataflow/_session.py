@@ -52,12 +52,15 @@ def init(flow_options: Mapping[str, Any] | None = None, *, client: Any = None) -
 
 @atexit.register
 def finalize() -> None:
-    """Stops every graph and drops its items. A node that is busy is given two seconds."""
+    """Stops every graph and drops its items. A busy node is interrupted after two seconds."""
     global current
     with lock:
         engines, current = current.engines if current else [], None
+    for stop in (Engine.close, Engine.interrupt):
+        for engine in engines:
+            stop(engine)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for engine in engines:
+            engine.join(deadline)
     for engine in engines:
-        engine.close()
-    deadline = time.monotonic() + _GRACE_SECONDS
-    for engine in engines:
-        engine.join(deadline)
+        engine.release()

@@ -60,6 +60,5 @@ def _as_row(result: Any, output_num: int) -> Row:
 
 
 def is_generator(function: Any) -> bool:
-    return inspect.isgeneratorfunction(function) or inspect.isgeneratorfunction(
-        type(function).__call__
-    )
+    forms = (function, inspect.unwrap(function), type(function).__call__)
+    return any(map(inspect.isgeneratorfunction, forms))

@@ -73,6 +73,24 @@ def test_ctrl_c_and_exit_with_a_node_that_never_returns():
     assert process.finish(child)[0] == "stopped\n"
 
 
+def test_exit_while_a_node_is_inside_paddle():
+    code = """
+        import threading, paddle, paddle_ext.dataflow as df
+        from tests.dataflow.helpers import node, single
+        started = threading.Event()
+        def multiply(size):
+            x = paddle.ones([size, size])
+            while True:
+                paddle.matmul(x, x)
+                started.set()
+        df.init({})
+        graph, data = single(node(multiply, name="mine"))
+        graph.feed({data: 200})
+        started.wait()
+    """
+    assert "mine is still busy" in process.finish(process.start("-c", textwrap.dedent(code)))[1]
+
+
 def test_the_two_styles_demo(tmp_path):
     out, _ = process.finish(process.start(process.ROOT / "demos/dataflow_basics.py", cwd=tmp_path))
     decorated, by_hand = out.splitlines()

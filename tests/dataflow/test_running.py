@@ -1,5 +1,6 @@
 """One suite for both engines."""
 
+import functools
 import os
 import sys
 import threading
@@ -216,3 +217,22 @@ def test_outputs_at_different_paces_are_fetched_apart():
         graph.feed({data: df.Tensor(buffer)})
     assert graph.fetch() == FAILED
     assert [graph.fetch([i], PATIENCE)[0] for i in (0, 0, 1)] == [[0], [1], [3]]
+
+
+def test_feed_copies_arrays_inside_containers(deploy):
+    def read_later(item):
+        time.sleep(0.02)
+        return int(item["images"][0][0])
+
+    (graph, data), buffer = single(node(read_later)), np.zeros(1)
+    for buffer[0] in range(3):
+        graph.feed({data: {"images": [buffer]}})
+    assert [graph.fetch(timeout=PATIENCE) for _ in range(3)] == [([i], 0) for i in range(3)]
+
+
+def test_a_decorated_generator_still_emits_each_item(deploy):
+    def count(limit):
+        yield from range(limit)
+
+    decorated = functools.wraps(count)(lambda limit: count(limit))
+    assert stream(*single(df.pyflow(decorated).fnode()), [2], 1) == [([0], 0)]

@@ -24,6 +24,7 @@ def twice(data):
         (lambda x: node(max, 2)(x, count_up.fnode()(x)), "node 'max': .* would not line up"),
         (lambda x: node(max, 2)(x, node(sum, batch=df.CountBatch(2))(x)), "would not line up"),
         (lambda x: node(abs, batch=df.CountBatch())(x), "node 'abs': map_input: batch_size"),
+        (lambda x: Tally.fnode(), "Tally.fnode takes the constructor's arguments: missing"),
         (lambda x: Tally.fnode(0).subtract(x), "node 'Tally' has no @method called 'subtract'"),
         (lambda x: x, "outputs must be a list of node outputs"),
         (lambda x: df.GraphProcessPoint("onnx", "model"), "must be Framework.PADDLE"),
