@@ -195,9 +195,10 @@ void define_for_graphs() {
   if (register_ops_returning_new) register_ops_returning_new(ops, nullptr);
   if (register_ops) {  // this one warns about each op that it has seen before
     constexpr int kErrors = 2;
-    const int usual = std::exchange(least_logged_severity, kErrors);
+    int unused = 0, &severity = &least_logged_severity ? least_logged_severity : unused;
+    const int usual = std::exchange(severity, kErrors);
     register_ops(ops, nullptr);
-    least_logged_severity = usual;
+    severity = usual;
   }
 }
 

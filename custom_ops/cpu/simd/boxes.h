@@ -34,7 +34,7 @@ PADDLE_EXT_INLINE Boxes<T> load_boxes_for(const T* boxes, int64_t count, BoxOpti
 }
 
 // Compares `rows` of the first set with a chunk of the second, whose boxes are in the lanes.
-// A row narrower than a vector spills into the next.
+// A row narrower than a vector spills into the next, which this thread must write afterwards.
 template <BoxMode kMode, bool kAnchored, class T>
 void compare_long_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
                        BoxOptions options, T* out) {

@@ -44,7 +44,8 @@ bool conv_filter_gradient(const ConvShape& shape, const Backward<T>& t) {
   if constexpr (kHasWindows<T>) {
     if (const auto plan = WindowPlan::forward(shape); plan.fits(kLanes<T>)) {
       const auto back = WindowPlan::input_gradient(shape);
-      const bool fuses = t.dx && back.fits(kLanes<T>);
+      // Fused, threads can share out only channels.
+      const bool fuses = t.dx && back.fits(kLanes<T>) && plan.channels >= thread_limit;
       differentiate_windows(plan, fuses ? &back : nullptr, t);
       return fuses;
     }

@@ -80,22 +80,31 @@ PADDLE_EXT_INLINE void slide(Cursor<const T> inputs, uint32_t live, const Use& u
   }
 }
 
-// Calls body(taps, source offset, weight offset, live inputs) for each run at each tap of a line.
+// One vector of a tile: its offsets in each buffer, and the products that it sums.
+struct Place {
+  int64_t source, target, filter;
+  const Run *runs, *runs_end;
+  const Tap *taps, *taps_end;
+};
+
+// Calls body(taps, source offset, weight offset, live inputs) for each run at each tap of a place.
 template <class T, class Body>
-PADDLE_EXT_INLINE void for_each_run(const Run* runs, const Run* runs_end, const Tap* taps,
-                                    const Tap* taps_end, const Body& body) {
-  for (const Run* run = runs; run != runs_end; ++run) {
+PADDLE_EXT_INLINE void for_each_run(const Place& at, const Body& body) {
+  for (const Run* run = at.runs; run != at.runs_end; ++run) {
     with_constant<kRegisters<T>.run_taps()>(run->taps, [&](auto length) PADDLE_EXT_INLINE_LAMBDA {
-      for (const Tap* tap = taps; tap != taps_end; ++tap) {
-        body(length, run->source + tap->source, run->weight + tap->weight, run->live);
+      for (const Tap* tap = at.taps; tap != at.taps_end; ++tap) {
+        body(length, at.source + run->source + tap->source,
+             at.filter + kFirstTap + run->weight + tap->weight, run->live);
       }
     });
   }
 }
 
-// Calls body(source offset, target offset, taps, their end, filter offset) for each vector.
 template <class T, class Body>
-PADDLE_EXT_INLINE void for_each_vector(const Stencil& stencil, Sweep& sweep, const Body& body) {
+PADDLE_EXT_INLINE void for_each_place(const Stencil& stencil, const Tile& tile, Sweep& sweep,
+                                      const Body& body) {
+  const int64_t source = -sweep.source_shift, target = tile.target - sweep.target_shift;
+  const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
   const Line* const lines_end = stencil.lines.data() + sweep.lines.end;
   const int64_t width = sweep.width, filter_step = sweep.filter_step;
   for (const Line* line = stencil.lines.data() + sweep.lines.begin; line != lines_end; ++line) {
@@ -107,7 +116,8 @@ PADDLE_EXT_INLINE void for_each_vector(const Stencil& stencil, Sweep& sweep, con
         sweep.source_ahead.advance();
         sweep.target_ahead.advance();
       }
-      body(line->source + lane, line->target + lane, taps, taps_end, filter);
+      body(Place{source + line->source + lane, target + line->target + lane, filter, runs, runs_end,
+                 taps, taps_end});
       filter += filter_step;
     } while ((next += kLanes<T>) < width);
   }
@@ -118,58 +128,46 @@ template <int kOutputs, class T>
                                       const T* source, const Vec<T>* filters, T* target,
                                       bool accumulate) {
   const Pitch step = stencil.step;
-  const int64_t source_shift = -sweep.source_shift, target_shift = tile.target - sweep.target_shift;
-  const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
-  for_each_vector<T>(
-      stencil, sweep,
-      [&](int64_t from, int64_t to, const Tap* taps, const Tap* taps_end,
-          int64_t filter) PADDLE_EXT_INLINE_LAMBDA {
-        Cursor<T> outputs(target, to + target_shift, step.target), earlier = outputs;
-        Vec<T> sums[kOutputs];
-        for (Vec<T>& sum : sums)
-          sum =
-              __builtin_expect(accumulate, false) ? load(earlier.next()) : filters[filter + kBias];
-        for_each_run<T>(
-            runs, runs_end, taps, taps_end,
-            [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
-              Cursor<const Vec<T>> packed(filters, filter + kFirstTap + weight, step.weight);
-              Vec<T> weights[length];
-              for (Vec<T>& each : weights) each = *packed.next();
-              slide<kOutputs, length, T>({source, from + source_shift + at, step.source}, live,
-                                         [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
-                                           sums[i] = multiply_add(value, weights[t], sums[i]);
-                                         });
-            });
-        for (const Vec<T>& sum : sums) store(outputs.next(), sum);
-      });
+  for_each_place<T>(stencil, tile, sweep, [&](const Place& at) PADDLE_EXT_INLINE_LAMBDA {
+    Cursor<T> outputs(target, at.target, step.target), earlier = outputs;
+    Vec<T> sums[kOutputs];
+    for (Vec<T>& sum : sums) {
+      sum = __builtin_expect(accumulate, false) ? load(earlier.next()) : filters[at.filter + kBias];
+    }
+    for_each_run<T>(
+        at, [&](auto length, int64_t from, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
+          Cursor<const Vec<T>> packed(filters, weight, step.weight);
+          Vec<T> weights[length];
+          for (Vec<T>& each : weights) each = *packed.next();
+          slide<kOutputs, length, T>({source, from, step.source}, live,
+                                     [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
+                                       sums[i] = multiply_add(value, weights[t], sums[i]);
+                                     });
+        });
+    for (const Vec<T>& sum : sums) store(outputs.next(), sum);
+  });
 }
 
 template <int kOutputs, class T>
 [[gnu::noinline]] void differentiate_tile(const Stencil& stencil, const Tile& tile, Sweep& sweep,
                                           const T* source, const T* gradient, Vec<T>* filters) {
   const Pitch step = stencil.step;
-  const int64_t source_shift = -sweep.source_shift, target_shift = tile.target - sweep.target_shift;
-  const Run *runs = stencil.runs.data() + tile.runs.begin, *runs_end = runs + tile.runs.size();
-  for_each_vector<T>(
-      stencil, sweep,
-      [&](int64_t from, int64_t to, const Tap* taps, const Tap* taps_end,
-          int64_t filter) PADDLE_EXT_INLINE_LAMBDA {
-        Cursor<const T> upstream(gradient, to + target_shift, step.target);
-        Vec<T> outputs[kOutputs], total{};
-        for (Vec<T>& output : outputs) total += output = load(upstream.next());
-        filters[filter + kBias] += total;
-        for_each_run<T>(
-            runs, runs_end, taps, taps_end,
-            [&](auto length, int64_t at, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
-              Vec<T> sums[length] = {};
-              slide<kOutputs, length, T>({source, from + source_shift + at, step.source}, live,
-                                         [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
-                                           sums[t] = multiply_add(value, outputs[i], sums[t]);
-                                         });
-              Cursor<Vec<T>> packed(filters, filter + kFirstTap + weight, step.weight);
-              for (const Vec<T>& sum : sums) *packed.next() += sum;
-            });
-      });
+  for_each_place<T>(stencil, tile, sweep, [&](const Place& at) PADDLE_EXT_INLINE_LAMBDA {
+    Cursor<const T> upstream(gradient, at.target, step.target);
+    Vec<T> outputs[kOutputs], total{};
+    for (Vec<T>& output : outputs) total += output = load(upstream.next());
+    filters[at.filter + kBias] += total;
+    for_each_run<T>(
+        at, [&](auto length, int64_t from, int64_t weight, uint32_t live) PADDLE_EXT_INLINE_LAMBDA {
+          Vec<T> sums[length] = {};
+          slide<kOutputs, length, T>({source, from, step.source}, live,
+                                     [&](Vec<T> value, int i, int t) PADDLE_EXT_INLINE_LAMBDA {
+                                       sums[t] = multiply_add(value, outputs[i], sums[t]);
+                                     });
+          Cursor<Vec<T>> packed(filters, weight, step.weight);
+          for (const Vec<T>& sum : sums) *packed.next() += sum;
+        });
+  });
 }
 
 // target = source * filters, on top of the bias or, to accumulate, of the target itself.
