@@ -11,6 +11,7 @@ SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "forward": conv.forward,
     "backward": conv.backward,
     "two-threads": conv.two_threads,
+    "small-layers": conv.small_layers,
     "avx2": conv.avx2,
     "scaling": conv.scaling,
     "calls": conv.calls,

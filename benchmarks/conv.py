@@ -91,15 +91,16 @@ def backward() -> Ratios:
 def two_threads() -> None:
     _layers(False, 2)
     _layers(True, 2)
+
+
+def small_layers() -> None:
     small = [
         padded(1, channels, size, 3)
-        for channels, size in ((8, 7), (64, 7), (32, 14), (128, 10), (16, 40), (64, 20))
+        for channels, size in ((8, 7), (64, 7), (128, 10), (16, 40), (64, 20), (96, 20), (960, 7))
     ]
-    one, two = (harness.compare({"ours": engines.ours}, {}, small, threads) for threads in (1, 2))
-    lines = [
-        [layer, f"{a['ours'] * 1e6:.1f}", f"{b['ours'] * 1e6:.1f}"]
-        for layer, a, b in zip(small, one, two)
-    ]
+    rivals = {str(threads): partial(engines.ours_on, threads) for threads in (1, 2)}
+    rows = harness.compare(rivals, {}, small, 2)
+    lines = [[layer, *map(micros, row.values())] for layer, row in zip(small, rows)]
     table("Small layers (µs)", ["layer", "1 thread", "2 threads"], lines)
 
 

@@ -32,6 +32,13 @@ def ours(layer: Conv, backward: bool = False, nhwc: bool = False) -> Call:
     return _paddle(paddle_ext.depthwise_conv2d, layer, backward, nhwc)
 
 
+def ours_on(threads: int, layer: Conv) -> Call:
+    import paddle_ext
+
+    paddle_ext.set_num_threads(threads)
+    return ours(layer)
+
+
 def wrapper_alone(layer: Conv) -> Call:
     """A call's way into C++ and back, with no result to allocate and no kernel to run."""
     import paddle
