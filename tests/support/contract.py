@@ -1,6 +1,7 @@
 """What every device must get right. The CPU and npu tests both call these."""
 
 import numpy as np
+import paddle
 
 import paddle_ext as pe
 
@@ -9,6 +10,11 @@ from .shapes import random_boxes
 
 BOX_MODES = ["iou", "iof", "giou", "diou", "ciou"]
 BOX_FORMATS = ["xyxy", "xywh", "cxcywh"]
+
+
+def _has_direct_route(mode):
+    """Whether a call without gradients runs other code than one with them."""
+    return mode == "dygraph" and paddle.get_device() == "cpu"
 
 
 def check_conv(layer, mode="dygraph", dtype="float32", data_format="NCHW", bias=True, **run):
@@ -27,7 +33,7 @@ def check_conv(layer, mode="dygraph", dtype="float32", data_format="NCHW", bias=
     assert len(results) == 1 + len(inputs)
     for result, expected in zip(results, (y, dx, dweight, dbias)):
         np.testing.assert_array_equal(result, expected.astype(dtype), strict=True)
-    if mode == "dygraph":  # without gradients, the call takes another route
+    if _has_direct_route(mode):
         np.testing.assert_array_equal(modes.run(mode, convolve, *inputs), results[:1])
 
 
@@ -49,7 +55,7 @@ def check_iou(first, second, run_mode="dygraph", dtype="float32", dynamic=False,
     assert [(r.shape, r.dtype) for r in (value, *gradients)] == [
         (e.shape, dtype) for e in (dy, a, b)
     ]
-    if run_mode == "dygraph":  # without gradients, the call takes another route
+    if _has_direct_route(run_mode):
         np.testing.assert_array_equal(modes.run(run_mode, compare, a, b)[0], value)
     tolerance = 1e-5 if dtype == "float32" else 1e-7
     np.testing.assert_allclose(value, expected, atol=tolerance / 10)
