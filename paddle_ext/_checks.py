@@ -11,7 +11,8 @@ import numpy as np
 from . import _compat
 
 INT32_MAX = 2**31 - 1
-FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
+HALF_TYPES = ("float16", "bfloat16")
+FLOAT_TYPES = (*HALF_TYPES, "float32", "float64")
 
 
 def integer(op: str, name: str, value: Any, least: int, most: int = INT32_MAX) -> int:

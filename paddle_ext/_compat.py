@@ -24,7 +24,6 @@ Tensor = Any
 HAS_PIR = not paddle.__version__.startswith("2.")
 
 in_dygraph: Callable[[], bool] = paddle.in_dynamic_mode
-records_gradients: Callable[[], bool] = paddle.is_grad_enabled
 run_eager_op: Callable[..., list[Tensor]] = core.eager._run_custom_op
 
 EagerTensor = core.eager.Tensor

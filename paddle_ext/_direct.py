@@ -7,6 +7,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import paddle
+
 from . import _compat
 from ._compat import Tensor
 from ._library import library
@@ -31,7 +33,7 @@ class DirectKernel:
             return None
         for tensor in tensors:
             if not getattr(tensor, "stop_gradient", True):
-                if _compat.records_gradients():
+                if paddle.is_grad_enabled():
                     return None
                 break
         result = self._function(*tensors, *options)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import paddle
+
 from . import _compat
 from ._compat import Tensor
 from ._library import library
@@ -25,7 +27,7 @@ class Op(NamedTuple):
         if _compat.in_dygraph():
             results = _compat.run_eager_op(self.type, *inputs, *attributes)
             # Paddle records a custom op even under no_grad.
-            return results if _compat.records_gradients() else [y.detach() for y in results]
+            return results if paddle.is_grad_enabled() else [y.detach() for y in results]
 
         loaded.paddle_ext_take_shape_error()
         results = _compat.append_op(

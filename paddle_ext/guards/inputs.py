@@ -23,7 +23,7 @@ def warn(text: str) -> None:
 
 
 def to_host(tensor: Tensor) -> Array:
-    is_half = _compat.dtype_name(tensor.dtype) in ("float16", "bfloat16")
+    is_half = _compat.dtype_name(tensor.dtype) in _checks.HALF_TYPES
     return np.asarray((tensor.astype("float32") if is_half else tensor).numpy())
 
 

@@ -17,7 +17,6 @@ from .. import _checks, _compat
 from .._compat import Tensor
 
 _OP = "safe_softmax"
-_HALF_TYPES = ("float16", "bfloat16")
 CUDNN_ELEMENT_LIMIT = 2**31
 SLICE_ELEMENTS = 2**26
 
@@ -71,7 +70,7 @@ def _in_slices(x: Tensor, axis: int, mask: Tensor | None, dtype: str, name: str 
 
 
 def _softmax(x: Tensor, axis: int, mask: Tensor | None, dtype: str, name: str | None) -> Tensor:
-    if dtype in _HALF_TYPES:
+    if dtype in _checks.HALF_TYPES:
         return paddle.cast(_softmax(paddle.cast(x, "float32"), axis, mask, "float32", name), dtype)
     if mask is not None:
         x = paddle.where(mask, x, paddle.full_like(x, -math.inf))
@@ -153,6 +152,6 @@ def _cause(error: str, x: Tensor) -> str | None:
             "batch, so truncate it or use guard_ernie"
         )
     is_missing = "(NotFound)" in error and "kernel" in error and "softmax" in error
-    if is_missing and _compat.dtype_name(x.dtype) in _HALF_TYPES:
+    if is_missing and _compat.dtype_name(x.dtype) in _checks.HALF_TYPES:
         return "this device has no half-precision softmax kernel"
     return None
