@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +12,9 @@ from typing import Any, NamedTuple
 from ._values import FlowInfo
 
 CAPACITY = 16
+
+# Python acts on a signal that lands just before a wait, or on another thread, only after the wait.
+_SIGNAL_CHECK_SECONDS = 0.1
 
 # Stands in for the value of an item that failed, so that joins stay aligned.
 FAILED = object()
@@ -61,10 +65,12 @@ class Port:
         while not self.board.closed:
             if is_ready():
                 return
-            remaining = None if deadline is None else deadline - time.monotonic()
-            if remaining is not None and remaining <= 0:
+            remaining = math.inf if deadline is None else deadline - time.monotonic()
+            if remaining <= 0:
                 raise TimeoutError
-            self.changed.wait(remaining and min(remaining, threading.TIMEOUT_MAX))
+            handles_signals = threading.current_thread() is threading.main_thread()
+            longest = _SIGNAL_CHECK_SECONDS if handles_signals else threading.TIMEOUT_MAX
+            self.changed.wait(min(remaining, longest))
         raise Closed
 
     def take(self, channels: Sequence[Channel], deadline: float | None = None) -> list[Packet]:

@@ -73,6 +73,32 @@ def test_ctrl_c_and_exit_with_a_node_that_never_returns():
     assert process.finish(child)[0] == "stopped\n"
 
 
+@pytest.mark.parametrize("call", ["graph.fetch()", "graph.feed({data: 0}, timeout=10**9)"])
+def test_a_ctrl_c_that_does_not_break_the_wait_still_ends_it(call):
+    # Sent to a node's thread, it acts like one that lands just before the main thread sleeps.
+    code = f"""
+        import signal, threading, time, paddle_ext.dataflow as df
+        from tests.dataflow.helpers import node, single
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stopped = threading.Event()
+        def press(_):
+            time.sleep(0.5)
+            if not stopped.is_set():
+                signal.raise_signal(signal.SIGINT)
+                stopped.wait()
+        df.init({{}})
+        graph, data = single(node(press))
+        try:
+            graph.feed({{data: 0}})
+            while True:
+                {call}
+        except KeyboardInterrupt:
+            stopped.set()
+            print("stopped")
+    """
+    assert process.python(code) == "stopped\n"
+
+
 def test_exit_while_a_node_is_inside_paddle():
     code = """
         import threading, paddle, paddle_ext.dataflow as df
