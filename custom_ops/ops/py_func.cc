@@ -214,6 +214,8 @@ void paddle_ext_connect_python(Dispatcher dispatch, interrupt::Scheduler schedul
 
 bool paddle_ext_interrupted() { return interrupt::pressed; }
 
+void paddle_ext_call_abandoned(PythonCall* call) { *call = {}; }
+
 void paddle_ext_call_failed(PythonCall* call, const char* reason) { call->failure = reason; }
 
 void paddle_ext_call_returned(PythonCall* call, const int64_t* tensors, int64_t length) {

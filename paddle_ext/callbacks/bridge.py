@@ -29,6 +29,7 @@ def connect(library: ctypes.CDLL) -> None:
     returned, failed = library.paddle_ext_call_returned, library.paddle_ext_call_failed
     returned.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
     failed.argtypes = (ctypes.c_void_p, ctypes.c_char_p)
+    library.paddle_ext_call_abandoned.argtypes = (ctypes.c_void_p,)
     library.paddle_ext_interrupted.restype = ctypes.c_bool
 
     def dispatch(call: int, site: bytes, backward: bool, numbers: Any, length: int) -> None:
@@ -43,8 +44,8 @@ def connect(library: ctypes.CDLL) -> None:
                 return
             description = _describe(results)
             returned(call, description.tobytes(), len(description))
-        except KeyboardInterrupt:
-            return
+        except KeyboardInterrupt:  # which may come after the results have been handed over
+            library.paddle_ext_call_abandoned(call)
         except BaseException:
             report = f"a Python callback failed:\n{traceback.format_exc().rstrip().rstrip('.')}"
             failed(call, report.encode(errors="backslashreplace").replace(b"\0", b"\\0"))

@@ -96,3 +96,21 @@ def test_ctrl_c_stops_an_endless_loop(on_main_thread):
     assert child.stdout.readline() == "running\n"
     child.send_signal(signal.SIGINT)
     assert process.finish(child)[0] == "stopped [-1.]\n"
+
+
+def test_ctrl_c_just_after_a_callback_has_returned_is_not_lost():
+    code = """
+        import signal, numpy as np, paddle, paddle_ext as pe
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def press(*_):
+            raise KeyboardInterrupt
+        # Injected where Python raises it for a signal that lands during this C call.
+        pe._library.library().paddle_ext_call_returned.errcheck = press
+        paddle.enable_static()
+        y = pe.py_func(np.tanh, paddle.static.data("x", [1]), paddle.static.InputSpec([1]))
+        try:
+            paddle.static.Executor().run(feed={"x": np.float32([1])}, fetch_list=[y])
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert process.python(code) == "stopped\n"
