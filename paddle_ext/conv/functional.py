@@ -10,11 +10,10 @@ from .. import _checks, _compat
 from .._compat import Tensor
 from .._direct import ABSENT, DirectKernel
 from .._ops import Op, wanted_gradients
-from .options import OP, ConvOptions, parse
+from .options import ATTRIBUTES, OP, ConvOptions, parse
 
-_ATTRIBUTES = (*ConvOptions._fields[:-1], "wanted")
-WITHOUT_BIAS = Op("paddle_ext_depthwise_conv2d", ("X", "Weight"), ("Out",), _ATTRIBUTES)
-WITH_BIAS = Op("paddle_ext_depthwise_conv2d_bias", ("X", "Weight", "Bias"), ("Out",), _ATTRIBUTES)
+WITHOUT_BIAS = Op("paddle_ext_depthwise_conv2d", ("X", "Weight"), ("Out",), ATTRIBUTES)
+WITH_BIAS = Op("paddle_ext_depthwise_conv2d_bias", ("X", "Weight", "Bias"), ("Out",), ATTRIBUTES)
 _DIRECT = DirectKernel("paddle_ext_convolve_directly", 3, [ctypes.c_char_p])
 
 
@@ -66,7 +65,7 @@ def convolve(
         bias is not None and _checks.tensor(OP, "bias", bias) != dtype
     ):
         inputs = _cast_for_amp(inputs)
-    return op.run(inputs, (*options[:-1], wanted_gradients(inputs)), name)[0]
+    return op.run(inputs, options.attributes(wanted_gradients(inputs)), name)[0]
 
 
 def _cast_for_amp(inputs: list[Tensor]) -> list[Tensor]:

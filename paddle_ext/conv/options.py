@@ -13,8 +13,6 @@ DEFAULT_CUBE_MATH_TYPE = -1
 
 
 class ConvOptions(NamedTuple):
-    """The op's attributes in schema order, with ``packed`` in place of ``wanted``."""
-
     strides: list[int]
     paddings: list[int]  # top, bottom, left, right
     dilations: list[int]
@@ -22,6 +20,14 @@ class ConvOptions(NamedTuple):
     channels_last: bool
     cube_math_type: int
     packed: bytes  # as paddle_ext_convolve_directly takes them
+
+    def attributes(self, wanted: int) -> tuple[Any, ...]:
+        """The values of ``ATTRIBUTES``."""
+        return (*self[:-1], wanted)
+
+
+# The op's schema has the same order, with its last attribute in place of ``packed``.
+ATTRIBUTES = (*ConvOptions._fields[:-1], "wanted")
 
 
 def parse(

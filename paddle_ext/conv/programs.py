@@ -105,5 +105,5 @@ def _retype(op: Any, is_forward: bool, options: ConvOptions) -> None:
         WITHOUT_BIAS.type if is_forward else f"{WITHOUT_BIAS.type}_grad",
         inputs,
         outputs,
-        dict(zip(WITHOUT_BIAS.attributes, (*options[:-1], _BOTH_GRADIENTS))),
+        dict(zip(WITHOUT_BIAS.attributes, options.attributes(_BOTH_GRADIENTS))),
     )
