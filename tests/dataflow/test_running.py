@@ -123,8 +123,8 @@ def test_a_full_graph_times_out_and_loses_nothing():
     [
         (df.CountBatch(2), [[1, 2], [3, 4]]),
         (df.CountBatch(3, slide_stride=1), [[1, 2, 3], [2, 3, 4], [3, 4, 5]]),
-        (df.CountBatch(3, timeout=300), [[1, 2, 3], [4, 5]]),
-        (df.CountBatch(3, timeout=300, padding=True), [[1, 2, 3], [4, 5, 0]]),
+        (df.CountBatch(3, timeout=1500), [[1, 2, 3], [4, 5]]),
+        (df.CountBatch(3, timeout=1500, padding=True), [[1, 2, 3], [4, 5, 0]]),
     ],
 )
 def test_count_batch(batch, expected):
