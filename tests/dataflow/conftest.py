@@ -7,6 +7,7 @@ import paddle_ext.dataflow as df
 
 @pytest.fixture(scope="package")
 def cluster():
+    import dask
     from distributed import Client, LocalCluster
 
     options = {
@@ -16,6 +17,8 @@ def cluster():
         "processes": True,
     }
     with (
+        # This long after a death, Dask drops the worker if it is absent, even by a later death.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=2, threads_per_worker=2, **options) as local,
         Client(local, set_as_default=False) as client,
     ):
