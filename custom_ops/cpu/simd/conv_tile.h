@@ -8,9 +8,7 @@ struct Lookahead {
 
   PADDLE_EXT_INLINE void advance() {
     uintptr_t at = address;
-    for (int line = 0; line < lines; ++line, at += 64) {
-      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
-    }
+    for (int line = 0; line < lines; ++line, at += 64) prefetch<Cache::kL2>(at);
     address = at;
   }
 };

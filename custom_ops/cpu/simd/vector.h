@@ -33,9 +33,13 @@ PADDLE_EXT_INLINE void store(T* to, Vec<T> value) {
   *reinterpret_cast<Unaligned*>(to) = value;
 }
 
+// The values are __builtin_prefetch's degrees of locality.
+enum class Cache { kL2 = 2, kL1 = 3 };
+
 // An integer, because it may lie outside any buffer.
+template <Cache kInto = Cache::kL1>
 PADDLE_EXT_INLINE void prefetch(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kInto));
 }
 
 template <class T>
