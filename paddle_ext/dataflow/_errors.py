@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import logging
 import numbers
@@ -30,6 +31,14 @@ def count(subject: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise DfException(f"{subject} must be an integer of at least {least}, got {value!r}.")
     return int(value)
+
+
+def check_call(complaint: str, function: Any, /, *arguments: Any, **options: Any) -> None:
+    """Checks that the arguments fit the function, without calling it."""
+    try:
+        inspect.signature(function).bind(*arguments, **options)
+    except TypeError as error:
+        raise DfException(f"{complaint}: {error}.") from None
 
 
 def read_json(path: Path) -> Any:

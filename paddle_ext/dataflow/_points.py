@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ._errors import DfException, count, field, read_json
+from ._errors import DfException, check_call, count, field, read_json
 from ._paddle_targets import CustomOp, SavedModel
 from ._work import is_generator
 
@@ -100,12 +100,8 @@ class FuncProcessPoint(ProcessPoint):
             _check_arity(self._op, (op.input_num, op.output_num), self._arity)
             return open_op
         if inspect.isfunction(self._function):
-            try:
-                inspect.signature(self._function).bind(*range(input_num), **self._parameters)
-            except TypeError as error:
-                raise DfException(
-                    f"{self._function.__name__} cannot take {input_num} inputs: {error}."
-                ) from None
+            complaint = f"{self._function.__name__} cannot take {input_num} inputs"
+            check_call(complaint, self._function, *range(input_num), **self._parameters)
         return functools.partial(_bound, self._function, dict(self._parameters))
 
 

@@ -9,7 +9,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from ._errors import DfException, count
+from ._errors import DfException, check_call, count
 from ._nodes import FlowNode, Node, Use
 from ._points import FuncProcessPoint
 from ._work import Step, is_generator
@@ -46,12 +46,8 @@ def _function_node(function: Any, input_num: int, output_num: int) -> FlowNode:
 
 
 def _class_node(cls: type, /, *arguments: Any, **options: Any) -> _ClassNode:
-    try:
-        inspect.signature(cls.__init__).bind(None, *arguments, **options)  # type: ignore[misc]
-    except TypeError as error:
-        raise DfException(
-            f"{cls.__name__}.fnode takes the constructor's arguments: {error}."
-        ) from None
+    complaint = f"{cls.__name__}.fnode takes the constructor's arguments"
+    check_call(complaint, cls.__init__, None, *arguments, **options)  # type: ignore[misc]
     return _ClassNode(functools.partial(cls, *arguments, **options), cls)
 
 
