@@ -74,7 +74,7 @@ def test_a_mode_is_read_whole(mode):
 
 
 def test_python_exits_while_a_daemon_thread_is_in_a_kernel():
-    code = """if True:
+    code = """
         import threading, paddle, paddle_ext as pe
         x, weight, started = paddle.ones([1, 8, 64, 64]), paddle.ones([8, 1, 3, 3]), threading.Event()
         def spin():
@@ -84,4 +84,4 @@ def test_python_exits_while_a_daemon_thread_is_in_a_kernel():
         threading.Thread(target=spin, daemon=True).start()
         print(started.wait(400))
     """
-    assert process.finish(process.start("-c", code))[0] == "True\n"
+    assert process.python(code) == "True\n"
