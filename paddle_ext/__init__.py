@@ -1,7 +1,7 @@
 """Fast depthwise convolution, box IoU, NumPy callbacks and ERNIE guards for PaddlePaddle."""
 
-from ._library import extension_args, get_num_threads, load_ops, set_num_threads
-from ._overrides import restore
+from ._native.library import extension_args, get_num_threads, load_ops, set_num_threads
+from ._paddle.overrides import restore
 from .boxes import bbox_iou, bbox_match
 from .callbacks.api import numpy_op, py_func
 from .callbacks.lod import LoDArray

@@ -12,8 +12,8 @@ import paddle
 
 import paddle_ext as pe
 
-from ._build import BuildError, cache_dir
-from ._library import active_isa
+from ._native.build import BuildError, cache_dir
+from ._native.library import active_isa
 
 
 def _convolution_error() -> float:

@@ -3,7 +3,6 @@
 //
 // Include this inside the namespace that defines, for V: the arithmetic operators, < and ==,
 // choose(condition, a, b), lesser, greater, arctangent, and constant(like, number).
-#pragma once
 
 #define PADDLE_EXT_BOX_MATH \
   template <class V>        \

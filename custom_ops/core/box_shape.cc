@@ -5,12 +5,6 @@
 namespace paddle_ext {
 namespace {
 
-int position(const char* name, const std::string& value, const std::vector<std::string>& choices) {
-  const auto found = std::find(choices.begin(), choices.end(), value);
-  require(found != choices.end(), name, " must be one of ", choices, ", got '", value, "'");
-  return found - choices.begin();
-}
-
 BoxSet make_set(const char* name, const Dims& dims, size_t rank) {
   require(dims.size() >= 2 && could_match(dims.back(), 4), name,
           " must have shape [..., boxes, 4], got ", dims);

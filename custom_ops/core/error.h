@@ -1,6 +1,7 @@
-// The errors that every layer throws. ops/boundary.h turns them into Paddle's.
+// The errors that every layer throws. ops/paddle/boundary.h turns them into Paddle's.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <sstream>
 #include <stdexcept>
@@ -46,6 +47,14 @@ std::string message(const Parts&... parts) {
 template <class... Parts>
 void require(bool holds, const Parts&... parts) {
   if (!holds) throw BadArgument(message(parts...));
+}
+
+// The index of `value`, which an argument called `name` must take from `choices`.
+inline int position(const char* name, const std::string& value,
+                    const std::vector<std::string>& choices) {
+  const auto found = std::find(choices.begin(), choices.end(), value);
+  require(found != choices.end(), name, " must be one of ", choices, ", got '", value, "'");
+  return found - choices.begin();
 }
 
 inline bool could_match(int64_t a, int64_t b) { return a == b || a == kUnknown || b == kUnknown; }

@@ -1,9 +1,12 @@
-"""Compiles C++ sources into a cached shared library through ``cpp_extension.load``."""
+"""Compiles a folder of C++ sources into a cached shared library, through Ninja.
+
+The sources are mirrored into a workspace in the cache, where a file is rewritten only when its
+content differs. Ninja then recompiles exactly what a change of content reaches.
+"""
 
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import platform
 import re
@@ -11,15 +14,16 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from . import _compat
+from .. import _paddle
 
 SOURCE_SUFFIXES = (".cc", ".cpp", ".cxx")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc")
+_COMPILER_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS")
+_DIGEST_BYTES = 32
 
 
 class BuildError(RuntimeError):
@@ -35,31 +39,42 @@ def files_in(root: Path, suffixes: Sequence[str] = SOURCE_SUFFIXES + HEADER_SUFF
     return sorted(path for path in root.rglob("*") if path.suffix in suffixes)
 
 
-def load_arguments(root: Path, cflags: Sequence[str], ldflags: Sequence[str]) -> dict[str, Any]:
-    """The arguments of ``cpp_extension.load`` that compile every source under ``root``."""
-    return {
-        "sources": [str(path) for path in files_in(root, SOURCE_SUFFIXES)],
-        "extra_include_paths": [str(root)],
-        "extra_cxx_cflags": list(cflags),
-        "extra_ldflags": list(ldflags),
-    }
+def build(
+    name: str,
+    root: Path,
+    cflags: Sequence[str],
+    ldflags: Sequence[str] = (),
+    folder_cflags: Mapping[str, Sequence[str]] = {},
+) -> Path:
+    """Returns the library for the sources under ``root``, compiling it unless it is cached.
 
-
-def build(name: str, root: Path, cflags: Sequence[str], ldflags: Sequence[str] = ()) -> Path:
-    """Returns the library for the sources under ``root``, compiling it unless it is cached."""
-    library = cache_dir() / f"{name}-{_fingerprint(root, [*cflags, *ldflags])}.so"
-    if library.exists():
+    ``folder_cflags`` holds further flags for the sources in some of ``root``'s own folders.
+    """
+    if sys.platform != "linux":
+        raise BuildError(f"paddle_ext: the ops need Linux, and this is {platform.system()}.")
+    cflags, ldflags = [*_flags_in(*_COMPILER_VARIABLES), *cflags], [*_flags_in("LDFLAGS"), *ldflags]
+    sources = {path.relative_to(root): path.read_bytes() for path in files_in(root)}
+    # A library built for another Paddle loads, then crashes. The compiler is left out, since a
+    # serving image has none.
+    target = (_paddle.paddle_build(), platform.machine(), sys.implementation.cache_tag)
+    content = [(str(path), hashlib.sha256(text).digest()) for path, text in sources.items()]
+    library = cache_dir() / f"{name}-{_key(target, cflags, ldflags, folder_cflags, content)}.so"
+    if _is_whole(library):
         return library
 
-    from filelock import FileLock  # slow to import, and only a cold start needs it
+    import fcntl  # Linux only
 
+    workspace = cache_dir() / f"{name}-{_key(target, _compiler_identity())}.build"
     try:
-        library.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(library.with_suffix(".lock")):
-            if not library.exists():
-                _check_compiler()
+        workspace.mkdir(parents=True, exist_ok=True)
+        with (workspace / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not _is_whole(library):
                 print(f"paddle_ext: compiling {name} once, into {library}", file=sys.stderr)
-                _compile({"name": name, **load_arguments(root, cflags, ldflags)}, library)
+                _mirror(sources, workspace / "source")
+                _write_rules(workspace, list(sources), cflags, ldflags, folder_cflags)
+                _run_ninja(name, workspace, lock)
+                _publish(workspace / "library.so", library)
     except OSError as error:
         raise BuildError(
             f"paddle_ext: cannot write {library}: {error}. "
@@ -68,79 +83,103 @@ def build(name: str, root: Path, cflags: Sequence[str], ldflags: Sequence[str] =
     return library
 
 
+def _key(*facts: Any) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
+
+
+def _flags_in(*variables: str) -> list[str]:
+    return [flag for name in variables for flag in shlex.split(os.environ.get(name, ""))]
+
+
 def _compiler() -> list[str]:
-    return shlex.split(os.environ.get("CXX") or "g++")
+    return _flags_in("CXX") or ["g++"]
 
 
-def _fingerprint(root: Path, flags: Sequence[str]) -> str:
-    """Covers all that a library depends on: one built for another Paddle loads, then crashes."""
-    digest = hashlib.sha256()
-    compiler = shutil.which(_compiler()[0])
-    facts = [
-        _compat.paddle_build(),
-        platform.machine(),
-        sys.implementation.cache_tag,
-        flags,
-        _compiler(),
-        compiler and (os.path.realpath(compiler), os.path.getsize(compiler)),
-        [os.environ.get(name) for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")],
-    ]
-    digest.update(repr(facts).encode())
-    for path in files_in(root):
-        digest.update(os.fsencode(path.relative_to(root)))
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()[:20]
-
-
-def _check_compiler() -> None:
-    if not shutil.which(_compiler()[0]):
+def _compiler_identity() -> tuple[str, int]:
+    path = shutil.which(_compiler()[0])
+    if not path:
         raise BuildError(
             f"paddle_ext: the C++ compiler {_compiler()[0]!r} was not found. "
             "Install g++ (apt install g++, or yum install gcc-c++), or set CXX to its path."
         )
+    return os.path.realpath(path), os.path.getsize(path)
 
 
-def _compile(arguments: dict[str, Any], library: Path) -> None:
-    name = arguments["name"]
-    for left_by_killed_build in library.parent.glob(f"{library.stem}.build-*"):
-        shutil.rmtree(left_by_killed_build, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=f"{library.stem}.build-", dir=library.parent) as folder:
-        # A child process keeps load's output, and its registration of the ops, to itself.
-        child = subprocess.run(
-            [sys.executable, str(Path(__file__).with_name("_build_child.py"))],
-            input=json.dumps({**arguments, "build_directory": folder}),
-            env=_child_environment(),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            check=False,
+def _is_whole(library: Path) -> bool:
+    """A library ends with the digest of the rest, because loading a truncated one is a SIGBUS."""
+    data = library.read_bytes() if library.is_file() else b""
+    return hashlib.sha256(data[:-_DIGEST_BYTES]).digest() == data[-_DIGEST_BYTES:]
+
+
+def _publish(linked: Path, library: Path) -> None:
+    data = linked.read_bytes()
+    linked.write_bytes(data + hashlib.sha256(data).digest())
+    linked.replace(library)
+
+
+def _mirror(sources: Mapping[Path, bytes], folder: Path) -> None:
+    for path in files_in(folder):
+        if path.read_bytes() != sources.get(path.relative_to(folder)):
+            path.unlink()
+    for name, text in sources.items():
+        if not (path := folder / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+
+
+def _write_rules(
+    workspace: Path,
+    files: Sequence[Path],
+    cflags: Sequence[str],
+    ldflags: Sequence[str],
+    folder_cflags: Mapping[str, Sequence[str]],
+) -> None:
+    from ninja.ninja_syntax import Writer, escape
+
+    def words(*arguments: str) -> str:
+        return str(escape(shlex.join(arguments)))
+
+    paddle_cflags, paddle_ldflags = _paddle.extension_flags()
+    compile_ = words(*_compiler(), "-fPIC", "-Isource", *paddle_cflags, *cflags)
+    link = f"{words(*_compiler())} -shared $in -o $out {words(*paddle_ldflags, *ldflags)}"
+    with (workspace / "build.ninja").open("w", encoding="utf-8") as file:
+        rules = Writer(file, width=sys.maxsize)
+        command = f"{compile_} $flags -MMD -MF $out.d -c $in -o $out"
+        rules.rule("compile", command, depfile="$out.d", deps="gcc")
+        rules.rule("link", link)
+        objects = {f"objects/{path}.o": path for path in files if path.suffix in SOURCE_SUFFIXES}
+        for output, path in objects.items():
+            flags = words(*folder_cflags.get(path.parts[0], ()))
+            rules.build(output, "compile", f"source/{path}", variables={"flags": flags})
+        rules.build("library.so", "link", list(objects))
+
+
+def _run_ninja(name: str, workspace: Path, lock: IO[str]) -> None:
+    from ninja import BIN_DIR
+
+    output = []
+    with subprocess.Popen(
+        [Path(BIN_DIR, "ninja"), f"-j{len(os.sched_getaffinity(0))}"],
+        cwd=workspace,
+        env={**os.environ, "NINJA_STATUS": "[%f of %t] ", "LANGUAGE": "en"},
+        pass_fds=[lock.fileno()],  # compilers that outlive a killed build must keep others out
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as ninja:
+        for line in ninja.stdout or ():
+            output.append(line)
+            if progress := re.match(r"\[(\d+ of \d+)\] ", line):
+                print(
+                    f"\rpaddle_ext: {progress[1]} steps done", end="", file=sys.stderr, flush=True
+                )
+    print(file=sys.stderr)
+    if ninja.returncode != 0:
+        log = workspace / "failure.log"
+        log.write_text("".join(output), encoding="utf-8")
+        causes = [line for line in output if re.search(r": (fatal )?error: |\bld: ", line)]
+        raise BuildError(
+            f"paddle_ext: compiling {name} failed:\n{''.join(causes[:10] or output[-10:])}"
+            f"The full log is {log}"
         )
-        if child.returncode != 0:
-            log = library.with_suffix(".log")
-            log.write_text(child.stdout, encoding="utf-8")
-            raise BuildError(
-                f"paddle_ext: compiling {name} failed:\n{_cause(child.stdout)}\n"
-                f"The full log is {log}"
-            )
-        # A rename is atomic, so a killed build never leaves half a library under the final name.
-        os.replace(Path(folder, name, f"{name}.so"), library)
-
-
-def _child_environment() -> dict[str, str]:
-    compiler = shlex.join(_compiler())
-    return {
-        **os.environ,
-        "CC": compiler,
-        "CXX": compiler,
-        "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
-        "CUSTOM_DEVICE_ROOT": "",  # compiling must not claim a device
-        "LANGUAGE": "en",  # _cause reads the compiler's messages
-    }
-
-
-def _cause(output: str) -> str:
-    """The compiler's own complaints. Paddle buries them, and reports a missing object file."""
-    lines = output.splitlines()
-    complaints = [line for line in lines if re.search(r": (fatal )?error: |\bld: ", line)]
-    return "\n".join(complaints[:10] or lines[-10:])

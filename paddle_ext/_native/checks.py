@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _compat
+from .. import _paddle
 
 INT32_MAX = 2**31 - 1
 HALF_TYPES = ("float16", "bfloat16")
@@ -54,15 +54,15 @@ def choice(op: str, name: str, value: Any, choices: Collection[str]) -> str:
 
 def tensor(op: str, name: str, value: Any, dtypes: Collection[str] | None = None) -> str:
     """Checks that ``value`` is a dense tensor of the current mode, and returns its dtype's name."""
-    if not _compat.is_tensor(value):
+    if not _paddle.is_tensor(value):
         maker = (
-            "paddle.to_tensor" if _compat.in_dygraph() else "paddle.static.data or paddle.assign"
+            "paddle.to_tensor" if _paddle.in_dygraph() else "paddle.static.data or paddle.assign"
         )
         raise TypeError(
             f"{op}: {name} must be a dense Paddle tensor of the current mode, "
             f"got {type(value).__name__}; make one with {maker}."
         )
-    dtype = _compat.dtype_name(value.dtype)
+    dtype = _paddle.dtype_name(value.dtype)
     if dtypes is not None and dtype not in dtypes:
         raise TypeError(f"{op}: {name} must have one of the dtypes {list(dtypes)}, got {dtype}.")
     return dtype

@@ -9,9 +9,9 @@ from typing import Any
 
 import paddle
 
-from . import _compat
-from ._compat import Tensor
-from ._library import library
+from .. import _paddle
+from .._paddle import Tensor
+from .library import library
 
 ABSENT: Any = ctypes.py_object()  # a null pointer
 
@@ -29,7 +29,7 @@ class DirectKernel:
 
     def try_run(self, tensors: Sequence[Any], *options: Any) -> Tensor | None:
         """None means that the call needs the registered op. The tensors need not be checked."""
-        if not _compat.in_dygraph():
+        if not _paddle.in_dygraph():
             return None
         for tensor in tensors:
             if not getattr(tensor, "stop_gradient", True):

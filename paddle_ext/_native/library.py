@@ -5,39 +5,55 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import _build, _checks, _compat, _mends
-from .callbacks import bridge
+from .. import _paddle
+from .._paddle import patches
+from . import build, checks
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the sources inside the package; a checkout keeps them beside it.
 SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_ops") if p.is_dir())
 
 # Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
-CFLAGS = ("-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fopenmp")
+CFLAGS = ("-std=c++17", "-O3", "-g0", "-DNDEBUG", "-ffp-contract=off", "-fopenmp")
+# Most of a cold build would go into optimising Paddle's headers, which no hot loop runs.
+_FOLDER_CFLAGS = {"ops": ["-O1"], "npu": ["-O1"]}
 
 _MAX_THREADS = 1024
 
 _lock = threading.RLock()
 _loaded: ctypes.CDLL | None = None
 _threads: int | None = None
+_listeners: list[Callable[[ctypes.CDLL], None]] = []
 
 
 def _ldflags() -> list[str]:
     # A second OpenMP runtime beside Paddle's would compete with it for the cores.
-    return ["-l:libiomp5.so" if _compat.uses_intel_openmp() else "-fopenmp", "-ldl"]
+    return ["-l:libiomp5.so" if _paddle.uses_intel_openmp() else "-fopenmp", "-ldl"]
 
 
 def extension_args() -> dict[str, Any]:
     """Arguments that build the raw ops: ``cpp_extension.load(name="mine", **extension_args())``."""
-    return _build.load_arguments(SOURCES, CFLAGS, _ldflags())
+    return {
+        "sources": [str(path) for path in build.files_in(SOURCES, build.SOURCE_SUFFIXES)],
+        "extra_include_paths": [str(SOURCES)],
+        "extra_cxx_cflags": list(CFLAGS),
+        "extra_ldflags": _ldflags(),
+    }
+
+
+def on_load(listener: Callable[[ctypes.CDLL], None]) -> None:
+    """A decorator for the function with which a feature completes the library, once that loads."""
+    _listeners.append(listener)
 
 
 def load_ops() -> None:
     """Builds the ops if needed, then registers them. Call it before loading a saved model."""
     library()
+    patches.refuse_second_derivatives_in_pir()
 
 
 def library() -> ctypes.CDLL:
@@ -45,21 +61,23 @@ def library() -> ctypes.CDLL:
     if _loaded is None:
         with _lock:
             if _loaded is None:
-                _loaded = _open(_build.build("paddle_ext_ops", SOURCES, CFLAGS, _ldflags()))
+                _loaded = _open(
+                    build.build("paddle_ext_ops", SOURCES, CFLAGS, _ldflags(), _FOLDER_CFLAGS)
+                )
     return _loaded
 
 
 def _open(path: Path) -> ctypes.CDLL:
-    _compat.register_ops(path)
-    _mends.apply()
+    _paddle.register_ops(path)
     opened = ctypes.CDLL(str(path))
     for function in ("cap_isa", "isa", "take_shape_error"):
         getattr(opened, f"paddle_ext_{function}").restype = ctypes.c_char_p
     opened.paddle_ext_set_threads(get_num_threads())
     _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or "avx512")
     opened.paddle_ext_has_cann.restype = ctypes.c_bool
-    bridge.connect(opened)  # registers the py_func ops
-    _compat.refresh_legacy_op_table()
+    for listener in _listeners:
+        listener(opened)
+    _paddle.refresh_legacy_op_table()
     return opened
 
 
@@ -84,7 +102,7 @@ def set_num_threads(n: int) -> None:
     """Sets how many threads the CPU kernels may use. Results do not depend on it."""
     global _threads
     with _lock:
-        _threads = _checks.integer("set_num_threads", "n", n, 1, _MAX_THREADS)
+        _threads = checks.integer("set_num_threads", "n", n, 1, _MAX_THREADS)
         if _loaded is not None:
             _loaded.paddle_ext_set_threads(_threads)
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import paddle
 
-from . import _compat
-from ._compat import Tensor
-from ._library import library
+from .. import _paddle
+from .._paddle import Tensor
+from .library import library
 
 
 class Op(NamedTuple):
@@ -24,13 +24,13 @@ class Op(NamedTuple):
         self, inputs: Sequence[Tensor], attributes: Sequence[Any], name: str | None = None
     ) -> list[Tensor]:
         loaded = library()
-        if _compat.in_dygraph():
-            results = _compat.run_eager_op(self.type, *inputs, *attributes)
+        if _paddle.in_dygraph():
+            results = _paddle.run_eager_op(self.type, *inputs, *attributes)
             # Paddle records a custom op even under no_grad.
             return results if paddle.is_grad_enabled() else [y.detach() for y in results]
 
         loaded.paddle_ext_take_shape_error()
-        results = _compat.append_op(
+        results = _paddle.append_op(
             self.type,
             dict(zip(self.inputs, inputs)),
             self.outputs,
@@ -38,7 +38,7 @@ class Op(NamedTuple):
             name,
         )
         if complaint := loaded.paddle_ext_take_shape_error():
-            _compat.remove_op_of(results[0])
+            _paddle.remove_op_of(results[0])
             raise ValueError(complaint.decode())
         return results
 
@@ -49,7 +49,7 @@ def wanted_gradients(inputs: Sequence[Tensor]) -> int:
     A graph asks for all of them, because it can be saved, or its ``stop_gradient`` flags changed,
     and then be differentiated with respect to anything.
     """
-    if not _compat.in_dygraph():
+    if not _paddle.in_dygraph():
         return (1 << len(inputs)) - 1
     wanted, bit = 0, 1
     for tensor in inputs:

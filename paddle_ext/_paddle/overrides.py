@@ -1,51 +1,67 @@
-"""Reversibly changes how one Layer computes, by moving it to a subclass made on the fly.
+"""Reversibly changes how one Layer computes, by giving the instance a ``forward`` of its own.
 
-The layer stays the same object, so its parameters, hooks and ``isinstance`` checks are untouched,
-and ``deepcopy`` and ``to_static`` see an ordinary class.
+The layer keeps its class, so tools that look layers up by ``type()`` see the stock model. An
+override is a class that only holds that ``forward``; pickles name it, so it must keep its place.
 """
 
 from __future__ import annotations
 
 import functools
+import inspect
+import types
 from typing import Any
 
 import paddle
 
-_set_class = vars(object)["__class__"].__set__
+# Settings that go with an override are attributes of the layer, with this prefix.
+_PREFIX = "_paddle_ext_"
+
+
+def apply(layer: paddle.nn.Layer, override: Any) -> None:
+    vars(layer).update(
+        forward=types.MethodType(override.forward, layer),
+        __reduce_ex__=functools.partial(_reduce, layer),
+        _paddle_ext_override=override,
+    )
+
+
+def override_of(layer: paddle.nn.Layer) -> Any:
+    return vars(layer).get("_paddle_ext_override")
+
+
+def has_foreign_forward(layer: paddle.nn.Layer) -> bool:
+    """Whether ``to_static``, or the user, has replaced ``forward`` on the instance."""
+    return "forward" in vars(layer) and override_of(layer) is None
+
+
+def _reduce(layer: paddle.nn.Layer, protocol: int) -> tuple[Any, ...]:
+    """pickle would look a bound method up again by name, and find the class's."""
+    state = dict(layer.__getstate__())
+    del state["__reduce_ex__"]
+    if inspect.ismethod(state.get("forward")):
+        del state["forward"]
+    return blank_layer, (type(layer), override_of(layer)), state
+
+
+def blank_layer(original: type, override: type) -> Any:
+    """Pickles call this, and then fill in the layer's state."""
+    layer: Any = object.__new__(original)
+    apply(layer, override)
+    return layer
+
+
+def with_super(layer: paddle.nn.Layer, base: type) -> Any:
+    """A stand-in that shares the layer's state, and in which ``super()`` leads to ``base``."""
+    original: type = type(layer)
+    stand_in: Any = object.__new__(_class_with_super(original, base))
+    object.__setattr__(stand_in, "__dict__", vars(layer))
+    return stand_in
 
 
 @functools.cache
-def _subclass(original: type, override: type) -> type:
-    # An override that extends a base of the original goes after it, so that the original's own
-    # forward keeps running and reaches ours through super().
-    base = override.__bases__[0]
-    goes_after = base is not object and original is not base
-    bases = (original, override) if goes_after else (override, original)
-
-    def reduce(layer: Any, protocol: int) -> tuple[Any, ...]:
-        # pickle finds classes by name, and this one has the name of the original.
-        state = super(subclass, layer).__reduce_ex__(protocol)[2]
-        return _blank_layer, (original, override), state
-
-    members = {
-        "__module__": __name__,
-        "__reduce_ex__": reduce,
-        "_paddle_ext_original": original,
-        # to_static rewrites super() as super(self.__class__, self), which would recurse for ever.
-        "__class__": property(lambda layer: layer._paddle_ext_original, _set_class),
-    }
-    subclass: Any = type(original.__name__, bases, members)
-    return subclass  # type: ignore[no-any-return]
-
-
-def _blank_layer(original: type, override: type) -> Any:
-    return object.__new__(_subclass(original, override))
-
-
-def apply(layer: paddle.nn.Layer, override: type) -> None:
-    if not isinstance(layer, override):
-        current: type = type(layer)
-        _set_class(layer, _subclass(current, override))
+def _class_with_super(original: type, base: type) -> type:
+    # to_static rewrites super() as super(self.__class__, self), which would recurse for ever.
+    return type(original.__name__, (original, base), {"__class__": original})
 
 
 def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:
@@ -59,11 +75,10 @@ def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:
             "to keep a Program's original form, accelerate a clone of it."
         )
     for layer in model.sublayers(include_self=True):
-        while original := vars(type(layer)).get("_paddle_ext_original"):
-            _set_class(layer, original)
-            # to_static and jit.save leave the override's forward on the instance.
-            vars(layer).pop("forward", None)
+        if override_of(layer):
+            for name in ("forward", "__reduce_ex__"):
+                vars(layer).pop(name, None)
             layer._original_funcs.pop("forward", None)
-        for setting in [name for name in vars(layer) if name.startswith("_paddle_ext_")]:
+        for setting in [name for name in vars(layer) if name.startswith(_PREFIX)]:
             delattr(layer, setting)
     return model

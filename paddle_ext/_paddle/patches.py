@@ -1,4 +1,4 @@
-"""The few changes to Paddle that our ops need. They are made when the ops load, not on import."""
+"""The few changes to Paddle that we need. Each is made by the feature that needs it, once."""
 
 from __future__ import annotations
 
@@ -12,12 +12,7 @@ from paddle.base import core
 
 
 @functools.cache
-def apply() -> None:
-    _refuse_second_derivatives_in_pir()
-    _deliver_ctrl_c_from_the_executor()
-
-
-def _refuse_second_derivatives_in_pir() -> None:
+def refuse_second_derivatives_in_pir() -> None:
     """PIR takes the results of a custom grad op for constants, and would drop them in silence."""
     call_vjp = core.call_vjp
 
@@ -39,7 +34,8 @@ def _refuse_second_derivatives_in_pir() -> None:
     core.call_vjp = call_vjp_watching_our_ops
 
 
-def _deliver_ctrl_c_from_the_executor() -> None:
+@functools.cache
+def deliver_ctrl_c_from_the_executor() -> None:
     """Python acts on a signal only at a call or a loop, and a failed run passes neither."""
     executor = paddle.base.executor._StandaloneExecutor
     run = executor.run

@@ -12,7 +12,8 @@ from typing import Any
 import paddle
 from paddle.base import core
 
-from ._compat import Tensor, with_uniform_gradients
+from .custom_ops import with_uniform_gradients
+from .tensors import Tensor
 
 
 def pir_ops(block: Any) -> Iterator[Any]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-from . import _checks, _compat
-from ._compat import Tensor
-from ._direct import DirectKernel, c_string
-from ._ops import Op, wanted_gradients
+from .. import _paddle
+from .._native import checks
+from .._native.direct import DirectKernel, c_string
+from .._native.op import Op, wanted_gradients
+from .._paddle import Tensor
 
 _INPUTS, _SHARED = ("Boxes1", "Boxes2"), ("mode", "box_format", "pixel_offset")
 _IOU = Op("paddle_ext_bbox_iou", _INPUTS, ("Out",), (*_SHARED, "aligned", "wanted"))
@@ -17,10 +18,10 @@ _DIRECT = DirectKernel(
     "paddle_ext_compare_directly", 2, [ctypes.c_char_p] * 2 + [ctypes.c_bool] * 2
 )
 
-_DTYPES = (*_checks.FLOAT_TYPES, "uint8", "int8", "int16", "int32", "int64")
+_DTYPES = (*checks.FLOAT_TYPES, "uint8", "int8", "int16", "int32", "int64")
 
 
-@_compat.runs_in_every_mode
+@_paddle.runs_in_every_mode
 def bbox_iou(
     boxes1: Tensor,
     boxes2: Tensor,
@@ -49,7 +50,7 @@ def bbox_iou(
         [..., N, M], or [..., N] when aligned. float64 if either input is, else float32.
     """
     shared = _check_options("bbox_iou", mode, box_format, pixel_offset)
-    aligned = _checks.flag("bbox_iou", "aligned", aligned)
+    aligned = checks.flag("bbox_iou", "aligned", aligned)
     inputs = [boxes1, boxes2]
     result = _DIRECT.try_run(inputs, c_string(mode), c_string(box_format), shared[-1], aligned)
     if result is not None:
@@ -58,7 +59,7 @@ def bbox_iou(
     return _IOU.run(inputs, (*shared, aligned, wanted_gradients(inputs)), name)[0]
 
 
-@_compat.runs_in_every_mode
+@_paddle.runs_in_every_mode
 def bbox_match(
     boxes1: Tensor,
     boxes2: Tensor,
@@ -82,13 +83,13 @@ def bbox_match(
 
 
 def _check_boxes(op: str, boxes1: Any, boxes2: Any) -> None:
-    _checks.tensor(op, "boxes1", boxes1, _DTYPES)
-    _checks.tensor(op, "boxes2", boxes2, _DTYPES)
+    checks.tensor(op, "boxes1", boxes1, _DTYPES)
+    checks.tensor(op, "boxes2", boxes2, _DTYPES)
 
 
 def _check_options(op: str, mode: Any, box_format: Any, pixel_offset: Any) -> tuple[str, str, bool]:
     return (
-        _checks.text(op, "mode", mode),
-        _checks.text(op, "box_format", box_format),
-        _checks.flag(op, "pixel_offset", pixel_offset),
+        checks.text(op, "mode", mode),
+        checks.text(op, "box_format", box_format),
+        checks.flag(op, "pixel_offset", pixel_offset),
     )

@@ -8,15 +8,16 @@ from typing import Any
 
 import paddle
 
-from .. import _checks, _compat
-from .._compat import Tensor
+from .. import _paddle
+from .._native import checks
+from .._paddle import Tensor
 from . import eager, graph, registry
 from .registry import Callback, Function
 from .results import Spec
 from .site import DTYPES
 
 
-@_compat.runs_in_every_mode
+@_paddle.runs_in_every_mode
 def py_func(
     func: Function,
     x: Tensor | Sequence[Tensor] | None,
@@ -70,7 +71,7 @@ def numpy_op(
         callback = Callback.of("numpy_op", func, backward_func, name)
         registry.define(callback)
 
-        @_compat.runs_in_every_mode
+        @_paddle.runs_in_every_mode
         def op(*inputs: Tensor, **options: Any) -> Any:
             if options:
                 raise TypeError(
@@ -92,14 +93,14 @@ def _call(callback: Callback, inputs: Sequence[Tensor], out: Any, skip: Any) -> 
     declared = _listed(out)
     specs = [_spec(index, item) for index, item in enumerate(declared)]
     skipped = _positions(_listed(skip), [*_checked(inputs), *declared])
-    if _compat.in_dygraph():
+    if _paddle.in_dygraph():
         results = eager.call(callback, inputs, specs, skipped)
     else:
         results = graph.call(callback, inputs, specs, skipped)
     results = [
         result
         if isinstance(target, paddle.static.InputSpec)
-        else _compat.write_into(target, result, any(_compat.is_same(target, x) for x in inputs))
+        else _paddle.write_into(target, result, any(_paddle.is_same(target, x) for x in inputs))
         for target, result in zip(declared, results)
     ]
     if out is None:
@@ -113,12 +114,12 @@ def _listed(value: Any) -> list[Any]:
 
 def _checked(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     for index, x in enumerate(inputs):
-        _checks.tensor("py_func", f"x[{index}]", x, DTYPES)
+        checks.tensor("py_func", f"x[{index}]", x, DTYPES)
     return inputs
 
 
 def _input_spec(x: Tensor) -> Any:
-    return paddle.static.InputSpec(x.shape, _compat.dtype_name(x.dtype))
+    return paddle.static.InputSpec(x.shape, _paddle.dtype_name(x.dtype))
 
 
 def _as_specs(out: Any) -> Any:
@@ -129,7 +130,7 @@ def _as_specs(out: Any) -> Any:
 
 
 def _is_variable(item: Any) -> bool:
-    return isinstance(item, _compat.EagerTensor) or _compat.is_graph_value(item)
+    return isinstance(item, _paddle.EagerTensor) or _paddle.is_graph_value(item)
 
 
 def _spec(index: int, item: Any) -> Spec:
@@ -138,8 +139,8 @@ def _spec(index: int, item: Any) -> Spec:
             f"py_func: out[{index}] must be a paddle.static.InputSpec or a variable, got "
             f"{type(item).__name__}."
         )
-    dtype = _checks.choice(
-        "py_func", f"the dtype of out[{index}]", _compat.dtype_name(item.dtype), DTYPES
+    dtype = checks.choice(
+        "py_func", f"the dtype of out[{index}]", _paddle.dtype_name(item.dtype), DTYPES
     )
     return Spec([int(size) for size in item.shape], dtype)
 
@@ -147,7 +148,7 @@ def _spec(index: int, item: Any) -> Spec:
 def _positions(skipped: Sequence[Any], candidates: Sequence[Any]) -> list[int]:
     positions = []
     for item in skipped:
-        found = [i for i, candidate in enumerate(candidates) if _compat.is_same(item, candidate)]
+        found = [i for i, candidate in enumerate(candidates) if _paddle.is_same(item, candidate)]
         if not found:
             raise ValueError(
                 f"py_func: skip_vars_in_backward_input must hold members of x or out, got {item!r}."

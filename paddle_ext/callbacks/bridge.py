@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._native.library import on_load
 from . import registry
 from .lod import lod_of, with_lod
 from .results import Array, Spec
@@ -25,7 +26,8 @@ _HOST_DTYPES = [Spec((), name).host_dtype for name in DTYPES]
 _CODES = {np.dtype(name): code for code, name in enumerate(DTYPES) if name != "bfloat16"}
 
 
-def connect(library: ctypes.CDLL) -> None:
+@on_load
+def _connect(library: ctypes.CDLL) -> None:
     returned, failed = library.paddle_ext_call_returned, library.paddle_ext_call_failed
     returned.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
     failed.argtypes = (ctypes.c_void_p, ctypes.c_char_p)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import paddle
 
-from .. import _compat
-from .._compat import Tensor
+from .. import _paddle
+from .._paddle import Tensor
 from .lod import lod_of, with_lod
 from .registry import Callback, without
 from .results import Array, Spec
@@ -61,7 +61,7 @@ class _Differentiable(paddle.autograd.PyLayer):
         outputs = _forward(callback, inputs, specs)
         ctx.callback = callback
         ctx.inputs = [
-            (Spec(x.shape, _compat.dtype_name(x.dtype)), x.place, x.stop_gradient) for x in inputs
+            (Spec(x.shape, _paddle.dtype_name(x.dtype)), x.place, x.stop_gradient) for x in inputs
         ]
         ctx.kept = [x.detach() for x in without([*inputs, *outputs], skipped)]
         ctx.versions = [x.inplace_version for x in ctx.kept]
@@ -100,7 +100,7 @@ class _Differentiable(paddle.autograd.PyLayer):
 
 def _to_array(x: Tensor) -> Array:
     lod = x.get_tensor().lod()
-    if _compat.dtype_name(x.dtype) == "bfloat16":
+    if _paddle.dtype_name(x.dtype) == "bfloat16":
         x = x.astype("float32")
     return with_lod(x.numpy(), lod)
 

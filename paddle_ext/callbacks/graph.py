@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import paddle
 
-from .. import _checks, _compat, _mends
-from .._compat import Tensor
-from .._ops import Op
+from .. import _paddle
+from .._native import checks
+from .._native.op import Op
+from .._paddle import Tensor, patches
 from . import registry
 from .results import Spec
 from .site import DTYPES, PLACEHOLDER, Site
@@ -32,10 +33,10 @@ def call(
                 f"py_func: {name} may hold at most {limit} tensors in a graph, got {count}; "
                 "concatenate some of them."
             )
-    _mends.let_sot_guard_any_callable()
+    patches.let_sot_guard_any_callable()
     token = registry.token_for(callback)
     site = Site(
-        callback.name, token, len(inputs), specs, skipped, next(_serials), _compat.in_legacy_graph()
+        callback.name, token, len(inputs), specs, skipped, next(_serials), _paddle.in_legacy_graph()
     )
     inputs, slots = inputs or [paddle.full(PLACEHOLDER.shape, 0.0)], specs or [PLACEHOLDER]
     op = Op(
@@ -53,5 +54,5 @@ def call(
 
 
 def _numbers(spec: Spec) -> list[int]:
-    sizes = [size if size <= _checks.INT32_MAX else -1 for size in spec.shape]
+    sizes = [size if size <= checks.INT32_MAX else -1 for size in spec.shape]
     return [DTYPES.index(spec.dtype), len(sizes), *sizes]

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from .._paddle import patches
 from .results import Array, Spec, checked
 
 Function = Callable[..., Any]
@@ -88,6 +89,7 @@ _foreign_token_of_name: dict[str, str] = {}
 
 def define(callback: Callback) -> None:
     """Lets models saved by other processes find the callback by its name."""
+    patches.deliver_ctrl_c_from_the_executor()
     with _lock:
         previous = _newest_of_name.get(callback.name, callback)
         if not callback.name_is_unique and not previous.is_same(callback):

@@ -5,14 +5,15 @@ from __future__ import annotations
 import inspect
 import itertools
 import logging
+import types
 from typing import Any, TypeVar
 
 import paddle
 from paddle.nn import functional as F
 
-from .. import _compat, _overrides
-from .._compat import Tensor
-from .._library import has_cann
+from .. import _paddle
+from .._native.library import has_cann
+from .._paddle import Tensor, overrides
 from .functional import convolve
 from .layer import DepthwiseConv2D, pad_edges
 from .options import as_stock_computes
@@ -34,7 +35,7 @@ def accelerate(model_or_program: Model) -> Model:
     """
     if isinstance(model_or_program, paddle.nn.Layer):
         outcomes = _swap_in_layer(model_or_program)
-    elif _compat.is_program(model_or_program):
+    elif _paddle.is_program(model_or_program):
         outcomes = _swap_in_program(model_or_program)
     else:
         raise TypeError(
@@ -48,7 +49,16 @@ def accelerate(model_or_program: Model) -> Model:
     return model_or_program
 
 
-class AcceleratedConv2D(paddle.nn.Conv2D):
+class AcceleratedConv2D:
+    def forward(self: Any, x: Tensor = None, **aliases: Tensor) -> Tensor:
+        if type(self).forward is not paddle.nn.Conv2D.forward:
+            stand_in = overrides.with_super(self, _Base)
+            forward = types.MethodType(type(self).forward, stand_in)
+            return forward(**aliases) if x is None else forward(x, **aliases)
+        return _Base.forward(self, x)
+
+
+class _Base(paddle.nn.Conv2D):
     def forward(self, x: Tensor) -> Tensor:
         return _convolve_like_stock(
             pad_edges(self, x),
@@ -62,7 +72,7 @@ class AcceleratedConv2D(paddle.nn.Conv2D):
         )
 
 
-@_compat.runs_in_every_mode
+@_paddle.runs_in_every_mode
 def _convolve_like_stock(
     x: Tensor,
     weight: Tensor,
@@ -82,13 +92,13 @@ def _convolve_like_stock(
 
 
 def _has_our_kernel(x: Tensor) -> bool:
-    device = _compat.device_of(x)
+    device = _paddle.device_of(x)
     return device == "cpu" or (device == "npu" and not _npu_obstacle())
 
 
 def _npu_obstacle() -> str | None:
     """Why our op would fail on npu where Paddle's runs."""
-    if _compat.npu_uses_private_formats():
+    if _paddle.npu_uses_private_formats():
         return "FLAGS_npu_storage_format is on"
     return None if has_cann() else "CANN's aclnn libraries were not found"
 
@@ -112,7 +122,7 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
         elif isinstance(layer, paddle.nn.Conv2D):
             reason = _reason_to_leave(layer)
             if reason is None:
-                _overrides.apply(layer, AcceleratedConv2D)
+                overrides.apply(layer, AcceleratedConv2D)
             outcomes.append((name, reason))
     return outcomes
 
@@ -120,12 +130,12 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
 def _swap_in_program(program: Any) -> Outcomes:
     if paddle.get_device().startswith("npu") and (obstacle := _npu_obstacle()):
         return [("the whole program", obstacle)]
-    swap = swap_in_pir_program if _compat.is_pir_program(program) else swap_in_legacy_program
+    swap = swap_in_pir_program if _paddle.is_pir_program(program) else swap_in_legacy_program
     return swap(program)
 
 
 def _reason_to_leave(layer: paddle.nn.Conv2D) -> str | None:
-    if isinstance(layer, (AcceleratedConv2D, DepthwiseConv2D)):
+    if isinstance(layer, DepthwiseConv2D) or overrides.override_of(layer):
         return "already on our kernels"
     if layer._groups != layer._in_channels:
         return "not depthwise"

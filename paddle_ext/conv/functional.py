@@ -6,10 +6,11 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _checks, _compat
-from .._compat import Tensor
-from .._direct import ABSENT, DirectKernel
-from .._ops import Op, wanted_gradients
+from .. import _paddle
+from .._native import checks
+from .._native.direct import ABSENT, DirectKernel
+from .._native.op import Op, wanted_gradients
+from .._paddle import Tensor
 from .options import ATTRIBUTES, OP, ConvOptions, parse
 
 WITHOUT_BIAS = Op("paddle_ext_depthwise_conv2d", ("X", "Weight"), ("Out",), ATTRIBUTES)
@@ -17,7 +18,7 @@ WITH_BIAS = Op("paddle_ext_depthwise_conv2d_bias", ("X", "Weight", "Bias"), ("Ou
 _DIRECT = DirectKernel("paddle_ext_convolve_directly", 3, [ctypes.c_char_p])
 
 
-@_compat.runs_in_every_mode
+@_paddle.runs_in_every_mode
 def depthwise_conv2d(
     x: Tensor,
     weight: Tensor,
@@ -60,9 +61,9 @@ def convolve(
     if y is not None:
         return y
     op, inputs = (WITHOUT_BIAS, [x, weight]) if bias is None else (WITH_BIAS, [x, weight, bias])
-    dtype = _checks.tensor(OP, "x", x, _checks.FLOAT_TYPES)
-    if _checks.tensor(OP, "weight", weight) != dtype or (
-        bias is not None and _checks.tensor(OP, "bias", bias) != dtype
+    dtype = checks.tensor(OP, "x", x, checks.FLOAT_TYPES)
+    if checks.tensor(OP, "weight", weight) != dtype or (
+        bias is not None and checks.tensor(OP, "bias", bias) != dtype
     ):
         inputs = _cast_for_amp(inputs)
     return op.run(inputs, options.attributes(wanted_gradients(inputs)), name)[0]
@@ -70,9 +71,9 @@ def convolve(
 
 def _cast_for_amp(inputs: list[Tensor]) -> list[Tensor]:
     """Paddle's autocast passes custom ops by, so it hands them half and single precision mixed."""
-    dtypes = [_compat.dtype_name(tensor.dtype) for tensor in inputs]
+    dtypes = [_paddle.dtype_name(tensor.dtype) for tensor in inputs]
     half = set(dtypes) - {"float32"}
-    if not _compat.amp_is_on() or half not in ({"float16"}, {"bfloat16"}):
+    if not _paddle.amp_is_on() or half not in ({"float16"}, {"bfloat16"}):
         name, got = next(
             item for item in zip(("x", "weight", "bias"), dtypes) if item[1] != dtypes[0]
         )

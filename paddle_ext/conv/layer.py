@@ -8,8 +8,8 @@ from typing import Any
 import paddle
 from paddle.nn import functional as F
 
-from .. import _checks
-from .._compat import Tensor
+from .._native import checks
+from .._paddle import Tensor
 from .functional import depthwise_conv2d
 from .options import parse
 
@@ -37,20 +37,20 @@ class DepthwiseConv2D(paddle.nn.Conv2D):
         bias_attr: Any = None,
         data_format: str = "NCHW",
     ) -> None:
-        channels = _checks.integer(_LAYER, "in_channels", in_channels, 1)
-        multiplier = _checks.integer(_LAYER, "depth_multiplier", depth_multiplier, 1)
+        channels = checks.integer(_LAYER, "in_channels", in_channels, 1)
+        multiplier = checks.integer(_LAYER, "depth_multiplier", depth_multiplier, 1)
         options = parse(stride, padding, dilation, data_format)
-        zeros = _checks.choice(_LAYER, "padding_mode", padding_mode, _PADDING_MODES) == "zeros"
+        zeros = checks.choice(_LAYER, "padding_mode", padding_mode, _PADDING_MODES) == "zeros"
         if weight_attr is False:
             raise ValueError(f"{_LAYER}: weight_attr must describe a parameter, got False.")
         if zeros:
             padding = "SAME" if options.same_padding else tuple(options.paddings)
         else:
-            padding = _checks.integer(_LAYER, f"padding, with {padding_mode=},", padding, 0)
+            padding = checks.integer(_LAYER, f"padding, with {padding_mode=},", padding, 0)
         super().__init__(
             channels,
             channels * multiplier,
-            _checks.pair(_LAYER, "kernel_size", kernel_size, 1),
+            checks.pair(_LAYER, "kernel_size", kernel_size, 1),
             stride=options.strides,
             padding=padding,
             dilation=options.dilations,

@@ -6,7 +6,7 @@ import functools
 import struct
 from typing import Any, NamedTuple
 
-from .. import _checks
+from .._native import checks
 
 OP = "depthwise_conv2d"
 DEFAULT_CUBE_MATH_TYPE = -1
@@ -43,12 +43,12 @@ def parse(
 def _parse(
     stride: Any, padding: Any, dilation: Any, data_format: Any, cube_math_type: Any
 ) -> ConvOptions:
-    channels_last = _checks.choice(OP, "data_format", data_format, ("NCHW", "NHWC")) == "NHWC"
+    channels_last = checks.choice(OP, "data_format", data_format, ("NCHW", "NHWC")) == "NHWC"
     named = isinstance(padding, str)
-    same = named and _checks.choice(OP, "padding", padding.upper(), ("SAME", "VALID")) == "SAME"
+    same = named and checks.choice(OP, "padding", padding.upper(), ("SAME", "VALID")) == "SAME"
     strides, dilations = (
-        _checks.pair(OP, "stride", stride, 1),
-        _checks.pair(OP, "dilation", dilation, 1),
+        checks.pair(OP, "stride", stride, 1),
+        checks.pair(OP, "dilation", dilation, 1),
     )
     pads = _four_pads(0 if named else padding, channels_last)
     return ConvOptions(
@@ -59,7 +59,7 @@ def _parse(
         channels_last,
         DEFAULT_CUBE_MATH_TYPE
         if cube_math_type is None
-        else _checks.integer(OP, "cube_math_type", cube_math_type, 0, 3),
+        else checks.integer(OP, "cube_math_type", cube_math_type, 0, 3),
         struct.pack("10i", *strides, *pads, *dilations, same, channels_last),
     )
 
@@ -79,7 +79,7 @@ def _four_pads(padding: Any, channels_last: bool) -> list[int]:
             f"[top, bottom, left, right] or four [before, after] pairs, got {padding!r}."
         )
     elif all(isinstance(item, (list, tuple)) for item in padding):
-        batch, *pairs = (_checks.pair(OP, "padding", item, 0) for item in padding)
+        batch, *pairs = (checks.pair(OP, "padding", item, 0) for item in padding)
         if any(batch + pairs.pop(-1 if channels_last else 0)):
             raise ValueError(
                 f"{OP}: padding must be 0 on the batch and channel axes, got {padding!r}."
@@ -87,7 +87,7 @@ def _four_pads(padding: Any, channels_last: bool) -> list[int]:
         pads = pairs[0] + pairs[1]
     else:
         pads = list(padding)
-    return [_checks.integer(OP, "padding", pad, 0) for pad in pads]
+    return [checks.integer(OP, "padding", pad, 0) for pad in pads]
 
 
 def as_stock_computes(

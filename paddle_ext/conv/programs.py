@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Optional
 
-from .. import _rewrite
-from .._library import load_ops
+from .._native.library import load_ops
+from .._paddle import rewrite
 from .functional import WITHOUT_BIAS, convolve
 from .options import ConvOptions, as_stock_computes
 
@@ -37,7 +37,7 @@ def _options(attributes: Mapping[str, Any]) -> ConvOptions:
 
 def swap_in_pir_program(program: Any) -> Outcomes:
     stock = [f"pd_op.{name}" for name in _STOCK_OPS]
-    ops = list(_rewrite.pir_ops(program.global_block()))
+    ops = list(rewrite.pir_ops(program.global_block()))
     gradients = [op for op in ops if op.name() in [f"{name}_grad" for name in stock]]
     replacements, outcomes = [], []
     for index, op in enumerate(op for op in ops if op.name() in stock):
@@ -46,15 +46,15 @@ def swap_in_pir_program(program: Any) -> Outcomes:
         outcomes.append((f"{op.name()} #{index}", reason))
         if reason is not None:
             continue
-        with _rewrite.inserting_before(program, op):
+        with rewrite.inserting_before(program, op):
             result = convolve(x, weight, None, _options(op.attrs()))
         replacements.append((op, [result]))
         for gradient in [other for other in gradients if _differentiates(other, op)]:
             gradients.remove(gradient)
-            with _rewrite.inserting_before(program, gradient):
-                values = _rewrite.append_gradient_of(result, gradient.operand_source(2))
+            with rewrite.inserting_before(program, gradient):
+                values = rewrite.append_gradient_of(result, gradient.operand_source(2))
             replacements.append((gradient, values))
-    _rewrite.replace_pir_ops(replacements)
+    rewrite.replace_pir_ops(replacements)
     return outcomes
 
 
@@ -90,17 +90,17 @@ def swap_in_legacy_program(program: Any) -> Outcomes:
 def _retype(op: Any, is_forward: bool, options: ConvOptions) -> None:
     names = op.input("Input") + op.input("Filter")
     if is_forward:
-        names = _rewrite.copy_frozen_inputs(op, names)
+        names = rewrite.copy_frozen_inputs(op, names)
     inputs = {"X": names[:1], "Weight": names[1:]}
     if is_forward:
         outputs = {"Out": op.output("Output")}
     else:
         inputs["Out@GRAD"] = op.input("Output@GRAD")
         outputs = {
-            "X@GRAD": op.output("Input@GRAD") or _rewrite.unread_variable(op, names[0]),
-            "Weight@GRAD": op.output("Filter@GRAD") or _rewrite.unread_variable(op, names[1]),
+            "X@GRAD": op.output("Input@GRAD") or rewrite.unread_variable(op, names[0]),
+            "Weight@GRAD": op.output("Filter@GRAD") or rewrite.unread_variable(op, names[1]),
         }
-    _rewrite.retype_legacy_op(
+    rewrite.retype_legacy_op(
         op,
         WITHOUT_BIAS.type if is_forward else f"{WITHOUT_BIAS.type}_grad",
         inputs,

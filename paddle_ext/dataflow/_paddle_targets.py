@@ -12,8 +12,9 @@ import numpy as np
 import paddle
 import paddle.inference
 
-from .. import _build, _compat
-from .._library import load_ops
+from .. import _paddle
+from .._native import build
+from .._native.library import load_ops
 from ._errors import DfException
 
 _CANN_HEADER = re.compile(rb'#\s*include\s*[<"](flow_func/|meta_flow_func|meta_multi_func)')
@@ -57,7 +58,7 @@ class SavedModel:
 class CustomOp:
     def __init__(self, workspace: Path, op: str, attributes: Mapping[str, Any]) -> None:
         _register(workspace, op)
-        inputs, names, outputs = _compat.op_schema(op)
+        inputs, names, outputs = _paddle.op_schema(op)
         if set(names) != set(attributes):
             raise DfException(
                 f"{op} takes the attributes {names}, got {list(attributes)}; give each with "
@@ -67,15 +68,15 @@ class CustomOp:
         self.input_num, self.output_num = len(inputs), len(outputs)
 
     def __call__(self, *inputs: Any) -> Any:
-        tensors = [_compat.EagerTensor(np.asarray(x, order="C"), paddle.CPUPlace()) for x in inputs]
+        tensors = [_paddle.EagerTensor(np.asarray(x, order="C"), paddle.CPUPlace()) for x in inputs]
         return _one_or_many(
-            [y.numpy() for y in _compat.run_eager_op(self._op, *tensors, *self._attributes)]
+            [y.numpy() for y in _paddle.run_eager_op(self._op, *tensors, *self._attributes)]
         )
 
 
 def _register(workspace: Path, op: str) -> None:
     ops: set[str] = set()
-    for path in _build.files_in(workspace):
+    for path in build.files_in(workspace):
         source = path.read_bytes()
         if _CANN_HEADER.search(source):
             raise DfException(
@@ -88,17 +89,17 @@ def _register(workspace: Path, op: str) -> None:
             f"{workspace} has no PD_BUILD_OP({op}); its sources register {sorted(ops)}."
         )
     try:
-        library = _build.build(f"udf_{min(ops)}_ops", workspace, ["-std=c++17", "-O2", "-g0"])
-    except _build.BuildError as error:
+        library = build.build(f"udf_{min(ops)}_ops", workspace, ["-std=c++17", "-O2", "-g0"])
+    except build.BuildError as error:
         raise DfException(str(error)) from error
     with _lock:
         if library in _registered_libraries:
             return
-        if taken := sorted(filter(_compat.op_exists, ops)):  # registering it again would abort
+        if taken := sorted(filter(_paddle.op_exists, ops)):  # registering it again would abort
             raise DfException(
                 f"{workspace} registers {taken}, which this process already has; rename the op, or "
                 "restart Python after changing it."
             )
-        _compat.register_ops(library)
-        _compat.refresh_legacy_op_table()
+        _paddle.register_ops(library)
+        _paddle.refresh_legacy_op_table()
         _registered_libraries.add(library)

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 import paddle
 
-from .. import _checks, _compat, _overrides
+from .. import _paddle
+from .._native import checks
+from .._paddle import overrides
 from . import inputs as check
 from . import masks, slicing
 from .inputs import OP, Array
@@ -45,7 +47,7 @@ def guard_ernie(
     Returns:
         The model.
     """
-    budget = _checks.integer(OP, "max_attention_elements", max_attention_elements, 1, 2**63 - 1)
+    budget = checks.integer(OP, "max_attention_elements", max_attention_elements, 1, 2**63 - 1)
     layers = model.sublayers(include_self=True) if isinstance(model, paddle.nn.Layer) else []
     guards = [(layer, guard) for layer in layers if (guard := _guard_for(layer))]
     if not any(guard is _GuardedModel for _, guard in guards):
@@ -54,12 +56,12 @@ def guard_ernie(
             f"{type(model).__name__}; guard it before calling to_static."
         )
     for layer, guard in guards:
-        _overrides.apply(layer, guard)
+        overrides.apply(layer, guard)
         layer._paddle_ext_attention_budget = budget
     for layer in filter(_computes_unknown_loss, layers):
         for inner in layer.sublayers():
-            if isinstance(inner, _GuardedModel):
-                inner._paddle_ext_inside_loss = True  # type: ignore[attr-defined]
+            if overrides.override_of(inner) is _GuardedModel:
+                inner._paddle_ext_inside_loss = True
     return model
 
 
@@ -67,13 +69,13 @@ def _computes_unknown_loss(layer: paddle.nn.Layer) -> bool:
     """Such as the heads for masked words and for question answering, which read padding."""
     names = inspect.signature(layer.__class__.forward).parameters
     takes_targets = any("label" in name or name.endswith("_positions") for name in names)
-    return takes_targets and not isinstance(layer, _GuardedHead)
+    return takes_targets and overrides.override_of(layer) is not _GuardedHead
 
 
 def _guard_for(layer: paddle.nn.Layer) -> type | None:
     forward = layer.__class__.forward
     guard: Any = _GUARDS.get(getattr(forward, "__qualname__", "").removesuffix(".forward"))
-    if guard is None or "forward" in vars(layer):
+    if guard is None or overrides.has_foreign_forward(layer):
         return None
     names = [list(inspect.signature(function).parameters) for function in (forward, guard.forward)]
     return guard if names[0] == names[1] else None
@@ -109,9 +111,9 @@ class _GuardedModel:
             output_attentions,
             return_dict,
         )
-        if _compat.in_dygraph():
+        if _paddle.in_dygraph():
             return _run_model(self, arguments)
-        original = types.MethodType(self._paddle_ext_original.forward, self)
+        original = types.MethodType(type(self).forward, self)
         return original(*arguments)
 
 
@@ -139,9 +141,9 @@ class _GuardedHead:
             output_attentions,
             return_dict,
         )
-        if _compat.in_dygraph():
+        if _paddle.in_dygraph():
             return _run_head(self, arguments)
-        original = types.MethodType(self._paddle_ext_original.forward, self)
+        original = types.MethodType(type(self).forward, self)
         return original(*arguments)
 
 
@@ -153,11 +155,11 @@ _GUARDS = {
 
 
 def _by_name(layer: Any, arguments: tuple[Any, ...]) -> dict[str, Any]:
-    return dict(zip(type(layer).forward.__code__.co_varnames[1:], arguments))
+    return dict(zip(layer._paddle_ext_override.forward.__code__.co_varnames[1:], arguments))
 
 
 def _run_head(head: Any, arguments: tuple[Any, ...]) -> Any:
-    inputs, forward = _by_name(head, arguments), head._paddle_ext_original.forward
+    inputs, forward = _by_name(head, arguments), type(head).forward
     is_for_tokens = "Token" in forward.__qualname__
     read: Array | bool | None = None if is_for_tokens or inputs["output_hidden_states"] else False
     if inputs["labels"] is not None:
@@ -184,10 +186,10 @@ def _run_model(model: Any, arguments: tuple[Any, ...]) -> Any:
     check.check_other_ids(model, inputs, ids, shape, past)
     is_padding = None if ids is None else ids == model.pad_token_id
     visible = masks.visible_tokens(inputs["attention_mask"], is_padding, shape, heads, past)
-    in_float16 = _compat.amp_is_on() or model.pooler.dense.weight.dtype == paddle.float16
+    in_float16 = _paddle.amp_is_on() or model.pooler.dense.weight.dtype == paddle.float16
     inputs["attention_mask"] = masks.safe_in_float16(inputs["attention_mask"], in_float16)
 
-    forward = functools.partial(model._paddle_ext_original.forward, model)
+    forward = functools.partial(type(model).forward, model)
     budget = model._paddle_ext_attention_budget
     with softmax_fallback():
         if shape[0] * heads * shape[1] ** 2 <= budget:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks, _compat
-from .._compat import Tensor
+from .. import _paddle
+from .._native import checks
+from .._paddle import Tensor
 
 Array = np.ndarray[Any, Any]
 OP = "guard_ernie"
@@ -23,7 +24,7 @@ def warn(text: str) -> None:
 
 
 def to_host(tensor: Tensor) -> Array:
-    is_half = _compat.dtype_name(tensor.dtype) in _checks.HALF_TYPES
+    is_half = _paddle.dtype_name(tensor.dtype) in checks.HALF_TYPES
     return np.asarray((tensor.astype("float32") if is_half else tensor).numpy())
 
 
@@ -42,7 +43,7 @@ def check_shape(
 
 
 def _integers(name: str, tensor: Any) -> Array:
-    _checks.tensor(OP, name, tensor, _INTEGER_TYPES)
+    checks.tensor(OP, name, tensor, _INTEGER_TYPES)
     return to_host(tensor)
 
 
@@ -76,7 +77,7 @@ def check_tokens(model: Any, inputs: Mapping[str, Any]) -> tuple[Array | None, t
 
 
 def _check_embeddings(embeds: Any, hidden: int, mask: Any) -> tuple[int, int]:
-    _checks.tensor(OP, "inputs_embeds", embeds, _checks.FLOAT_TYPES)
+    checks.tensor(OP, "inputs_embeds", embeds, checks.FLOAT_TYPES)
     if len(embeds.shape) != 3 or embeds.shape[2] != hidden or 0 in embeds.shape:
         raise ValueError(
             f"{OP}: inputs_embeds must have shape [batch, length, {hidden}] with none 0, got "
@@ -131,10 +132,10 @@ def check_other_ids(
     table = model.embeddings.position_embeddings.weight.shape[0]
     truncate = f"tokenise with truncation=True, max_length={table}"
     if inputs["position_ids"] is not None:
-        if _checks.tensor(OP, "position_ids", inputs["position_ids"]) not in _INTEGER_TYPES:
+        if checks.tensor(OP, "position_ids", inputs["position_ids"]) not in _INTEGER_TYPES:
             raise TypeError(
                 f"{OP}: position_ids must be integers, got "
-                f"{_compat.dtype_name(inputs['position_ids'].dtype)}; {_THIRD_SLOT}."
+                f"{_paddle.dtype_name(inputs['position_ids'].dtype)}; {_THIRD_SLOT}."
             )
         positions = per_token("position_ids", _THIRD_SLOT)
         _check_range("position_ids", positions, table, "max_position_embeddings", truncate)
@@ -170,7 +171,7 @@ def check_token_labels(labels: Any, shape: tuple[int, int], classes: int) -> Arr
 
 
 def check_sequence_labels(labels: Any, batch: int, classes: int, problem_type: str | None) -> None:
-    is_integer = _checks.tensor(OP, "labels", labels) in _INTEGER_TYPES
+    is_integer = checks.tensor(OP, "labels", labels) in _INTEGER_TYPES
     is_one_class = problem_type == "single_label_classification" or (
         problem_type is None and is_integer and classes > 1
     )

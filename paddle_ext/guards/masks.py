@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks, _compat
-from .._compat import Tensor
+from .. import _paddle
+from .._native import checks
+from .._paddle import Tensor
 from .inputs import OP, Array, check_shape, first_place, to_host, warn
 
 # What PaddleNLP adds to a hidden token's score. Its softmax weight is then exactly 0.
@@ -23,7 +24,7 @@ def visible_tokens(
         assert is_padding is not None
         visible = ~is_padding[:, None, None]
     else:
-        _checks.tensor(OP, "attention_mask", mask)
+        checks.tensor(OP, "attention_mask", mask)
         visible = _read(to_host(mask), batch, heads, length, past + length)
     visible = np.broadcast_to(visible, (batch, *visible.shape[1:]))
 
@@ -113,10 +114,10 @@ def safe_in_float16(mask: Tensor | None, scores_are_float16: bool) -> Tensor | N
     """Paddle scales a boolean or integer mask by 1e9, which in float16 gives NaN and -inf."""
     if mask is None or not scores_are_float16 or len(mask.shape) == 2:
         return mask
-    if _compat.dtype_name(mask.dtype) in _checks.FLOAT_TYPES:
+    if _paddle.dtype_name(mask.dtype) in checks.FLOAT_TYPES:
         return mask
     warn(
-        f"attention_mask of dtype {_compat.dtype_name(mask.dtype)} overflows float16 scores, so it "
+        f"attention_mask of dtype {_paddle.dtype_name(mask.dtype)} overflows float16 scores, so it "
         "was made additive; pass a 2-D mask"
     )
     return (1 - mask.astype("float32")) * HIDDEN_SCORE

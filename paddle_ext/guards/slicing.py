@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from .._compat import Tensor
+from .._paddle import Tensor
 from .inputs import Array
 
 _PER_TOKEN_IDS = ("input_ids", "token_type_ids", "position_ids", "task_type_ids")

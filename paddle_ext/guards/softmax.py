@@ -13,15 +13,16 @@ from typing import Any
 import paddle
 from paddle.nn import functional as F
 
-from .. import _checks, _compat
-from .._compat import Tensor
+from .. import _paddle
+from .._native import checks
+from .._paddle import Tensor
 
 _OP = "safe_softmax"
 CUDNN_ELEMENT_LIMIT = 2**31
 SLICE_ELEMENTS = 2**26
 
 
-@_compat.runs_in_every_mode
+@_paddle.runs_in_every_mode
 def safe_softmax(
     x: Tensor, axis: int = -1, mask: Tensor | None = None, name: str | None = None
 ) -> Tensor:
@@ -36,11 +37,11 @@ def safe_softmax(
         mask: Boolean, True to keep. It must broadcast to x's shape.
         name: A prefix for the output's name under the legacy IR.
     """
-    dtype = _checks.tensor(_OP, "x", x, _checks.FLOAT_TYPES)
+    dtype = checks.tensor(_OP, "x", x, checks.FLOAT_TYPES)
     rank = len(x.shape)
-    axis = _checks.integer(_OP, "axis", axis, -max(rank, 1), max(rank, 1) - 1) % max(rank, 1)
+    axis = checks.integer(_OP, "axis", axis, -max(rank, 1), max(rank, 1) - 1) % max(rank, 1)
     if mask is not None:
-        _checks.tensor(_OP, "mask", mask, ("bool",))
+        checks.tensor(_OP, "mask", mask, ("bool",))
         sizes = zip(reversed(mask.shape), reversed(x.shape))
         if len(mask.shape) > rank or any(m not in (1, -1, n) and n != -1 for m, n in sizes):
             raise ValueError(
@@ -70,7 +71,7 @@ def _in_slices(x: Tensor, axis: int, mask: Tensor | None, dtype: str, name: str 
 
 
 def _softmax(x: Tensor, axis: int, mask: Tensor | None, dtype: str, name: str | None) -> Tensor:
-    if dtype in _checks.HALF_TYPES:
+    if dtype in checks.HALF_TYPES:
         return paddle.cast(_softmax(paddle.cast(x, "float32"), axis, mask, "float32", name), dtype)
     if mask is not None:
         x = paddle.where(mask, x, paddle.full_like(x, -math.inf))
@@ -128,7 +129,7 @@ def _with_retry(softmax: Callable[..., Tensor]) -> Callable[..., Tensor]:
             x = x if dtype is None else paddle.cast(x, dtype)
             if not (_this_thread.depth and (cause := _cause(str(error), x))):
                 raise
-        if (key := (cause, _compat.dtype_name(x.dtype))) not in _warned:
+        if (key := (cause, _paddle.dtype_name(x.dtype))) not in _warned:
             _warned.add(key)
             message = f"softmax of {key[1]} {list(x.shape)} fell back to safe_softmax: {cause}."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -152,6 +153,6 @@ def _cause(error: str, x: Tensor) -> str | None:
             "batch, so truncate it or use guard_ernie"
         )
     is_missing = "(NotFound)" in error and "kernel" in error and "softmax" in error
-    if is_missing and _compat.dtype_name(x.dtype) in _checks.HALF_TYPES:
+    if is_missing and _paddle.dtype_name(x.dtype) in checks.HALF_TYPES:
         return "this device has no half-precision softmax kernel"
     return None

@@ -11,7 +11,8 @@ from paddle import nn
 from paddle.nn import functional as F
 
 import paddle_ext as pe
-from paddle_ext import _compat, _rewrite
+from paddle_ext import _paddle
+from paddle_ext._paddle import rewrite
 from tests.support import modes, process
 
 X = np.random.default_rng(0).standard_normal((2, 4, 9, 10), "float32")
@@ -42,7 +43,7 @@ def network():
 
 
 def our_calls(model):
-    with mock.patch.object(_compat, "run_eager_op", wraps=_compat.run_eager_op) as eager:
+    with mock.patch.object(_paddle, "run_eager_op", wraps=_paddle.run_eager_op) as eager:
         model(paddle.to_tensor(X))
     return eager.call_count
 
@@ -103,7 +104,7 @@ def test_logs_what_it_did(caplog):
 def test_other_devices_keep_paddles_convolution(monkeypatch):
     model = network()
     expected = model(paddle.to_tensor(X))
-    monkeypatch.setattr(_compat, "device_of", lambda x: "gpu")
+    monkeypatch.setattr(_paddle, "device_of", lambda x: "gpu")
     np.testing.assert_array_equal(pe.accelerate(model)(paddle.to_tensor(X)), expected)
     assert our_calls(model) == 0
 
@@ -121,7 +122,7 @@ def test_to_static(mode):
         model[1] = nn.Conv2D(8, 8, 3, groups=8)
     dy = np.ones_like(model(paddle.to_tensor(X)))
     expected = modes.run("dygraph", model, X, upstream=dy)
-    with mock.patch.object(_compat, "append_op", wraps=_compat.append_op) as appended:
+    with mock.patch.object(_paddle, "append_op", wraps=_paddle.append_op) as appended:
         results = modes.run(mode, pe.accelerate(model), X, upstream=dy)
     assert appended.call_count >= 2 or (mode == "sot" and not modes.HAS_PIR)
     for result, value in zip(results, expected):
@@ -155,8 +156,8 @@ def test_saved_model_runs_and_trains_in_a_new_process(tmp_path):
 
 
 def op_types(main):
-    if _compat.is_pir_program(main):
-        return [op.name().partition(".")[2] for op in _rewrite.pir_ops(main.global_block())]
+    if _paddle.is_pir_program(main):
+        return [op.name().partition(".")[2] for op in rewrite.pir_ops(main.global_block())]
     return [op.type for block in main.blocks for op in block.ops]
 
 

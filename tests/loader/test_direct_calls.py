@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from paddle_ext import _compat
+from paddle_ext import _paddle
 from tests.support import process
 from tests.support.shapes import random_boxes
 
@@ -20,7 +20,7 @@ CALLS = {
 
 @pytest.fixture
 def dispatch():
-    with mock.patch.object(_compat, "run_eager_op", wraps=_compat.run_eager_op) as spy:
+    with mock.patch.object(_paddle, "run_eager_op", wraps=_paddle.run_eager_op) as spy:
         yield spy
 
 

@@ -9,9 +9,9 @@ OPS = HERE.parents[1] / "custom_ops"
 
 
 def build_checker(folder, compiler, flags, wide=True):
-    sources = [HERE / "check_kernels.cc", *OPS.glob("core/*.cc"), *OPS.glob("cpu/*.cc")]
+    sources = [HERE / "check_kernels.cc", *OPS.glob("core/*.cc"), *OPS.glob("cpu/**/*.cc")]
     if wide:
-        sources, flags = [HERE / "isa_wide.cc", *sources], [*flags, "-DWITH_WIDE"]
+        flags = [*flags, f'-DPADDLE_EXT_EMULATE_AVX512="{HERE / "emulated_avx512.h"}"']
     command = [compiler, "-std=c++17", "-fopenmp", "-ffp-contract=off", "-Wno-psabi", *flags]
 
     def compile_one(source):

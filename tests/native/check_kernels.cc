@@ -5,12 +5,10 @@
 #include <cstdio>
 #include <random>
 
-#include "cpu/isa.h"
+#include "cpu/boxes/boxes.h"
+#include "cpu/depthwise/depthwise.h"
+#include "cpu/simd/isa.h"
 #include "cpu/threads.h"
-
-namespace paddle_ext::cpu {
-extern const Isa kWide;
-}
 
 namespace {
 
@@ -66,7 +64,7 @@ ConvShape random_3x3_convolution() {
 }
 
 template <class T>
-bool convolution_matches(const cpu::Kernels<T>& kernels, const ConvShape& s) {
+bool convolution_matches(const ConvShape& s) {
   const ConvAxis &h = s.height, &w = s.width;
   const auto x = random_tensor<T>(s.input_dims()), dy = random_tensor<T>(s.output_dims());
   const auto weight = random_tensor<T>(s.weight_dims()), bias = random_tensor<T>({s.out_channels});
@@ -97,9 +95,10 @@ bool convolution_matches(const cpu::Kernels<T>& kernels, const ConvShape& s) {
 
   std::vector<T> got_y(y.size(), NAN), got_dx(dx.size(), NAN);
   std::vector<T> got_dweight(dweight.size(), NAN), got_dbias(dbias.size(), NAN);
-  kernels.conv_forward(s, x.data(), weight.data(), bias.data(), got_y.data());
+  cpu::depthwise_forward(s, x.data(), weight.data(), bias.data(), got_y.data());
   const auto backward = [&](T* dx, T* dweight) {
-    kernels.conv_backward(s, {x.data(), weight.data(), dy.data(), dx, dweight, got_dbias.data()});
+    cpu::depthwise_backward<T>(s,
+                               {x.data(), weight.data(), dy.data(), dx, dweight, got_dbias.data()});
   };
   if (pick(0, 1)) {
     backward(got_dx.data(), got_dweight.data());
@@ -123,7 +122,7 @@ double naive_iou(const T* a, const T* b) {
 // Plain IoU is compared with the loop above; every mode must agree with its own match, and with the
 // narrowest build bit for bit.
 template <class T>
-bool boxes_match(const cpu::Kernels<T>& kernels) {
+bool boxes_match(const cpu::BoxKernels<T>& kernels, const cpu::BoxKernels<T>& narrowest) {
   const bool aligned = pick(0, 3) == 0;
   const int64_t batches = pick(1, 2), n = pick(1, 35);
   const int64_t m = aligned ? n : pick(0, 19) ? pick(1, 35) : pick(2044, 2064);
@@ -133,20 +132,20 @@ bool boxes_match(const cpu::Kernels<T>& kernels) {
                  : BoxOptions{BoxMode(pick(0, 4)), BoxFormat(pick(0, 2)), pick(0, 1) == 1};
   const auto a = random_tensor<T>({batches, n, 4}), b = random_tensor<T>({m, 4});
   const auto dy = random_tensor<T>(shape.output_dims());
-  const auto run = [&](const cpu::Kernels<T>& build) {
+  const auto run = [&](const cpu::BoxKernels<T>& build) {
     std::vector<T> out(dy.size(), NAN), da(a.size(), NAN), db(batches * b.size(), NAN);
-    build.box_similarity(shape, options, a.data(), b.data(), out.data());
-    build.box_gradient(shape, options, true, a.data(), b.data(), dy.data(), da.data());
-    build.box_gradient(shape, options, false, a.data(), b.data(), dy.data(), db.data());
+    build.similarity(shape, options, a.data(), b.data(), out.data());
+    build.gradient(shape, options, true, a.data(), b.data(), dy.data(), da.data());
+    build.gradient(shape, options, false, a.data(), b.data(), dy.data(), db.data());
     return std::vector{out, da, db};
   };
   const auto results = run(kernels);
-  if (results != run(cpu::kBaseline.kernels<T>())) return false;
+  if (results != run(narrowest)) return false;
   if (aligned) return true;
 
   std::vector<T> best(batches * n);
   std::vector<int64_t> index(batches * n);
-  kernels.box_match(shape, options, a.data(), b.data(), best.data(), index.data());
+  kernels.match(shape, options, a.data(), b.data(), best.data(), index.data());
   for (int64_t i = 0; i < batches * n; ++i) {
     const T* row = results[0].data() + i * m;
     if (std::max_element(row, row + m) - row != index[i] || row[index[i]] != best[i]) return false;
@@ -160,24 +159,27 @@ bool boxes_match(const cpu::Kernels<T>& kernels) {
 }  // namespace
 
 int main() {
-  std::vector<const cpu::Isa*> isas = cpu::supported_isas();
-#ifdef WITH_WIDE
-  isas.push_back(&cpu::kWide);
-#endif
-  for (const cpu::Isa* isa : isas) {
+  cpu::cap_isa("baseline");
+  const auto& narrow32 = cpu::box_kernels<float>();
+  const auto& narrow64 = cpu::box_kernels<double>();
+  for (const char* isa : {"avx512", "avx2", "baseline"}) {
+    cpu::cap_isa(isa);
+    if (name_of(cpu::active_isa()) != std::string(isa)) continue;
     for (int round = 0; round < 120; ++round) {
       cpu::thread_limit = 1 + round % 3;
-      if (!convolution_matches(isa->float32, random_convolution()) ||
-          !convolution_matches(isa->float32, random_3x3_convolution()) ||
-          !convolution_matches(isa->float64, random_convolution())) {
-        std::printf("%s: convolution %d is wrong\n", isa->name, round);
+      cpu::forced_depthwise_kernel = cpu::DepthwiseKernel(round % 5);
+      if (!convolution_matches<float>(random_convolution()) ||
+          !convolution_matches<float>(random_3x3_convolution()) ||
+          !convolution_matches<double>(random_convolution())) {
+        std::printf("%s: convolution %d is wrong\n", isa, round);
         return 1;
       }
-      if (round % 2 == 0 && (!boxes_match(isa->float32) || !boxes_match(isa->float64))) {
-        std::printf("%s: boxes %d are wrong\n", isa->name, round);
+      if (round % 2 == 0 && (!boxes_match(cpu::box_kernels<float>(), narrow32) ||
+                             !boxes_match(cpu::box_kernels<double>(), narrow64))) {
+        std::printf("%s: boxes %d are wrong\n", isa, round);
         return 1;
       }
     }
-    std::printf("%s ok\n", isa->name);
+    std::printf("%s ok\n", isa);
   }
 }

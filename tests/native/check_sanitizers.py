@@ -2,7 +2,7 @@
 
 import subprocess
 
-from paddle_ext._library import active_isa
+from paddle_ext._native.library import active_isa
 from tests.native.build import build_checker
 
 
@@ -11,5 +11,5 @@ def test_kernels_under_asan_and_ubsan(tmp_path):
     checker = build_checker(tmp_path, "g++", flags)
     result = subprocess.run([checker], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
-    for isa in (active_isa(), "baseline", "emulated-512-bit"):
+    for isa in (active_isa(), "baseline", "avx512"):
         assert f"{isa} ok" in result.stdout

@@ -10,7 +10,7 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from paddle_ext import _library
+from paddle_ext._native import library
 from tests.support import modes
 
 hypothesis.settings.register_profile(
@@ -24,28 +24,22 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def _machine_isas():
-    default, found = _library.active_isa(), {}
-    for name in ("avx512", "avx2", "baseline"):
-        _library.cap_isa(name)
-        found[_library.active_isa()] = True
-    _library.cap_isa(default)
-    return list(found)
-
-
-@pytest.fixture(params=_machine_isas())
+@pytest.fixture(params=["avx512", "avx2", "baseline"])
 def isa(request):
-    default = _library.active_isa()
-    _library.cap_isa(request.param)
+    default = library.active_isa()
+    library.cap_isa(request.param)
+    if library.active_isa() != request.param:
+        library.cap_isa(default)
+        pytest.skip(f"this processor has no {request.param}")
     yield request.param
-    _library.cap_isa(default)
+    library.cap_isa(default)
 
 
 @pytest.fixture
 def composed():
     """A switch that sends CPU tensors down the path for devices without a kernel of ours."""
-    yield _library.library().paddle_ext_force_composed
-    _library.library().paddle_ext_force_composed(False)
+    yield library.library().paddle_ext_force_composed
+    library.library().paddle_ext_force_composed(False)
 
 
 @pytest.fixture(params=modes.ALL)

@@ -9,10 +9,10 @@ import numpy as np
 import paddle
 import paddle.inference
 
-from paddle_ext import _compat
-from paddle_ext._direct import DirectKernel
+from paddle_ext import _paddle
+from paddle_ext._native.direct import DirectKernel
 
-HAS_PIR = _compat.HAS_PIR
+HAS_PIR = _paddle.HAS_PIR
 STATIC = ["pir", "legacy"] if HAS_PIR else ["legacy"]
 DEFAULT_IR = STATIC[0]
 ALL = ["dygraph", *STATIC, "to_static", "sot"]
@@ -81,7 +81,7 @@ def _run_converted(mode, function, inputs, specs):
         call, input_spec=specs if mode == "to_static" else None, full_graph=mode == "to_static"
     )
     with (
-        mock.patch.object(_compat, "run_eager_op", wraps=_compat.run_eager_op) as eager,
+        mock.patch.object(_paddle, "run_eager_op", wraps=_paddle.run_eager_op) as eager,
         mock.patch.object(DirectKernel, "try_run", lambda *_: None),  # or it would go unseen
     ):
         outputs = _listed(converted(*inputs))

@@ -1,5 +1,4 @@
 // Boxes in SIMD lanes, and the operations on vectors that core/box_math.h asks for.
-#pragma once
 
 template <class V>
 using Element = std::decay_t<decltype(std::declval<V>()[0])>;

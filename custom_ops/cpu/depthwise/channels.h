@@ -1,6 +1,5 @@
 // Convolution with neighbouring channels in the lanes: NHWC in place, and small NCHW planes
 // transposed into scratch.
-#pragma once
 
 // The kLanes target channels that one vector holds. Lanes past the last channel repeat it.
 template <class T>
@@ -59,6 +58,7 @@ T* elements(Vec<T>* vectors) {
 template <class T>
 void correlate_transposed(const Correlation& job, const T* source, const T* weight, const T* bias,
                           T* target) {
+  assert(job.source.pixel_step == 1 && job.target.pixel_step == 1);
   const Stencil stencil = plan_channels(job, kLanes<T>, kLanes<T>, kRegisters<T>);
   const int64_t blocks = ChannelBlock<T>::count(job);
   parallel_for(job.batch * blocks, job.operations(), [&](int64_t begin, int64_t end) {
@@ -148,6 +148,7 @@ Sweep one_row(const Correlation& job, const Stencil& stencil, int64_t row, int64
 template <class T>
 void correlate_interleaved(const Correlation& job, const T* source, const T* weight, const T* bias,
                            T* target) {
+  assert(job.source.channels == job.target.channels && job.target.channels >= kLanes<T>);
   const int64_t channels = job.target.channels, height = job.target.height;
   const int64_t blocks = ChannelBlock<T>::count(job), size = kFirstTap + job.taps;
   const Stencil stencil = plan_channels(job, channels, channels, kRegisters<T>);

@@ -1,5 +1,4 @@
 // Convolution with neighbouring columns in the lanes: wide planes, few channels, and any layout.
-#pragma once
 
 // to[i] = from[i * step]. Never reads past the last element it needs.
 template <class T>

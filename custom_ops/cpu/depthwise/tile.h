@@ -1,5 +1,4 @@
 // The two convolution microkernels. They see pointers and a Stencil, and allocate nothing.
-#pragma once
 
 // Fetches the memory that the next sweep will need, a little at a time, while this one computes.
 struct Lookahead {

@@ -1,4 +1,4 @@
-#include "cpu/conv_plan.h"
+#include "cpu/depthwise/tile_plan.h"
 
 #include <algorithm>
 #include <map>
@@ -9,12 +9,6 @@ namespace {
 
 constexpr int64_t kBandBytes = 12 << 10;
 constexpr int64_t kMaxTransposedBytes = 256 << 10;
-
-// The i in [0, count) for which first + i * step lies in `bounds`.
-Range inside(int64_t first, int64_t step, int64_t count, Range bounds) {
-  const int64_t begin = std::clamp<int64_t>(ceil_div(bounds.begin - first, step), 0, count);
-  return {begin, std::clamp<int64_t>(ceil_div(bounds.end - first, step), begin, count)};
-}
 
 // Dropping the taps that only ever see padding bounds scratch by the tensors' sizes.
 Pass without_dead_taps(Pass pass) {
@@ -63,15 +57,6 @@ Layout input_layout(const ConvShape& s) {
 
 Layout output_layout(const ConvShape& s) {
   return make_layout(s.out_channels, s.height.out, s.width.out, s.channels_last);
-}
-
-int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
-
-// Part `index` of `parts` nearly equal parts: a short last tile would leave the FMA units idle.
-Range share(Range whole, int64_t index, int64_t parts) {
-  const int64_t size = whole.size() / parts, longer = whole.size() % parts;
-  const int64_t begin = whole.begin + index * size + std::min(index, longer);
-  return {begin, begin + size + (index < longer)};
 }
 
 }  // namespace
@@ -279,15 +264,18 @@ void ColumnPlan::split_into_bands(const Correlation& job, Registers registers) {
   }
 }
 
-Lanes choose_lanes(const Correlation& job, Registers registers) {
+DepthwiseKernel choose_kernel(const Correlation& job, Registers registers) {
   const auto [lanes, element_bytes] = registers;
   const Layout &source = job.source, &target = job.target;
+  const DepthwiseKernel forced = forced_depthwise_kernel;
+  if (forced == DepthwiseKernel::kColumns) return forced;
   if (source.pixel_step > 1 || target.pixel_step > 1) {
     const bool lanes_line_up = source.channels == target.channels && target.channels >= lanes;
-    return lanes_line_up ? Lanes::kChannels : Lanes::kColumns;
+    return lanes_line_up ? DepthwiseKernel::kChannels : DepthwiseKernel::kColumns;
   }
+  if (forced == DepthwiseKernel::kTransposed) return forced;
   const int64_t pixels = source.pixels() + target.pixels();
-  if (pixels * lanes * element_bytes > kMaxTransposedBytes) return Lanes::kColumns;
+  if (pixels * lanes * element_bytes > kMaxTransposedBytes) return DepthwiseKernel::kColumns;
 
   // Rough cycles for one plane, fitted to measurements. Columns waste the lanes past a row's end,
   // copy each row and pay for each plane. Channels waste the lanes past the last channel and
@@ -310,7 +298,7 @@ Lanes choose_lanes(const Correlation& job, Registers registers) {
   const double channels =
       (target.pixels() * per_output(taps * on_image, across) + pixels * kTranspose) *
       ceil_div(target.channels, lanes) / target.channels;
-  return columns < channels ? Lanes::kColumns : Lanes::kTransposedChannels;
+  return columns < channels ? DepthwiseKernel::kColumns : DepthwiseKernel::kTransposed;
 }
 
 }  // namespace paddle_ext::cpu

@@ -1,11 +1,23 @@
 // Turns a convolution's geometry into the index tables that the SIMD kernels walk.
-// docs/architecture.md explains the vocabulary: pass, tile, run, line, tap, strip.
+//
+// The forward pass and the input's gradient are both a correlation, made of 1-D passes along each
+// axis: one for the forward pass, and one for each phase of the stride for the gradient. A kernel
+// slides along one axis, and steps across the other:
+//
+//   inputs   i0 i1 i2 i3 i4 i5 i6 i7 i8 i9     each is loaded once
+//            w0 w1 w2                          a Run: taps whose inputs are one output apart
+//               w0 w1 w2 ...
+//   outputs  o0 o1 o2 o3 o4 o5 o6 o7           a Tile: outputs that are summed in registers
+//
+// Across that axis, a Line is one output position and a Tap is one filter position. Padding along
+// the sliding axis is a bit mask, and taps that meet only padding are dropped.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "core/conv_shape.h"
+#include "core/range.h"
+#include "cpu/depthwise/depthwise.h"
 
 namespace paddle_ext::cpu {
 
@@ -17,14 +29,6 @@ struct Registers {
   // registers. float64 gets smaller tiles, which are much quicker to compile.
   constexpr int tile_outputs() const { return element_bytes == 4 ? 8 : 4; }
   constexpr int run_taps() const { return element_bytes == 4 ? 5 : 2; }
-};
-
-inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }
-inline int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }
-
-struct Range {
-  int64_t begin, end;
-  int64_t size() const { return end - begin; }
 };
 
 // A 1-D correlation. Output o, stored at first_target + o * target_step, sums over taps t
@@ -149,9 +153,7 @@ struct ColumnPlan {
   void split_into_bands(const Correlation& job, Registers registers);
 };
 
-enum class Lanes { kColumns, kChannels, kTransposedChannels };
-
-// Picks what the SIMD lanes hold. The choice depends on the shape alone, never on the threads.
-Lanes choose_lanes(const Correlation& job, Registers registers);
+// Picks among the kernels that walk a Stencil, from the shape alone and never from the threads.
+DepthwiseKernel choose_kernel(const Correlation& job, Registers registers);
 
 }  // namespace paddle_ext::cpu

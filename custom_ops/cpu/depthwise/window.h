@@ -1,5 +1,4 @@
 // 3x3 convolution of NCHW planes in place, with neighbouring columns in the lanes.
-#pragma once
 
 // Finds the rows of each block, and stands in for those that cannot be used where they lie.
 template <class T>
@@ -106,6 +105,7 @@ auto correlate_band_for(const WindowPlan& plan) {
 template <bool kScalesUp, class T>
 void correlate_windows(const WindowPlan& plan, const T* source, const T* weight, const T* bias,
                        T* target) {
+  assert(plan.x.targets >= kLanes<T> * plan.x.up && plan.x.reads_nearby());
   const auto band = correlate_band_for<kScalesUp, T>(plan);
   const int64_t blocks = plan.blocks();
   parallel_for(plan.planes() * blocks, plan.operations(), [&](int64_t begin, int64_t end) {

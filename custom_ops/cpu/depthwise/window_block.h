@@ -1,5 +1,4 @@
 // The 3x3 microkernels. A block of rows moves along the image, a vector of columns at a time.
-#pragma once
 
 constexpr int kBlockRows = WindowPlan::kBlockRows;
 

@@ -1,11 +1,16 @@
 // The geometry of 3x3 filters at stride 1 or 2. They do too little arithmetic to repay a copy of
-// their input, so they have kernels that read the tensor where it lies.
+// their input, so they have kernels that read the tensor where it lies. A block of four output
+// rows moves along the image, one vector of columns at a time:
+//
+//   0 0 0 0 0 0 0 0     a row of padding points at zeros
+//   x[x x x x]x x x     six input rows, each loaded at three offsets
+//   ...           ->    lanes past a row's end are masked
 #pragma once
 
 #include <algorithm>
 
-#include "core/conv_shape.h"
-#include "cpu/conv_plan.h"
+#include "core/range.h"
+#include "cpu/depthwise/depthwise.h"
 
 namespace paddle_ext::cpu {
 
@@ -67,9 +72,12 @@ struct WindowPlan {
             is_plain_3x3(s) && s.multiplier() == 1};
   }
 
-  bool fits(int64_t lanes) const {
-    return plain_3x3 && y.fits() && x.fits() && x.reads_nearby() &&
-           x.targets >= std::max(lanes * x.up, kLeastWidth);
+  bool is_chosen(int64_t lanes) const {
+    const DepthwiseKernel forced = forced_depthwise_kernel;
+    const bool is_wanted = forced == DepthwiseKernel::kBest ? x.targets >= kLeastWidth
+                                                            : forced == DepthwiseKernel::kWindows;
+    return is_wanted && plain_3x3 && y.fits() && x.fits() && x.reads_nearby() &&
+           x.targets >= lanes * x.up;
   }
 
   int64_t planes() const { return batch * channels; }

@@ -1,15 +1,6 @@
-#ifdef __x86_64__
+// What vector.h and transpose.h need of AVX2.
 
-#include <immintrin.h>
-
-#include "cpu/simd/prelude.h"
-
-#pragma GCC target("avx2,fma")
-
-namespace paddle_ext::cpu {
-namespace avx2 {
-
-constexpr int kVectorBytes = 32;
+constexpr int kVectorBytes = 32, kVectorRegisters = 16;
 
 PADDLE_EXT_INLINE __m256 multiply_add(__m256 a, __m256 b, __m256 c) {
   return _mm256_fmadd_ps(a, b, c);
@@ -24,13 +15,3 @@ template <int kIndex>
 PADDLE_EXT_INLINE Block block_of(__m256 v) {
   return _mm256_extractf128_ps(v, kIndex);
 }
-
-#include "cpu/simd/kernels.h"
-
-}  // namespace avx2
-
-const Isa kAvx2{"avx2", avx2::kKernels<float>, avx2::kKernels<double>};
-
-}  // namespace paddle_ext::cpu
-
-#endif

@@ -1,20 +1,10 @@
-#ifdef __x86_64__
+// What vector.h and transpose.h need of AVX-512.
 
-// g++ 12 takes the undefined vectors inside its own intrinsics for uninitialised variables.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#include <immintrin.h>
-#pragma GCC diagnostic pop
+constexpr int kVectorBytes = 64, kVectorRegisters = 32;
 
-#include "cpu/simd/prelude.h"
-
-#pragma GCC target("avx2,fma,avx512f,avx512dq,avx512vl,avx512bw")
-
-namespace paddle_ext::cpu {
-namespace avx512 {
-
-constexpr int kVectorBytes = 64;
+#ifdef PADDLE_EXT_EMULATE_AVX512
+#include PADDLE_EXT_EMULATE_AVX512  // the tests' stand-ins, so that any machine checks this width
+#else
 
 PADDLE_EXT_INLINE __m512 multiply_add(__m512 a, __m512 b, __m512 c) {
   return _mm512_fmadd_ps(a, b, c);
@@ -32,13 +22,5 @@ template <int kIndex>
 PADDLE_EXT_INLINE Block block_of(__m512 v) {
   return _mm512_extractf32x4_ps(v, kIndex);
 }
-
-#include "cpu/simd/kernels.h"
-
-}  // namespace avx512
-
-const Isa kAvx512{"avx512", avx512::kKernels<float>, avx512::kKernels<double>};
-
-}  // namespace paddle_ext::cpu
 
 #endif

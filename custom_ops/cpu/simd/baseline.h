@@ -1,27 +1,22 @@
-// SSE2 on x86-64 and NEON on aarch64, which every such processor has.
+// What vector.h and transpose.h need of SSE2 and NEON, which every x86-64 and aarch64 has.
+
 #ifdef __aarch64__
-#include <arm_neon.h>
-#endif
+constexpr int kVectorBytes = 16, kVectorRegisters = 32;
 
-#include "cpu/simd/prelude.h"
-
-namespace paddle_ext::cpu {
-namespace baseline {
-
-constexpr int kVectorBytes = 16;
+PADDLE_EXT_INLINE float32x4_t multiply_add(float32x4_t a, float32x4_t b, float32x4_t c) {
+  return vfmaq_f32(c, a, b);
+}
+PADDLE_EXT_INLINE float64x2_t multiply_add(float64x2_t a, float64x2_t b, float64x2_t c) {
+  return vfmaq_f64(c, a, b);
+}
+#else
+constexpr int kVectorBytes = 16, kVectorRegisters = 16;
 
 template <class V>
 PADDLE_EXT_INLINE V multiply_add(V a, V b, V c) {
-#ifdef __aarch64__
-  if constexpr (sizeof a[0] == sizeof(float)) {
-    return vfmaq_f32(c, a, b);
-  } else {
-    return vfmaq_f64(c, a, b);
-  }
-#else
   return a * b + c;
-#endif
 }
+#endif
 
 PADDLE_EXT_INLINE Block join_blocks(Block a) { return a; }
 
@@ -29,11 +24,3 @@ template <int kIndex>
 PADDLE_EXT_INLINE Block block_of(Block v) {
   return v;
 }
-
-#include "cpu/simd/kernels.h"
-
-}  // namespace baseline
-
-const Isa kBaseline{"baseline", baseline::kKernels<float>, baseline::kKernels<double>};
-
-}  // namespace paddle_ext::cpu

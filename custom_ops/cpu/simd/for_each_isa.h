@@ -1,25 +1,59 @@
-// Every SIMD kernel, compiled once for each instruction set.
+// Compiles one kernel family for every instruction set. A family's .cc file does
 //
-// A cpu/isa_*.cc file includes simd/prelude.h, selects its target, opens a namespace of its own,
-// defines kVectorBytes, multiply_add, join_blocks and block_of there, and then includes this file.
-// The files below include nothing themselves: a template defined before the target is selected
-// compiles to 128-bit code, and one shared with other files could leave AVX-512 code in a function
-// that they all call.
+//   #define PADDLE_EXT_SIMD_SOURCE "cpu/<family>/simd.h"
+//   #include "cpu/simd/for_each_isa.h"
+//
+// and then calls PADDLE_EXT_FOR_ACTIVE_ISA(function)(arguments).
+//
+// The files under PADDLE_EXT_SIMD_SOURCE are read once for each set, so they have no include guard.
+// Whatever else they need is included before this file: a standard header first read here could
+// leave AVX-512 code in a function that the whole library shares.
 #pragma once
 
+#include "cpu/simd/prelude.h"
+
 // clang-format off
+#ifdef __x86_64__
+#pragma GCC push_options
+#ifndef PADDLE_EXT_EMULATE_AVX512
+#pragma GCC target("avx2,fma,avx512f,avx512dq,avx512vl,avx512bw")
+#endif
+namespace paddle_ext::cpu::avx512 {
+namespace {
+#include "cpu/simd/avx512.h"
 #include "cpu/simd/vector.h"
 #include "cpu/simd/transpose.h"
-#include "cpu/simd/conv_tile.h"
-#include "cpu/simd/conv_columns.h"
-#include "cpu/simd/conv_channels.h"
-#include "cpu/simd/window_block.h"
-#include "cpu/simd/conv_window.h"
-#include "cpu/simd/conv.h"
-#include "cpu/simd/box_lanes.h"
-#include "cpu/simd/boxes.h"
-// clang-format on
+#include PADDLE_EXT_SIMD_SOURCE
+}
+}
+#pragma GCC pop_options
 
-template <class T>
-constexpr Kernels<T> kKernels{conv_forward<T>, conv_backward<T>, box_similarity<T>, box_match<T>,
-                              box_gradient<T>};
+#pragma GCC push_options
+#pragma GCC target("avx2,fma")
+namespace paddle_ext::cpu::avx2 {
+namespace {
+#include "cpu/simd/avx2.h"
+#include "cpu/simd/vector.h"
+#include "cpu/simd/transpose.h"
+#include PADDLE_EXT_SIMD_SOURCE
+}
+}
+#pragma GCC pop_options
+
+#define PADDLE_EXT_FOR_ACTIVE_ISA(...)                  \
+  (active_isa() == Isa::kAvx512 ? &avx512::__VA_ARGS__  \
+   : active_isa() == Isa::kAvx2 ? &avx2::__VA_ARGS__    \
+                                : &baseline::__VA_ARGS__)
+#else
+#define PADDLE_EXT_FOR_ACTIVE_ISA(...) (&baseline::__VA_ARGS__)
+#endif
+
+namespace paddle_ext::cpu::baseline {
+namespace {
+#include "cpu/simd/baseline.h"
+#include "cpu/simd/vector.h"
+#include "cpu/simd/transpose.h"
+#include PADDLE_EXT_SIMD_SOURCE
+}
+}
+// clang-format on

@@ -1,40 +1,46 @@
-#include "cpu/isa.h"
+#include "cpu/simd/isa.h"
 
 #include <algorithm>
 #include <cstdlib>
 
-namespace paddle_ext::cpu {
+#include "core/error.h"
 
-std::vector<const Isa*> supported_isas() {
-  std::vector<const Isa*> isas;
+namespace paddle_ext::cpu {
+namespace {
+
+constexpr const char* kNames[] = {"avx512", "avx2", "baseline"};
+
+bool is_supported(Isa isa) {
+#if defined(PADDLE_EXT_EMULATE_AVX512)
+  if (isa == Isa::kAvx512) return true;
+#endif
 #ifdef __x86_64__
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    isas.push_back(&kAvx512);
+  if (isa == Isa::kAvx2) return has_avx2;
+  if (isa == Isa::kAvx512) {
+    return has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   }
-  if (has_avx2) isas.push_back(&kAvx2);
 #endif
-  isas.push_back(&kBaseline);
-  return isas;
+  return isa == Isa::kBaseline;
 }
+
+}  // namespace
+
+const char* name_of(Isa isa) { return kNames[int(isa)]; }
 
 void cap_isa(const std::string& name) {
-  const std::vector<std::string> names{"avx512", "avx2", "baseline"};
-  const auto cap = std::find(names.begin(), names.end(), name);
-  require(cap != names.end(), "PADDLE_EXT_CPU_ISA must be one of ", names, ", got '", name, "'");
-  const std::vector<const Isa*> isas = supported_isas();
-  chosen_isa = *std::find_if(isas.begin(), isas.end(), [&](const Isa* isa) {
-    return std::find(cap, names.end(), isa->name) != names.end();
-  });
+  int index = position("PADDLE_EXT_CPU_ISA", name, {std::begin(kNames), std::end(kNames)});
+  while (!is_supported(Isa(index))) ++index;
+  chosen_isa = index;
 }
 
-const Isa& active_isa() {
-  if (!chosen_isa) {
+Isa active_isa() {
+  if (chosen_isa < 0) {
     const char* cap = std::getenv("PADDLE_EXT_CPU_ISA");
-    cap_isa(cap && *cap ? cap : "avx512");
+    cap_isa(cap && *cap ? cap : kNames[0]);
   }
-  return *chosen_isa;
+  return Isa(chosen_isa.load());
 }
 
 }  // namespace paddle_ext::cpu

@@ -1,7 +1,19 @@
 // What the SIMD sources need from outside, included before an instruction set is selected.
 #pragma once
 
+#if defined(__x86_64__)
+// g++ 12 takes the undefined vectors inside its own intrinsics for uninitialised variables.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -9,10 +21,9 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/conv_plan.h"
-#include "cpu/isa.h"
+#include "core/range.h"
+#include "cpu/simd/isa.h"
 #include "cpu/threads.h"
-#include "cpu/window_plan.h"
 
 namespace paddle_ext::cpu {
 // Sixteen bytes of any element type: the part of a vector within which shuffles are cheap.

@@ -1,5 +1,4 @@
 // Loads and stores that rearrange: rows into lanes, and every other element.
-#pragma once
 
 // Shuffles across 16-byte blocks are slow, so blocks are placed by loads and stores, and only the
 // squares inside them are transposed in registers.

@@ -1,5 +1,4 @@
-// Vectors of kVectorBytes, as GCC vector extensions. Included through simd/kernels.h.
-#pragma once
+// Vectors of kVectorBytes, as GCC vector extensions.
 
 template <class T>
 struct VectorOf {
@@ -118,6 +117,7 @@ PADDLE_EXT_INLINE void for_each_group(Range units, int64_t size, const Body& bod
 // Calls body(std::integral_constant<int, value>), for a value in [1, kMax].
 template <int kMax, class Body>
 PADDLE_EXT_INLINE void with_constant(int value, const Body& body) {
+  assert(value >= 1 && value <= kMax);
   if constexpr (kMax > 1) {
     if (value < kMax) return with_constant<kMax - 1>(value, body);
   }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/box_shape.h"
-#include "ops/tensors.h"
+#include "ops/paddle/tensors.h"
 
 namespace paddle_ext::ops {
 

@@ -1,8 +1,8 @@
 // paddle_ext_bbox_iou and paddle_ext_bbox_match.
-#include "ops/box_composed.h"
-#include "ops/box_cpu.h"
-#include "ops/box_npu.h"
-#include "ops/direct.h"
+#include "ops/boxes/composed.h"
+#include "ops/boxes/cpu.h"
+#include "ops/boxes/npu.h"
+#include "ops/paddle/direct.h"
 
 namespace paddle_ext::ops {
 namespace {

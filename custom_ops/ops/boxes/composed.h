@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "ops/box_backend.h"
+#include "ops/boxes/backend.h"
 
 namespace paddle_ext::ops::box_composed {
 

@@ -1,8 +1,8 @@
 // Boxes on our CPU kernels.
 #pragma once
 
-#include "cpu/isa.h"
-#include "ops/box_backend.h"
+#include "cpu/boxes/boxes.h"
+#include "ops/boxes/backend.h"
 
 namespace paddle_ext::ops::box_cpu {
 
@@ -14,8 +14,8 @@ inline Tensor similarity(const BoxCall& call) {
   Tensor out = allocate(call, call.shape.output_dims());
   with_element_type(out, [&](auto element) {
     using T = decltype(element);
-    cpu::active_isa().kernels<T>().box_similarity(call.shape, call.options, call.boxes1.data<T>(),
-                                                  call.boxes2.data<T>(), out.data<T>());
+    cpu::box_kernels<T>().similarity(call.shape, call.options, call.boxes1.data<T>(),
+                                     call.boxes2.data<T>(), out.data<T>());
   });
   return out;
 }
@@ -25,9 +25,8 @@ inline Tensors match(const BoxCall& call) {
   Tensor indices = api::empty(call.shape.row_dims(), DataType::INT64, values.place());
   with_element_type(values, [&](auto element) {
     using T = decltype(element);
-    cpu::active_isa().kernels<T>().box_match(call.shape, call.options, call.boxes1.data<T>(),
-                                             call.boxes2.data<T>(), values.data<T>(),
-                                             indices.data<int64_t>());
+    cpu::box_kernels<T>().match(call.shape, call.options, call.boxes1.data<T>(),
+                                call.boxes2.data<T>(), values.data<T>(), indices.data<int64_t>());
   });
   return {values, indices};
 }
@@ -37,9 +36,8 @@ inline Tensor gradient(const BoxCall& call, bool of_first, const Tensor& dy) {
   Tensor out = allocate(call, {shape.batches(), (of_first ? shape.first : shape.second).count, 4});
   with_element_type(out, [&](auto element) {
     using T = decltype(element);
-    cpu::active_isa().kernels<T>().box_gradient(shape, call.options, of_first,
-                                                call.boxes1.data<T>(), call.boxes2.data<T>(),
-                                                dy.data<T>(), out.data<T>());
+    cpu::box_kernels<T>().gradient(shape, call.options, of_first, call.boxes1.data<T>(),
+                                   call.boxes2.data<T>(), dy.data<T>(), out.data<T>());
   });
   return out;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "npu/chip.h"
-#include "ops/box_composed.h"
-#include "ops/npu_device.h"
+#include "ops/boxes/composed.h"
+#include "ops/paddle/npu_device.h"
 
 namespace paddle_ext::ops::box_npu {
 

@@ -1,7 +1,7 @@
 // Depthwise convolution through Paddle's own ops, for devices without a kernel of ours.
 #pragma once
 
-#include "ops/conv_backend.h"
+#include "ops/conv/backend.h"
 
 namespace paddle::experimental {
 // Paddle 2.6 to 3.3 export this, but their wheels leave out its header.

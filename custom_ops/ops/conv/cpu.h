@@ -1,8 +1,8 @@
 // Depthwise convolution on our CPU kernels.
 #pragma once
 
-#include "cpu/isa.h"
-#include "ops/conv_backend.h"
+#include "cpu/depthwise/depthwise.h"
+#include "ops/conv/backend.h"
 
 namespace paddle_ext::ops::conv_cpu {
 
@@ -22,8 +22,8 @@ inline Tensor forward(const ConvCall& call, const Tensor& x, const Tensor& weigh
   Tensor y = api::empty(call.shape.output_dims(), in.dtype(), in.place());
   with_element_type(in, [&](auto element) {
     using T = decltype(element);
-    cpu::active_isa().kernels<T>().conv_forward(call.shape, in.data<T>(), filters.data<T>(),
-                                                data_or_null<T>(offsets), y.data<T>());
+    cpu::depthwise_forward<T>(call.shape, in.data<T>(), filters.data<T>(), data_or_null<T>(offsets),
+                              y.data<T>());
   });
   return as_type(y, x.dtype());
 }
@@ -42,7 +42,7 @@ inline ConvGradients backward(const ConvCall& call, const Tensor& x, const Tenso
   const Tensor in = wants_filter ? widened(x) : Tensor(), filters = widened(weight);
   with_element_type(upstream, [&](auto element) {
     using T = decltype(element);
-    cpu::active_isa().kernels<T>().conv_backward(
+    cpu::depthwise_backward<T>(
         shape, {data_or_null<T>(in), filters.data<T>(), upstream.data<T>(), data_or_null<T>(dx),
                 data_or_null<T>(dweight), data_or_null<T>(dbias)});
   });

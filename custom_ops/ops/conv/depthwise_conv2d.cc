@@ -1,9 +1,9 @@
 // paddle_ext_depthwise_conv2d and paddle_ext_depthwise_conv2d_bias. They are two ops because an
 // absent optional input breaks Paddle's static backward.
-#include "ops/conv_composed.h"
-#include "ops/conv_cpu.h"
-#include "ops/conv_npu.h"
-#include "ops/direct.h"
+#include "ops/conv/composed.h"
+#include "ops/conv/cpu.h"
+#include "ops/conv/npu.h"
+#include "ops/paddle/direct.h"
 
 namespace paddle_ext::ops {
 namespace {

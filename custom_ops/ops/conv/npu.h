@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "npu/chip.h"
-#include "ops/conv_composed.h"
-#include "ops/npu_device.h"
+#include "ops/conv/composed.h"
+#include "ops/paddle/npu_device.h"
 
 namespace paddle_ext::ops::conv_npu {
 

@@ -4,7 +4,7 @@
 
 #include <initializer_list>
 
-#include "ops/tensors.h"
+#include "ops/paddle/tensors.h"
 
 // As in Python.h and paddle/utils/pybind.h. Including them would need Python's headers installed.
 using PyObject = struct _object;

@@ -1,4 +1,4 @@
-#include "ops/npu_device.h"
+#include "ops/paddle/npu_device.h"
 
 #include "npu/cann.h"
 #include "paddle/phi/api/include/context_pool.h"

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "npu/operators.h"
-#include "ops/tensors.h"
+#include "ops/paddle/tensors.h"
 
 namespace paddle_ext::ops {
 

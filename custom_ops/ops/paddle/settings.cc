@@ -1,7 +1,8 @@
-// The library's settings, which paddle_ext/_library.py reaches through ctypes.
-#include "cpu/isa.h"
+// The library's settings, which paddle_ext/_native/library.py reaches through ctypes.
+#include "cpu/depthwise/depthwise.h"
+#include "cpu/simd/isa.h"
 #include "cpu/threads.h"
-#include "ops/tensors.h"
+#include "ops/paddle/tensors.h"
 
 namespace {
 
@@ -20,6 +21,10 @@ void paddle_ext_set_threads(int threads) { paddle_ext::cpu::thread_limit = threa
 
 void paddle_ext_force_composed(bool force) { paddle_ext::ops::force_composed = force; }
 
+void paddle_ext_force_depthwise_kernel(paddle_ext::cpu::DepthwiseKernel kernel) {
+  paddle_ext::cpu::forced_depthwise_kernel = kernel;
+}
+
 // Returns the reason for a refusal, or an empty string.
 const char* paddle_ext_cap_isa(const char* name) {
   try {
@@ -30,7 +35,7 @@ const char* paddle_ext_cap_isa(const char* name) {
   }
 }
 
-const char* paddle_ext_isa() { return paddle_ext::cpu::active_isa().name; }
+const char* paddle_ext_isa() { return name_of(paddle_ext::cpu::active_isa()); }
 
 const char* paddle_ext_take_shape_error() {
   return keep(std::exchange(paddle_ext::ops::shape_error, {}));

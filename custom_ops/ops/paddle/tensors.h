@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "core/memory.h"
-#include "ops/boundary.h"
+#include "ops/paddle/boundary.h"
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
 

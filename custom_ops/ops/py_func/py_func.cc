@@ -7,8 +7,8 @@
 #include <optional>
 #include <utility>
 
-#include "ops/interrupt.h"
-#include "ops/tensors.h"
+#include "ops/paddle/interrupt.h"
+#include "ops/paddle/tensors.h"
 
 namespace paddle_ext::ops {
 

@@ -1,5 +1,6 @@
 // The box kernels: similarity, best match and gradients.
-#pragma once
+
+#include "cpu/boxes/lanes.h"
 
 constexpr double kOperationsPerPair = 16;
 constexpr int kResultLookahead = 1024;  // bytes
@@ -38,6 +39,7 @@ PADDLE_EXT_INLINE Boxes<T> load_boxes_for(const T* boxes, int64_t count, BoxOpti
 template <BoxMode kMode, bool kAnchored, class T>
 void compare_long_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
                        BoxOptions options, T* out) {
+  assert(chunk.range.end <= width);
   const Range columns = chunk.range;
   const int64_t last = std::max<int64_t>(width - kLanes<T>, 0);
   for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
@@ -59,6 +61,7 @@ void compare_long_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int
 template <BoxMode kMode, bool kAnchored, class T>
 void compare_short_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
                         BoxOptions options, T* out) {
+  assert(rows.size() == 0 || width < kLanes<T>);
   const RowOffsets<T> whole = evenly_spaced<T>(width);
   for (int64_t row = rows.begin; row < rows.end; row += kLanes<T>) {
     const int64_t count = rows.end - row;
@@ -199,3 +202,6 @@ void box_gradient(const BoxShape& shape, BoxOptions options, bool of_first, cons
     }
   });
 }
+
+template <class T>
+constexpr BoxKernels<T> kBoxKernels{box_similarity<T>, box_match<T>, box_gradient<T>};

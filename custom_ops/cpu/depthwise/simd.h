@@ -1,5 +1,12 @@
 // The convolution's entry points: describe the job, then hand it to the layout that suits it.
-#pragma once
+
+// clang-format off
+#include "cpu/depthwise/tile.h"
+#include "cpu/depthwise/columns.h"
+#include "cpu/depthwise/channels.h"
+#include "cpu/depthwise/window_block.h"
+#include "cpu/depthwise/window.h"
+// clang-format on
 
 // float64 goes without, to keep the build short.
 template <class T>
@@ -8,20 +15,20 @@ constexpr bool kHasWindows = std::is_same_v<T, float>;
 template <class T>
 void run_correlation(const Correlation& job, const T* source, const T* weight, const T* bias,
                      T* target) {
-  switch (choose_lanes(job, kRegisters<T>)) {
-    case Lanes::kColumns:
-      return correlate_columns(job, source, weight, bias, target);
-    case Lanes::kChannels:
+  switch (choose_kernel(job, kRegisters<T>)) {
+    case DepthwiseKernel::kChannels:
       return correlate_interleaved(job, source, weight, bias, target);
-    case Lanes::kTransposedChannels:
+    case DepthwiseKernel::kTransposed:
       return correlate_transposed(job, source, weight, bias, target);
+    default:
+      return correlate_columns(job, source, weight, bias, target);
   }
 }
 
 template <class T>
 void conv_forward(const ConvShape& shape, const T* x, const T* weight, const T* bias, T* y) {
   if constexpr (kHasWindows<T>) {
-    if (const auto plan = WindowPlan::forward(shape); plan.fits(kLanes<T>)) {
+    if (const auto plan = WindowPlan::forward(shape); plan.is_chosen(kLanes<T>)) {
       return correlate_windows<false>(plan, x, weight, bias, y);
     }
   }
@@ -31,7 +38,7 @@ void conv_forward(const ConvShape& shape, const T* x, const T* weight, const T* 
 template <class T>
 void conv_input_gradient(const ConvShape& shape, const T* dy, const T* weight, T* dx) {
   if constexpr (kHasWindows<T>) {
-    if (const auto plan = WindowPlan::input_gradient(shape); plan.fits(kLanes<T>)) {
+    if (const auto plan = WindowPlan::input_gradient(shape); plan.is_chosen(kLanes<T>)) {
       return correlate_windows<true, T>(plan, dy, weight, nullptr, dx);
     }
   }
@@ -42,24 +49,25 @@ void conv_input_gradient(const ConvShape& shape, const T* dy, const T* weight, T
 template <class T>
 bool conv_filter_gradient(const ConvShape& shape, const Backward<T>& t) {
   if constexpr (kHasWindows<T>) {
-    if (const auto plan = WindowPlan::forward(shape); plan.fits(kLanes<T>)) {
+    if (const auto plan = WindowPlan::forward(shape); plan.is_chosen(kLanes<T>)) {
       const auto back = WindowPlan::input_gradient(shape);
       // Fused, threads can share out only channels.
-      const bool fuses = t.dx && back.fits(kLanes<T>) && plan.channels >= thread_limit;
+      const bool fuses = t.dx && back.is_chosen(kLanes<T>) && plan.channels >= thread_limit;
       differentiate_windows(plan, fuses ? &back : nullptr, t);
       return fuses;
     }
   }
   const Correlation job = Correlation::forward(shape);
-  const Lanes lanes = choose_lanes(job, kRegisters<T>);
-  if (lanes == Lanes::kTransposedChannels) {
+  const DepthwiseKernel kernel = choose_kernel(job, kRegisters<T>);
+  if (kernel == DepthwiseKernel::kTransposed) {
     const Correlation back = Correlation::input_gradient(shape);
     const bool fuses = t.dx && shape.multiplier() == 1;
     differentiate_transposed(job, fuses ? &back : nullptr, t);
     return fuses;
   }
-  (lanes == Lanes::kColumns ? differentiate_columns<T>
-                            : differentiate_interleaved<T>)(job, t.x, t.dy, t.dweight, t.dbias);
+  (kernel == DepthwiseKernel::kColumns
+       ? differentiate_columns<T>
+       : differentiate_interleaved<T>)(job, t.x, t.dy, t.dweight, t.dbias);
   return false;
 }
 

@@ -1,10 +1,4 @@
-// The kernels at AVX-512's width on plain instructions, so that any machine checks their indexing.
-#include "cpu/simd/prelude.h"
-
-namespace paddle_ext::cpu {
-namespace wide {
-
-constexpr int kVectorBytes = 64;
+// AVX-512's width on plain instructions, so that any machine checks the kernels' indexing at it.
 
 template <class V>
 V multiply_add(V a, V b, V c) {
@@ -24,11 +18,3 @@ template <int kIndex>
 Block block_of(Whole v) {
   return Block{v[4 * kIndex], v[4 * kIndex + 1], v[4 * kIndex + 2], v[4 * kIndex + 3]};
 }
-
-#include "cpu/simd/kernels.h"
-
-}  // namespace wide
-
-extern const Isa kWide{"emulated-512-bit", wide::kKernels<float>, wide::kKernels<double>};
-
-}  // namespace paddle_ext::cpu

@@ -1,0 +1,1 @@
+"""Builds, caches and loads the C++ library, and calls its ops."""

@@ -1,0 +1,63 @@
+"""Every private Paddle API, version difference and patch: the folder to read for a new Paddle."""
+
+from .custom_ops import (
+    append_op,
+    extension_flags,
+    op_exists,
+    op_schema,
+    paddle_build,
+    refresh_legacy_op_table,
+    register_ops,
+    remove_op_of,
+    run_eager_op,
+    uses_intel_openmp,
+)
+from .modes import (
+    HAS_PIR,
+    amp_is_on,
+    in_dygraph,
+    in_legacy_graph,
+    is_pir_program,
+    is_program,
+    runs_in_every_mode,
+)
+from .tensors import (
+    EagerTensor,
+    Tensor,
+    device_of,
+    dtype_name,
+    is_graph_value,
+    is_same,
+    is_tensor,
+    npu_uses_private_formats,
+    write_into,
+)
+
+__all__ = [
+    "HAS_PIR",
+    "EagerTensor",
+    "Tensor",
+    "amp_is_on",
+    "append_op",
+    "device_of",
+    "dtype_name",
+    "extension_flags",
+    "in_dygraph",
+    "in_legacy_graph",
+    "is_graph_value",
+    "is_pir_program",
+    "is_program",
+    "is_same",
+    "is_tensor",
+    "npu_uses_private_formats",
+    "op_exists",
+    "op_schema",
+    "paddle_build",
+    "refresh_legacy_op_table",
+    "register_ops",
+    "remove_op_of",
+    "run_eager_op",
+    "runs_in_every_mode",
+    "uses_intel_openmp",
+    "write_into",
+]
