@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.metadata
 import platform
 import sys
 from collections.abc import Callable
@@ -53,8 +54,20 @@ _CHECKS: dict[str, Callable[[], float]] = {
 }
 
 
+def _paddle_distributions() -> list[str]:
+    names = {str(package.metadata["Name"]) for package in importlib.metadata.distributions()}
+    return sorted(name for name in names if name.lower().startswith("paddlepaddle"))
+
+
 def main() -> int:
     argparse.ArgumentParser("python -m paddle_ext", description=__doc__).parse_args()
+    if len(builds := _paddle_distributions()) > 1:
+        print(
+            f"paddle_ext: {' and '.join(builds)} are both installed, and overwrite each other's "
+            "files; uninstall both, then install the one that you want.",
+            file=sys.stderr,
+        )
+        return 1
     try:
         pe.load_ops()
     except (BuildError, ValueError) as error:

@@ -47,7 +47,8 @@ ConvShape::ConvShape(const Dims& x, const Dims& weight, const ConvOptions& optio
   require(x.size() == 4, "x must be 4-D (", format, "), got shape ", x);
   require(weight.size() == 4 && could_match(weight[1], 1),
           "weight must have shape [channels * multiplier, 1, height, width], got ", weight);
-  check_list("stride", options.strides, 2, 1);
+  const bool fixes_channels = options.strides.size() == 3;
+  check_list("stride", options.strides, 2 + fixes_channels, 1);
   check_list("padding", options.paddings, 4, 0);
   check_list("dilation", options.dilations, 2, 1);
 
@@ -55,6 +56,11 @@ ConvShape::ConvShape(const Dims& x, const Dims& weight, const ConvOptions& optio
   channels = x[channels_last ? 3 : 1];
   out_channels = weight[0];
   require(channels != 0, "x must have at least one channel, got shape ", x);
+  if (fixes_channels) {
+    require(could_match(channels, options.strides[2]), "x must have the layer's ",
+            options.strides[2], " channels, got ", channels, "; check that x, of shape ", x,
+            ", is ", format);
+  }
   require(channels == kUnknown || out_channels == kUnknown ||
               (out_channels > 0 && out_channels % channels == 0),
           "weight must hold a positive multiple of x's ", channels, " channels, got shape ", weight,

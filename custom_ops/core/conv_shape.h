@@ -8,7 +8,9 @@
 namespace paddle_ext {
 
 struct ConvOptions {
-  std::vector<int> strides;    // height, width
+  // Height and width. A third number is the channels that x must have: the released op had no
+  // attribute for it, and the weight's shape fixes only a multiple.
+  std::vector<int> strides;
   std::vector<int> paddings;   // top, bottom, left, right
   std::vector<int> dilations;  // height, width
   bool same_padding = false;   // derive the pads from the input's size instead

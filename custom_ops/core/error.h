@@ -1,4 +1,4 @@
-// The errors that every layer throws. ops/paddle/boundary.h turns them into Paddle's.
+// The errors that every layer throws. ops/paddle/declare.h turns them into Paddle's.
 #pragma once
 
 #include <algorithm>

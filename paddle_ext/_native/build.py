@@ -147,11 +147,12 @@ def _write_rules(
         command = f"{compile_} $flags -MMD -MF $out.d -c $in -o $out"
         rules.rule("compile", command, depfile="$out.d", deps="gcc")
         rules.rule("link", link)
-        objects = {f"objects/{path}.o": path for path in files if path.suffix in SOURCE_SUFFIXES}
-        for output, path in objects.items():
+        sources = [path for path in files if path.suffix in SOURCE_SUFFIXES]
+        objects = [escape(f"objects/{path}.o") for path in sources]
+        for output, path in zip(objects, sources):
             flags = words(*folder_cflags.get(path.parts[0], ()))
-            rules.build(output, "compile", f"source/{path}", variables={"flags": flags})
-        rules.build("library.so", "link", list(objects))
+            rules.build(output, "compile", escape(f"source/{path}"), variables={"flags": flags})
+        rules.build("library.so", "link", objects)
 
 
 def _run_ninja(name: str, workspace: Path, lock: IO[str]) -> None:

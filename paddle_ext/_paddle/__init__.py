@@ -21,6 +21,8 @@ from .modes import (
     is_program,
     runs_in_every_mode,
 )
+from .overrides import layer_input
+from .programs import read_graph
 from .tensors import (
     EagerTensor,
     Tensor,
@@ -49,10 +51,12 @@ __all__ = [
     "is_program",
     "is_same",
     "is_tensor",
+    "layer_input",
     "npu_uses_private_formats",
     "op_exists",
     "op_schema",
     "paddle_build",
+    "read_graph",
     "refresh_legacy_op_table",
     "register_ops",
     "remove_op_of",

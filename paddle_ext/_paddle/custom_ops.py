@@ -63,16 +63,18 @@ def append_op(
         return list(paddle._C_ops._run_custom_op(op, *values, *attributes.values()))
     helper = LayerHelper(op, name=name)
     block = helper.main_program.current_block()
-    inputs = dict(
-        zip(inputs, with_uniform_gradients(block, list(inputs.values()), helper.append_op))
-    )
+
+    def copy(source: Tensor, target: Tensor) -> None:
+        helper.append_op(type="assign", inputs={"X": source}, outputs={"Out": target})
+
+    inputs = dict(zip(inputs, with_uniform_gradients(block, list(inputs.values()), copy)))
     results = [helper.create_variable_for_type_inference("float32") for _ in outputs]
     helper.append_op(type=op, inputs=inputs, outputs=dict(zip(outputs, results)), attrs=attributes)
     return results
 
 
 def with_uniform_gradients(
-    block: Any, inputs: list[Tensor], add_op: Callable[..., Any]
+    block: Any, inputs: list[Tensor], add_copy: Callable[[Tensor, Tensor], None]
 ) -> list[Tensor]:
     """A legacy custom grad op fails when only some inputs want a gradient, so copy the others."""
     if all(variable.stop_gradient for variable in inputs):
@@ -80,7 +82,7 @@ def with_uniform_gradients(
 
     def copy(variable: Tensor) -> Tensor:
         result = block.create_var(shape=variable.shape, dtype=variable.dtype)
-        add_op(type="assign", inputs={"X": variable}, outputs={"Out": result})
+        add_copy(variable, result)
         result.stop_gradient = False
         return result
 

@@ -19,7 +19,7 @@ _PREFIX = "_paddle_ext_"
 
 def apply(layer: paddle.nn.Layer, override: Any) -> None:
     vars(layer).update(
-        forward=types.MethodType(override.forward, layer),
+        forward=_forward_for(layer, override),
         __reduce_ex__=functools.partial(_reduce, layer),
         _paddle_ext_override=override,
     )
@@ -50,18 +50,30 @@ def blank_layer(original: type, override: type) -> Any:
     return layer
 
 
-def with_super(layer: paddle.nn.Layer, base: type) -> Any:
-    """A stand-in that shares the layer's state, and in which ``super()`` leads to ``base``."""
-    original: type = type(layer)
-    stand_in: Any = object.__new__(_class_with_super(original, base))
+def _forward_for(layer: paddle.nn.Layer, override: Any) -> types.MethodType:
+    original: Any = type(layer)
+    if override.__base__ is object or original.forward is override.__base__.forward:
+        return types.MethodType(override.forward, layer)
+    # A subclass's own forward keeps running, on a stand-in that shares the layer's state and in
+    # which super() leads to the override.
+    stand_in = object.__new__(_class_of_stand_in(original, override))
     object.__setattr__(stand_in, "__dict__", vars(layer))
-    return stand_in
+    return types.MethodType(original.forward, stand_in)
 
 
 @functools.cache
-def _class_with_super(original: type, base: type) -> type:
+def _class_of_stand_in(original: type, override: type) -> Any:
     # to_static rewrites super() as super(self.__class__, self), which would recurse for ever.
-    return type(original.__name__, (original, base), {"__class__": original})
+    return type(original.__name__, (original, override), {"__class__": original})
+
+
+def layer_input(layer: paddle.nn.Layer, x: Any, aliases: dict[str, Any]) -> Any:
+    """The input of a layer that takes one. From Paddle 3.3, some also know it by torch's name."""
+    if x is not None and not aliases:
+        return x
+    if x is None and list(aliases) == ["input"] and hasattr(type(layer).forward, "__wrapped__"):
+        return aliases["input"]
+    raise TypeError(f"{type(layer).__name__}.forward takes one input, x, got {list(aliases)}.")
 
 
 def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:

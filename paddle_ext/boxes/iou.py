@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import Any
 
 from .. import _paddle
 from .._native import checks
-from .._native.direct import DirectKernel, c_string
-from .._native.op import Op, wanted_gradients
+from .._native.op import Op
 from .._paddle import Tensor
 
-_INPUTS, _SHARED = ("Boxes1", "Boxes2"), ("mode", "box_format", "pixel_offset")
-_IOU = Op("paddle_ext_bbox_iou", _INPUTS, ("Out",), (*_SHARED, "aligned", "wanted"))
-_MATCH = Op("paddle_ext_bbox_match", _INPUTS, ("Value", "Index"), _SHARED)
-_DIRECT = DirectKernel(
-    "paddle_ext_compare_directly", 2, [ctypes.c_char_p] * 2 + [ctypes.c_bool] * 2
-)
+_IOU, _MATCH = Op("paddle_ext_bbox_iou"), Op("paddle_ext_bbox_match")
 
 _DTYPES = (*checks.FLOAT_TYPES, "uint8", "int8", "int16", "int32", "int64")
 
@@ -49,14 +42,9 @@ def bbox_iou(
     Returns:
         [..., N, M], or [..., N] when aligned. float64 if either input is, else float32.
     """
-    shared = _check_options("bbox_iou", mode, box_format, pixel_offset)
-    aligned = checks.flag("bbox_iou", "aligned", aligned)
-    inputs = [boxes1, boxes2]
-    result = _DIRECT.try_run(inputs, c_string(mode), c_string(box_format), shared[-1], aligned)
-    if result is not None:
-        return result
-    _check_boxes("bbox_iou", boxes1, boxes2)
-    return _IOU.run(inputs, (*shared, aligned, wanted_gradients(inputs)), name)[0]
+    options = _options("bbox_iou", mode, box_format, pixel_offset)
+    options["aligned"] = checks.flag("bbox_iou", "aligned", aligned)
+    return _compare("bbox_iou", _IOU, [boxes1, boxes2], options, name)[0]
 
 
 @_paddle.runs_in_every_mode
@@ -75,21 +63,25 @@ def bbox_match(
         goes to the lowest index. When M is 0 they are 0 and -1. A pair that is NaN never wins; when
         all of a box's pairs are, they are NaN and -1.
     """
-    shared = _check_options("bbox_match", mode, box_format, pixel_offset)
-    _check_boxes("bbox_match", boxes1, boxes2)
-    value, index = _MATCH.run([boxes1, boxes2], shared, name)
+    options = _options("bbox_match", mode, box_format, pixel_offset)
+    value, index = _compare("bbox_match", _MATCH, [boxes1, boxes2], options, name)
     value.stop_gradient = index.stop_gradient = True
     return value, index
 
 
-def _check_boxes(op: str, boxes1: Any, boxes2: Any) -> None:
-    checks.tensor(op, "boxes1", boxes1, _DTYPES)
-    checks.tensor(op, "boxes2", boxes2, _DTYPES)
+def _compare(
+    function: str, op: Op, sets: list[Any], options: dict[str, Any], name: str | None
+) -> list[Tensor]:
+    if results := op.run_directly(sets, options):
+        return results
+    checks.tensor(function, "boxes1", sets[0], _DTYPES)
+    checks.tensor(function, "boxes2", sets[1], _DTYPES)
+    return op.run(sets, options, name)
 
 
-def _check_options(op: str, mode: Any, box_format: Any, pixel_offset: Any) -> tuple[str, str, bool]:
-    return (
-        checks.text(op, "mode", mode),
-        checks.text(op, "box_format", box_format),
-        checks.flag(op, "pixel_offset", pixel_offset),
-    )
+def _options(function: str, mode: Any, box_format: Any, pixel_offset: Any) -> dict[str, Any]:
+    return {
+        "mode": checks.text(function, "mode", mode),
+        "box_format": checks.text(function, "box_format", box_format),
+        "pixel_offset": checks.flag(function, "pixel_offset", pixel_offset),
+    }

@@ -39,13 +39,9 @@ def call(
         callback.name, token, len(inputs), specs, skipped, next(_serials), _paddle.in_legacy_graph()
     )
     inputs, slots = inputs or [paddle.full(PLACEHOLDER.shape, 0.0)], specs or [PLACEHOLDER]
-    op = Op(
-        f"paddle_ext_py_func_{len(inputs)}_{len(slots)}",
-        [f"X{i}" for i in range(len(inputs))],
-        [f"Out{i}" for i in range(len(slots))],
-        ("site", "outputs"),
-    )
-    results = op.run(inputs, (site.encode(), [n for spec in slots for n in _numbers(spec)]))
+    outputs = [number for spec in slots for number in _numbers(spec)]
+    op = Op(f"paddle_ext_py_func_{len(inputs)}_{len(slots)}")
+    results = op.run(inputs, {"site": site.encode(), "outputs": outputs})
 
     flows = callback.backward_function and not all(x.stop_gradient for x in inputs)
     for result, spec in zip(results, slots):

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-import itertools
 import logging
-import types
 from typing import Any, TypeVar
 
 import paddle
@@ -17,7 +14,8 @@ from .._paddle import Tensor, overrides
 from .functional import convolve
 from .layer import DepthwiseConv2D, pad_edges
 from .options import as_stock_computes
-from .programs import Outcomes, swap_in_legacy_program, swap_in_pir_program
+from .programs import Outcomes, swap_in_program
+from .suitability import reason_to_leave
 
 Model = TypeVar("Model")
 
@@ -27,8 +25,8 @@ _log = logging.getLogger("paddle_ext")
 def accelerate(model_or_program: Model) -> Model:
     """Runs the depthwise convolutions of a Layer or static Program on our kernels, in place.
 
-    Parameters, state_dict keys, hooks and results stay as they are, up to rounding. What was
-    swapped or left, and why, is logged at INFO level to the ``paddle_ext`` logger.
+    Parameters, state_dict keys, hooks and results stay as they are, up to rounding. The
+    ``paddle_ext`` logger gets a count at INFO level, and what was left and why at DEBUG.
 
     Returns:
         Its argument.
@@ -42,32 +40,24 @@ def accelerate(model_or_program: Model) -> Model:
             "accelerate: model_or_program must be a paddle.nn.Layer or a static Program, "
             f"got {type(model_or_program).__name__}."
         )
-    for reason in dict.fromkeys([None, *(reason for _, reason in outcomes)]):
-        names = [name for name, its_reason in outcomes if its_reason == reason]
-        verdict = f"left {len(names)} ({reason})" if reason else f"swapped {len(names)}"
-        _log.info("accelerate: %s: %s", verdict, ", ".join(names) or "none to swap")
+    for name, reason in outcomes:
+        _log.debug("accelerate: %s: %s", name, f"left ({reason})" if reason else "swapped")
+    swapped = sum(reason is None for _, reason in outcomes)
+    _log.info("accelerate: swapped %d and left %d", swapped, len(outcomes) - swapped)
     return model_or_program
 
 
-class AcceleratedConv2D:
-    def forward(self: Any, x: Tensor = None, **aliases: Tensor) -> Tensor:
-        if type(self).forward is not paddle.nn.Conv2D.forward:
-            stand_in = overrides.with_super(self, _Base)
-            forward = types.MethodType(type(self).forward, stand_in)
-            return forward(**aliases) if x is None else forward(x, **aliases)
-        return _Base.forward(self, x)
-
-
-class _Base(paddle.nn.Conv2D):
-    def forward(self, x: Tensor) -> Tensor:
+class AcceleratedConv2D(paddle.nn.Conv2D):
+    def forward(self, x: Tensor = None, **aliases: Any) -> Tensor:
         return _convolve_like_stock(
-            pad_edges(self, x),
+            pad_edges(self, _paddle.layer_input(self, x, aliases)),
             self.weight,
             self.bias,
             self._stride,
             self._updated_padding,
             self._padding_algorithm,
             self._dilation,
+            self._groups,
             self._data_format,
         )
 
@@ -81,17 +71,19 @@ def _convolve_like_stock(
     padding: Any,
     algorithm: str,
     dilation: Any,
+    groups: int,
     data_format: str,
 ) -> Tensor:
     if not _has_our_kernel(x):
         padding = padding if algorithm == "EXPLICIT" else algorithm
-        channels = x.shape[data_format.index("C")]
-        return F.conv2d(x, weight, bias, stride, padding, dilation, channels, data_format)
-    options = as_stock_computes(stride, padding, algorithm, dilation, data_format)
+        return F.conv2d(x, weight, bias, stride, padding, dilation, groups, data_format)
+    options = as_stock_computes(stride, padding, algorithm, dilation, groups, data_format)
     return convolve(x, weight, bias, options)
 
 
 def _has_our_kernel(x: Tensor) -> bool:
+    if not _paddle.is_tensor(x):
+        return False
     device = _paddle.device_of(x)
     return device == "cpu" or (device == "npu" and not _npu_obstacle())
 
@@ -130,19 +122,14 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
 def _swap_in_program(program: Any) -> Outcomes:
     if paddle.get_device().startswith("npu") and (obstacle := _npu_obstacle()):
         return [("the whole program", obstacle)]
-    swap = swap_in_pir_program if _paddle.is_pir_program(program) else swap_in_legacy_program
-    return swap(program)
+    return swap_in_program(program)
 
 
 def _reason_to_leave(layer: paddle.nn.Conv2D) -> str | None:
     if isinstance(layer, DepthwiseConv2D) or overrides.override_of(layer):
         return "already on our kernels"
-    if layer._groups != layer._in_channels:
-        return "not depthwise"
+    if reason := reason_to_leave(layer.weight.shape, layer._groups):
+        return reason
     if "forward" in vars(layer):
         return "forward was replaced on the instance; accelerate before to_static"
-    for subclass in itertools.takewhile(lambda c: c is not paddle.nn.Conv2D, type(layer).__mro__):
-        forward = vars(subclass).get("forward")
-        if inspect.isfunction(forward) and "super" not in inspect.unwrap(forward).__code__.co_names:
-            return "a subclass's forward never calls super(); use paddle_ext.depthwise_conv2d there"
     return None

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 from .. import _paddle
 from .._native import checks
-from .._native.direct import ABSENT, DirectKernel
-from .._native.op import Op, wanted_gradients
+from .._native.op import Op
 from .._paddle import Tensor
-from .options import ATTRIBUTES, OP, ConvOptions, parse
+from .options import OP, ConvOptions, parse
 
-WITHOUT_BIAS = Op("paddle_ext_depthwise_conv2d", ("X", "Weight"), ("Out",), ATTRIBUTES)
-WITH_BIAS = Op("paddle_ext_depthwise_conv2d_bias", ("X", "Weight", "Bias"), ("Out",), ATTRIBUTES)
-_DIRECT = DirectKernel("paddle_ext_convolve_directly", 3, [ctypes.c_char_p])
+WITHOUT_BIAS, WITH_BIAS = Op("paddle_ext_depthwise_conv2d"), Op("paddle_ext_depthwise_conv2d_bias")
 
 
 @_paddle.runs_in_every_mode
@@ -57,16 +53,15 @@ def depthwise_conv2d(
 def convolve(
     x: Tensor, weight: Tensor, bias: Tensor | None, options: ConvOptions, name: str | None = None
 ) -> Tensor:
-    y = _DIRECT.try_run((x, weight, ABSENT if bias is None else bias), options.packed)
-    if y is not None:
-        return y
     op, inputs = (WITHOUT_BIAS, [x, weight]) if bias is None else (WITH_BIAS, [x, weight, bias])
+    if results := op.run_directly(inputs, options):
+        return results[0]
     dtype = checks.tensor(OP, "x", x, checks.FLOAT_TYPES)
     if checks.tensor(OP, "weight", weight) != dtype or (
         bias is not None and checks.tensor(OP, "bias", bias) != dtype
     ):
         inputs = _cast_for_amp(inputs)
-    return op.run(inputs, options.attributes(wanted_gradients(inputs)), name)[0]
+    return op.run(inputs, options, name)[0]
 
 
 def _cast_for_amp(inputs: list[Tensor]) -> list[Tensor]:

@@ -8,9 +8,10 @@ from typing import Any
 import paddle
 from paddle.nn import functional as F
 
+from .. import _paddle
 from .._native import checks
 from .._paddle import Tensor
-from .functional import depthwise_conv2d
+from .functional import convolve
 from .options import parse
 
 _LAYER = "DepthwiseConv2D"
@@ -44,16 +45,16 @@ class DepthwiseConv2D(paddle.nn.Conv2D):
         if weight_attr is False:
             raise ValueError(f"{_LAYER}: weight_attr must describe a parameter, got False.")
         if zeros:
-            padding = "SAME" if options.same_padding else tuple(options.paddings)
+            padding = "SAME" if options["same_padding"] else tuple(options["paddings"])
         else:
             padding = checks.integer(_LAYER, f"padding, with {padding_mode=},", padding, 0)
         super().__init__(
             channels,
             channels * multiplier,
             checks.pair(_LAYER, "kernel_size", kernel_size, 1),
-            stride=options.strides,
+            stride=options["strides"],
             padding=padding,
-            dilation=options.dilations,
+            dilation=options["dilations"],
             groups=channels,
             padding_mode=padding_mode,
             weight_attr=weight_attr,
@@ -62,7 +63,7 @@ class DepthwiseConv2D(paddle.nn.Conv2D):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return depthwise_conv2d(
+        return _convolve(
             pad_edges(self, x),
             self.weight,
             self.bias,
@@ -70,7 +71,22 @@ class DepthwiseConv2D(paddle.nn.Conv2D):
             self._padding if self._padding_mode == "zeros" else 0,
             tuple(self._dilation),
             self._data_format,
+            self._in_channels,
         )
+
+
+@_paddle.runs_in_every_mode
+def _convolve(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    data_format: str,
+    channels: int,
+) -> Tensor:
+    return convolve(x, weight, bias, parse(stride, padding, dilation, data_format, None, channels))
 
 
 def pad_edges(layer: paddle.nn.Conv2D, x: Tensor) -> Tensor:

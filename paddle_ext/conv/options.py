@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import struct
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._native import checks
 
@@ -12,56 +11,41 @@ OP = "depthwise_conv2d"
 DEFAULT_CUBE_MATH_TYPE = -1
 
 
-class ConvOptions(NamedTuple):
-    strides: list[int]
-    paddings: list[int]  # top, bottom, left, right
-    dilations: list[int]
-    same_padding: bool
-    channels_last: bool
-    cube_math_type: int
-    packed: bytes  # as paddle_ext_convolve_directly takes them
-
-    def attributes(self, wanted: int) -> tuple[Any, ...]:
-        """The values of ``ATTRIBUTES``."""
-        return (*self[:-1], wanted)
+# The op's attributes, by name. They are cached, so never change one.
+ConvOptions = dict[str, Any]
 
 
-# The op's schema has the same order, with its last attribute in place of ``packed``.
-ATTRIBUTES = (*ConvOptions._fields[:-1], "wanted")
-
-
-def parse(
-    stride: Any, padding: Any, dilation: Any, data_format: Any, cube_math_type: Any = None
-) -> ConvOptions:
+def parse(*options: Any) -> ConvOptions:
+    """Takes the arguments of ``_parse``."""
     try:
-        return _parse_cached(stride, padding, dilation, data_format, cube_math_type)
+        return _parse_cached(*options)
     except TypeError:  # a list cannot be a key; a real fault is raised again below
         pass
-    return _parse(stride, padding, dilation, data_format, cube_math_type)
+    return _parse(*options)
 
 
 def _parse(
-    stride: Any, padding: Any, dilation: Any, data_format: Any, cube_math_type: Any
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    data_format: Any,
+    cube_math_type: Any = None,
+    channels: int | None = None,
 ) -> ConvOptions:
+    """A layer gives the ``channels`` that x must have, or any divisor of them would run."""
     channels_last = checks.choice(OP, "data_format", data_format, ("NCHW", "NHWC")) == "NHWC"
     named = isinstance(padding, str)
     same = named and checks.choice(OP, "padding", padding.upper(), ("SAME", "VALID")) == "SAME"
-    strides, dilations = (
-        checks.pair(OP, "stride", stride, 1),
-        checks.pair(OP, "dilation", dilation, 1),
-    )
-    pads = _four_pads(0 if named else padding, channels_last)
-    return ConvOptions(
-        strides,
-        pads,
-        dilations,
-        same,
-        channels_last,
-        DEFAULT_CUBE_MATH_TYPE
+    return {
+        "strides": checks.pair(OP, "stride", stride, 1) + ([channels] if channels else []),
+        "dilations": checks.pair(OP, "dilation", dilation, 1),
+        "paddings": _four_pads(0 if named else padding, channels_last),
+        "same_padding": same,
+        "channels_last": channels_last,
+        "cube_math_type": DEFAULT_CUBE_MATH_TYPE
         if cube_math_type is None
         else checks.integer(OP, "cube_math_type", cube_math_type, 0, 3),
-        struct.pack("10i", *strides, *pads, *dilations, same, channels_last),
-    )
+    }
 
 
 # Parsing costs as much as a small convolution.
@@ -91,7 +75,7 @@ def _four_pads(padding: Any, channels_last: bool) -> list[int]:
 
 
 def as_stock_computes(
-    stride: Any, padding: Any, algorithm: str, dilation: Any, data_format: str
+    stride: Any, padding: Any, algorithm: str, dilation: Any, groups: int, data_format: str
 ) -> ConvOptions:
     """Options for what Paddle's convolution does with these: under SAME it ignores dilation."""
     return parse(
@@ -99,4 +83,6 @@ def as_stock_computes(
         tuple(padding) if algorithm == "EXPLICIT" else algorithm,
         1 if algorithm == "SAME" else tuple(dilation),
         "NHWC" if data_format == "NHWC" else "NCHW",
+        None,
+        groups,
     )

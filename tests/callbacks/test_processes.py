@@ -54,7 +54,7 @@ def test_saved_models_find_only_functions_defined_again(tmp_path):
         pe.numpy_op(SPEC, name="double")(times(2))
         pe.numpy_op(SPEC)(np.negative)
         run("named")
-        print(predict("named", x.numpy()).tolist())
+        print(predict("named", x.numpy())[0].tolist())
         pe.numpy_op(SPEC)(times(2))
         run("closures")
         run("hostile")

@@ -1,7 +1,6 @@
 import copy
 import logging
 import pickle
-import re
 from unittest import mock
 
 import numpy as np
@@ -12,7 +11,6 @@ from paddle.nn import functional as F
 
 import paddle_ext as pe
 from paddle_ext import _paddle
-from paddle_ext._paddle import rewrite
 from tests.support import modes, process
 
 X = np.random.default_rng(0).standard_normal((2, 4, 9, 10), "float32")
@@ -42,9 +40,9 @@ def network():
     )
 
 
-def our_calls(model):
+def our_calls(model, x=X):
     with mock.patch.object(_paddle, "run_eager_op", wraps=_paddle.run_eager_op) as eager:
-        model(paddle.to_tensor(X))
+        model(paddle.to_tensor(x, stop_gradient=False))
     return eager.call_count
 
 
@@ -84,21 +82,74 @@ def test_twice_is_once_and_restore_undoes_it():
     assert (our_calls(model), our_calls(clone)) == (0, 2)
 
 
-def test_the_class_survives_pickle():
-    layer = pe.accelerate(Doubled(4, 4, 3, groups=4))
-    make, arguments, _ = layer.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-    make, arguments = pickle.loads(pickle.dumps((make, arguments)))
-    assert type(make(*arguments)) is type(layer)
+def test_types_stay_so_tools_that_look_them_up_work():
+    from paddle.quantization import PTQ, QAT, QuantConfig, observers, quanters
+
+    def layers_after_tools(model):
+        quanter, observer = quanters.FakeQuanterWithAbsMaxObserver(), observers.AbsmaxObserver()
+        trained = QAT(QuantConfig(quanter, quanter)).quantize(model)
+        model.eval()
+        calibrated = PTQ(QuantConfig(observer, observer)).quantize(model)
+        return [[type(layer) for layer in m.sublayers()] for m in (model, trained, calibrated)]
+
+    stock = nn.Sequential(nn.Conv2D(4, 4, 3, groups=4))
+    assert layers_after_tools(pe.accelerate(copy.deepcopy(stock))) == layers_after_tools(stock)
 
 
-def test_logs_what_it_did(caplog):
+@pytest.mark.parametrize(
+    "clone",
+    [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))][: 2 + modes.PICKLES_LAYERS],
+)
+@pytest.mark.parametrize("kind", [nn.Conv2D, Doubled])
+def test_a_copy_is_accelerated_and_stands_alone(kind, clone):
+    layer = pe.accelerate(kind(4, 4, 3, groups=4))
+    expected, copied = layer(paddle.to_tensor(X)), clone(layer)
+    layer._stride = [2, 2]
+    assert (type(copied), our_calls(copied), our_calls(pe.restore(layer))) == (kind, 1, 0)
+    np.testing.assert_array_equal(copied(paddle.to_tensor(X)), expected)
+
+
+@pytest.mark.parametrize("keyword", ["x", "input", "other"])
+def test_takes_the_keywords_that_the_stock_layer_takes(keyword):
+    def outcome(layer):
+        try:
+            return layer(**{keyword: paddle.to_tensor(X)}).shape
+        except TypeError:
+            return "refused"
+
+    layer = nn.Conv2D(4, 4, 3, groups=4)
+    assert outcome(layer) == outcome(pe.accelerate(layer))
+
+
+@pytest.mark.parametrize(
+    "layer", [lambda: pe.accelerate(nn.Conv2D(8, 8, 3, groups=8)), lambda: pe.DepthwiseConv2D(8, 3)]
+)
+@pytest.mark.parametrize("mode", ["dygraph", "to_static"])
+def test_a_divisor_of_the_channels_is_refused(layer, mode):
+    with pytest.raises(ValueError, match="x must have the layer's 8 channels, got 4"):
+        modes.run(mode, layer(), X)
+
+
+def test_a_program_refuses_a_divisor_of_its_channels(static_mode):
+    with modes.program(static_mode) as (main, _):
+        x = paddle.static.data("x", [None, 8, 9, 10])
+        y = F.conv2d(paddle.reshape(x, [2, -1, 9, 10]), paddle.ones([8, 1, 3, 3]), groups=8)
+        with pytest.raises(ValueError, match="x must have the layer's 8 channels, got 4"):
+            paddle.static.Executor().run(pe.accelerate(main), {"x": X.reshape(1, 8, 9, 10)}, [y])
+
+
+@pytest.mark.parametrize("layer", [(1, 100, (3, 300)), (1, 1, 31), (4, 64, 3, 1, 0, 1, 4)], ids=str)
+def test_layers_that_paddle_runs_faster_are_left(layer):
+    assert "forward" not in vars(pe.accelerate(nn.Conv2D(*layer)))
+
+
+def test_logs_one_line_and_detail_on_request(caplog):
     with caplog.at_level(logging.INFO, "paddle_ext"):
         pe.accelerate(network())
-    assert caplog.messages[:2] == [
-        "accelerate: swapped 2: 0, 1",
-        "accelerate: left 1 (not depthwise): 2",
-    ]
-    assert re.fullmatch(r"accelerate: left 1 \(.*never calls super.*\): 3", caplog.messages[2])
+    assert caplog.messages == ["accelerate: swapped 3 and left 1"]
+    with caplog.at_level(logging.DEBUG, "paddle_ext"):
+        pe.accelerate(network())
+    assert "accelerate: 2: left (not depthwise)" in caplog.messages
 
 
 def test_other_devices_keep_paddles_convolution(monkeypatch):
@@ -150,15 +201,17 @@ def test_saved_model_runs_and_trains_in_a_new_process(tmp_path):
         np.testing.assert_allclose(y, io["y"], atol=1e-4)
         if HAS_PIR:  # on Paddle 2.6, a stock model loses its gradients here too
             np.testing.assert_allclose(x.grad, io["dx"], atol=1e-4)
-        np.testing.assert_allclose(predict("model", io["x"]), io["y"], atol=1e-4)
+        np.testing.assert_allclose(predict("model", io["x"])[0], io["y"], atol=1e-4)
     """
     process.python(code, cwd=tmp_path)
 
 
 def op_types(main):
-    if _paddle.is_pir_program(main):
-        return [op.name().partition(".")[2] for op in rewrite.pir_ops(main.global_block())]
-    return [op.type for block in main.blocks for op in block.ops]
+    return [
+        node.type.removeprefix("legacy.")
+        for nodes in _paddle.read_graph(main).blocks
+        for node in nodes
+    ]
 
 
 @pytest.mark.parametrize("when", ["before minimize", "after minimize", "after a run"])

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from paddle.nn import functional as F
 
 import paddle_ext as pe
+from paddle_ext._native import library
 from tests.support import modes, references
 from tests.support.contract import check_conv
 from tests.support.shapes import AWKWARD_LAYERS, Conv, padded
@@ -30,9 +31,9 @@ def layers(draw):
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(layers(), st.sampled_from(["float32", "float64"]), st.sampled_from(FORMATS), st.booleans())
-def test_any_geometry(isa, layer, dtype, data_format, bias):
+def test_any_geometry(isa, kernel, layer, dtype, data_format, bias):
     check_conv(layer, "dygraph", dtype, data_format, bias)
 
 
@@ -48,9 +49,19 @@ def test_3x3_filters_on_wide_planes(isa, size, stride, padding, dilation, multip
     check_conv(Conv(2, 2, size, (3, 3), stride, padding, dilation, multiplier))
 
 
+@pytest.fixture(
+    params=enumerate(["best", "windows", "columns", "channels", "transposed"]), ids=lambda p: p[1]
+)
+def kernel(request):
+    """Has one kernel take every shape that it can."""
+    library.library().paddle_ext_force_depthwise_kernel(request.param[0])
+    yield
+    library.library().paddle_ext_force_depthwise_kernel(0)
+
+
 @pytest.mark.parametrize("data_format", FORMATS)
 @pytest.mark.parametrize("name", AWKWARD_LAYERS)
-def test_awkward_layers(isa, name, data_format):
+def test_awkward_layers(isa, kernel, name, data_format):
     check_conv(AWKWARD_LAYERS[name], data_format=data_format)
 
 

@@ -3,8 +3,6 @@
 import ctypes
 import os
 import signal
-import sys
-import time
 
 import paddle
 import pytest
@@ -24,11 +22,6 @@ def sources(tmp_path, monkeypatch):
     (root / "tiny.cc").write_text(
         '#include "answer.h"\nextern "C" int answer() { return kAnswer; }'
     )
-    # Paddle 2.6 refuses a library that does not link it, and its headers are slow to compile.
-    (root / "link.cc").write_text(
-        "namespace paddle { namespace pybind { void EnableTensorOperantsToPhiMode(); } }\n"
-        "auto* link_paddle = &paddle::pybind::EnableTensorOperantsToPhiMode;"
-    )
     return root
 
 
@@ -36,33 +29,54 @@ def answer(library):
     return ctypes.CDLL(str(library).strip()).answer()
 
 
-def test_after_a_killed_build_three_cold_starts_compile_once(sources):
-    victim = process.start("-c", BUILD, sources, start_new_session=True)
-    while not list(build.cache_dir().glob("*.build-*/*")):
-        assert victim.poll() is None
-        time.sleep(0.01)
-    os.killpg(victim.pid, signal.SIGKILL)
+def test_after_a_killed_build_three_cold_starts_compile_once(sources, monkeypatch):
+    (stall := sources.parent / "stall").write_text(
+        '#!/bin/sh\n[ -z "$STALL" ] || read _ < "$STALL"\nexec g++ "$@"\n'
+    )
+    stall.chmod(0o755)
+    monkeypatch.setenv("CXX", str(stall))
+    os.mkfifo(pipe := sources.parent / "pipe")
+    victim = process.start("-c", BUILD, sources, env={"STALL": pipe}, start_new_session=True)
+    with pipe.open("w"):  # returns once the compiler has started
+        os.killpg(victim.pid, signal.SIGKILL)
     process.finish(victim, -signal.SIGKILL)
 
     results = [process.finish(p) for p in [process.start("-c", BUILD, sources) for _ in range(3)]]
     assert [answer(out) for out, _ in results] == [1, 1, 1]
     assert sum(err.count("paddle_ext: compiling") for _, err in results) == 1
-    assert not list(build.cache_dir().glob("*.build-*"))
 
 
-def test_a_changed_header_or_paddle_is_compiled_again(sources, monkeypatch, capfd, tmp_path):
-    (tmp_path / "my env").symlink_to(sys.prefix)
-    monkeypatch.setattr(sys, "executable", str(tmp_path / "my env/bin/python"))
-    first = build.build("tiny", sources, [])
-    assert build.build("tiny", sources, []) == first
-    assert capfd.readouterr() == ("", f"paddle_ext: compiling tiny once, into {first}\n")
+def test_only_what_a_change_of_content_reaches_is_compiled(sources, monkeypatch, capfd):
+    def steps():
+        library = build.build("tiny", sources, [])
+        return answer(library), capfd.readouterr().err.count("steps done")
 
+    (sources / "other $file.cc").write_text("int other;")
+    assert steps() == (1, 3)
+    (sources / "tiny.cc").touch()
+    assert steps() == (1, 0)
     (sources / "answer.h").write_text("constexpr int kAnswer = 2;")
-    second = build.build("tiny", sources, [])
-    assert (answer(first), answer(second)) == (1, 2)
-
+    assert steps() == (2, 2)
     monkeypatch.setattr(paddle, "__version__", "9.9.9")
-    assert build.build("tiny", sources, []) not in (first, second)
+    assert steps() == (2, 3)
+
+
+def test_a_truncated_library_is_built_again(sources):
+    library = build.build("tiny", sources, [])
+    library.write_bytes(library.read_bytes()[:5000])
+    assert answer(build.build("tiny", sources, [])) == 1
+
+
+def test_a_warm_cache_needs_no_compiler(sources, monkeypatch):
+    library = build.build("tiny", sources, [])
+    monkeypatch.setenv("PATH", "")
+    assert build.build("tiny", sources, []) == library
+
+
+def test_other_systems_are_told_that_linux_is_needed(sources, monkeypatch):
+    monkeypatch.setattr("sys.platform", "darwin")
+    with pytest.raises(build.BuildError, match="the ops need Linux"):
+        build.build("tiny", sources, [])
 
 
 def test_a_compile_error_gives_the_compilers_message(sources):

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from paddle_ext.__main__ import main
 from tests.support import process
 
 
@@ -61,3 +62,12 @@ def test_environment_variables():
         process.start("-m", "paddle_ext", env={"PADDLE_EXT_CPU_ISA": "sse9"}), 1
     )
     assert "PADDLE_EXT_CPU_ISA must be one of [avx512, avx2, baseline], got 'sse9'" in err
+
+
+def test_the_self_check_notices_two_builds_of_paddle(tmp_path, monkeypatch, capsys):
+    (info := tmp_path / "paddlepaddle_gpu-3.0.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: paddlepaddle-gpu\nVersion: 3.0.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("sys.argv", ["paddle_ext"])
+    assert main() == 1
+    assert "paddlepaddle and paddlepaddle-gpu are both installed" in capsys.readouterr().err

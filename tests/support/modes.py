@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import os
+import tempfile
 import types
 from unittest import mock
 
@@ -10,10 +12,11 @@ import paddle
 import paddle.inference
 
 from paddle_ext import _paddle
-from paddle_ext._native.direct import DirectKernel
+from paddle_ext._native.op import Op
 
 HAS_PIR = _paddle.HAS_PIR
 STATIC = ["pir", "legacy"] if HAS_PIR else ["legacy"]
+PICKLES_LAYERS = "__reduce_ex__" in vars(paddle.Tensor)
 DEFAULT_IR = STATIC[0]
 ALL = ["dygraph", *STATIC, "to_static", "sot"]
 
@@ -82,7 +85,7 @@ def _run_converted(mode, function, inputs, specs):
     )
     with (
         mock.patch.object(_paddle, "run_eager_op", wraps=_paddle.run_eager_op) as eager,
-        mock.patch.object(DirectKernel, "try_run", lambda *_: None),  # or it would go unseen
+        mock.patch.object(Op, "run_directly", lambda *_: []),  # or it would go unseen
     ):
         outputs = _listed(converted(*inputs))
     is_empty = any(0 in tensor.shape for tensor in inputs)  # SOT never captures these
@@ -112,12 +115,47 @@ def _run_static(mode, function, arrays, upstream, dynamic):
         return [np.asarray(result) for result in executor.run(main, feed=feed, fetch_list=fetch)]
 
 
-def predict(prefix, array):
-    """Runs a saved model of one input and one output in the inference predictor."""
-    graph = f"{prefix}.json" if HAS_PIR else f"{prefix}.pdmodel"
-    predictor = paddle.inference.create_predictor(
-        paddle.inference.Config(graph, f"{prefix}.pdiparams")
-    )
-    predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(array)
+def open_predictor(prefix):
+    """The inference predictor, with the settings that users get by default."""
+    graph = next(path for path in (f"{prefix}.json", f"{prefix}.pdmodel") if os.path.exists(path))
+    config = paddle.inference.Config(graph, f"{prefix}.pdiparams")
+    config.disable_glog_info()
+    return paddle.inference.create_predictor(config)
+
+
+def predict(predictor, *arrays):
+    """Returns a list of arrays. `predictor` may be the prefix of a saved model."""
+    if isinstance(predictor, (str, os.PathLike)):
+        predictor = open_predictor(predictor)
+    for name, array in zip(predictor.get_input_names(), arrays):
+        predictor.get_input_handle(name).copy_from_cpu(array)
     predictor.run()
-    return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+    return [
+        predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
+    ]
+
+
+def between_stock_ops(static_mode, function, *arrays, data_format="NCHW"):
+    """Runs function(*arrays) in the predictor, with a stock identity convolution on each side.
+
+    Those make oneDNN lay out our op's inputs in its own way. All tensors must be 4-D.
+    """
+
+    def identity(x):
+        if not paddle.is_floating_point(x):
+            return x
+        size = x.shape[data_format.index("C")]
+        start = paddle.nn.initializer.Assign(np.eye(size, dtype="float32")[..., None, None])
+        weight = paddle.static.create_parameter(
+            [size, size, 1, 1], "float32", default_initializer=start
+        )
+        return paddle.nn.functional.conv2d(x, weight, data_format=data_format)
+
+    with tempfile.TemporaryDirectory() as folder:
+        with program(static_mode) as (_, startup):
+            inputs = [paddle.static.data(f"x{i}", array.shape) for i, array in enumerate(arrays)]
+            outputs = [identity(y) for y in _listed(function(*map(identity, inputs)))]
+            executor = paddle.static.Executor()
+            executor.run(startup)
+            paddle.static.save_inference_model(f"{folder}/model", inputs, outputs, executor)
+        return predict(f"{folder}/model", *arrays)

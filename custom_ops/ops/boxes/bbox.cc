@@ -2,34 +2,36 @@
 #include "ops/boxes/composed.h"
 #include "ops/boxes/cpu.h"
 #include "ops/boxes/npu.h"
-#include "ops/paddle/direct.h"
+#include "ops/paddle/declare.h"
 
 namespace paddle_ext::ops {
 namespace {
 
 constexpr char kIou[] = "bbox_iou", kMatch[] = "bbox_match";
 
-// The attributes, in the order of their schema; bbox_match has only the first three. Saved models
-// hold them: never change one.
-struct Attributes {
-  BoxOptions options;
-  bool aligned = false;
-  int wanted = 0;
+struct MatchAttributes {
+  std::string mode, format;
+  bool pixel_offset;
 
-  static Names match_schema() {
-    return {"mode: std::string", "box_format: std::string", "pixel_offset: bool"};
+  template <class Field>
+  void list(Field field) {
+    field("mode", mode);
+    field("box_format", format);
+    field("pixel_offset", pixel_offset);
   }
-  static Names schema() { return match_schema() + Names{"aligned: bool", "wanted: int"}; }
 
-  Attributes(BoxOptions options, bool aligned) : options(options), aligned(aligned) {}
+  BoxOptions options() const { return BoxOptions::parse(mode, format, pixel_offset); }
+};
 
-  explicit Attributes(const std::vector<paddle::any>& values)
-      : options(BoxOptions::parse(paddle::any_cast<std::string>(values[0]),
-                                  paddle::any_cast<std::string>(values[1]),
-                                  paddle::any_cast<bool>(values[2]))) {
-    if (values.size() == 3) return;
-    aligned = paddle::any_cast<bool>(values[3]);
-    wanted = paddle::any_cast<int>(values[4]);
+struct IouAttributes : MatchAttributes {
+  bool aligned;
+  int wanted;
+
+  template <class Field>
+  void list(Field field) {
+    MatchAttributes::list(field);
+    field("aligned", aligned);
+    field("wanted", wanted);
   }
 };
 
@@ -39,14 +41,14 @@ DataType result_type(DataType a, DataType b) {
 
 // One checked comparison, bound to the back end of its inputs' device.
 struct Comparison {
-  BoxShape shape;
   BoxOptions options;
+  BoxShape shape;
   DataType type;
   phi::Place place;
 
-  Comparison(const Tensors& in, const Attributes& attributes)
-      : shape(in[0].shape(), in[1].shape(), attributes.aligned),
-        options(attributes.options),
+  Comparison(const Tensors& in, const MatchAttributes& attributes, bool aligned)
+      : options(attributes.options()),
+        shape(in[0].shape(), in[1].shape(), aligned),
         type(result_type(in[0].dtype(), in[1].dtype())),
         place(common_place(in)) {}
 
@@ -62,8 +64,8 @@ struct Comparison {
   }
 };
 
-Tensors iou(const Tensors& in, const Attributes& attributes) {
-  const Comparison job(in, attributes);
+Tensors iou(const Tensors& in, const IouAttributes& attributes) {
+  const Comparison job(in, attributes, attributes.aligned);
   const Dims dims = job.shape.output_dims();
   if (!job.has_pairs()) return {empty_tensor(dims, job.type, job.place)};
   require_room(dims, job.type, job.place,
@@ -71,8 +73,8 @@ Tensors iou(const Tensors& in, const Attributes& attributes) {
   return {job.backend().similarity(job.call(in))};
 }
 
-Tensors match(const Tensors& in, const Attributes& attributes) {
-  const Comparison job(in, attributes);
+Tensors match(const Tensors& in, const MatchAttributes& attributes) {
+  const Comparison job(in, attributes, false);
   const Dims dims = job.shape.row_dims();
   require_room(dims, DataType::INT64, job.place, "check the batch dimensions");
   if (job.has_pairs()) return job.backend().match(job.call(in));
@@ -90,8 +92,8 @@ Tensor sum_over_broadcast(const Tensor& gradient, const BoxShape& shape, const B
 }
 
 // Inputs: boxes1, boxes2, dy.
-Tensors iou_backward(const Tensors& in, const Attributes& attributes) {
-  const Comparison job(in, attributes);
+Tensors iou_backward(const Tensors& in, const IouAttributes& attributes) {
+  const Comparison job(in, attributes, attributes.aligned);
   require(in[2].shape() == job.shape.output_dims(), "the output's gradient must have shape ",
           job.shape.output_dims(), ", got ", in[2].shape());
   Tensors gradients(2);
@@ -110,59 +112,40 @@ Tensors iou_backward(const Tensors& in, const Attributes& attributes) {
 }
 
 // The match stops gradients, but the legacy IR refuses an op that has no grad op.
-Tensors match_backward(const Tensors& in, const Attributes&) {
+Tensors match_backward(const Tensors& in, const MatchAttributes&) {
   return {filled_tensor(in[0].shape(), 0, in[0].dtype(), in[0].place()),
           filled_tensor(in[1].shape(), 0, in[1].dtype(), in[1].place())};
 }
 
-std::vector<Dims> iou_shapes(const std::vector<Dims>& in, const Attributes& attributes) {
+std::vector<Dims> iou_shapes(const std::vector<Dims>& in, const IouAttributes& attributes) {
+  attributes.options();  // for its checks
   return {BoxShape(in[0], in[1], attributes.aligned).output_dims()};
 }
 
-std::vector<Dims> match_shapes(const std::vector<Dims>& in, const Attributes&) {
+std::vector<Dims> match_shapes(const std::vector<Dims>& in, const MatchAttributes& attributes) {
+  attributes.options();
   return std::vector<Dims>(2, BoxShape(in[0], in[1], false).row_dims());
 }
 
-std::vector<DataType> iou_types(const std::vector<DataType>& in) {
+std::vector<DataType> iou_types(const std::vector<DataType>& in, const IouAttributes&) {
   return {result_type(in[0], in[1])};
 }
 
-std::vector<DataType> match_types(const std::vector<DataType>& in) {
+std::vector<DataType> match_types(const std::vector<DataType>& in, const MatchAttributes&) {
   return {result_type(in[0], in[1]), DataType::INT64};
 }
 
-bool define() {
-  const std::string iou_op = "paddle_ext_bbox_iou", match_op = "paddle_ext_bbox_match";
-  if (is_registered(iou_op)) return false;
-  const Names inputs{"Boxes1", "Boxes2"}, dy{paddle::Grad("Out")};
-  declare(iou_op, 0, inputs, {"Out"}, Attributes::schema())
-      .SetKernelFn(kernel<kIou, Attributes, iou>)
-      .SetInferShapeFn(shape_inference<kIou, Attributes, iou_shapes>)
-      .SetInferDtypeFn(type_inference<iou_types>);
-  declare(iou_op, 1, inputs + dy, gradients_of(inputs), Attributes::schema())
-      .SetKernelFn(kernel<kIou, Attributes, iou_backward>);
-  refuse_second_derivatives<kIou>(iou_op, inputs, dy);
-
-  declare(match_op, 0, inputs, {"Value", "Index"}, Attributes::match_schema())
-      .SetKernelFn(kernel<kMatch, Attributes, match>)
-      .SetInferShapeFn(shape_inference<kMatch, Attributes, match_shapes, 2>)
-      .SetInferDtypeFn(type_inference<match_types>);
-  declare(match_op, 1, inputs + gradients_of({"Value"}), gradients_of(inputs),
-          Attributes::match_schema())
-      .SetKernelFn(kernel<kMatch, Attributes, match_backward>);
+[[maybe_unused]] const bool kDefined = [] {
+  const Names inputs{"Boxes1", "Boxes2"};
+  Declaration<kIou, IouAttributes>("paddle_ext_bbox_iou", inputs, {"Out"})
+      .forward<iou, iou_shapes, iou_types>()
+      .backward<iou_backward>({"Out"})
+      .refuse_second_derivatives();
+  Declaration<kMatch, MatchAttributes>("paddle_ext_bbox_match", inputs, {"Value", "Index"})
+      .forward<match, match_shapes, match_types, 2>()
+      .backward<match_backward>({"Value"});
   return true;
-}
-
-[[maybe_unused]] const bool kDefined = define();
+}();
 
 }  // namespace
-
-extern "C" PyObject* paddle_ext_compare_directly(PyObject* boxes1, PyObject* boxes2,
-                                                 const char* mode, const char* format,
-                                                 bool pixel_offset, bool aligned) {
-  return run_directly({boxes1, boxes2}, [=](const Tensors& in) {
-    return iou(in, {BoxOptions::parse(mode, format, pixel_offset), aligned})[0];
-  });
-}
-
 }  // namespace paddle_ext::ops

@@ -3,37 +3,27 @@
 #include "ops/conv/composed.h"
 #include "ops/conv/cpu.h"
 #include "ops/conv/npu.h"
-#include "ops/paddle/direct.h"
+#include "ops/paddle/declare.h"
 
 namespace paddle_ext::ops {
 namespace {
 
 constexpr char kOp[] = "depthwise_conv2d";
 
-// The attributes, in the order of their schema. Saved models hold them: never change one.
 struct Attributes {
   ConvOptions options;
-  int cube_math_type = 0, wanted = 0;
+  int cube_math_type, wanted;
 
-  static Names schema() {
-    return {"strides: std::vector<int>",
-            "paddings: std::vector<int>",
-            "dilations: std::vector<int>",
-            "same_padding: bool",
-            "channels_last: bool",
-            "cube_math_type: int",
-            "wanted: int"};
+  template <class Field>
+  void list(Field field) {
+    field("strides", options.strides);
+    field("paddings", options.paddings);
+    field("dilations", options.dilations);
+    field("same_padding", options.same_padding);
+    field("channels_last", options.channels_last);
+    field("cube_math_type", cube_math_type);
+    field("wanted", wanted);
   }
-
-  explicit Attributes(ConvOptions options) : options(std::move(options)) {}
-
-  explicit Attributes(const std::vector<paddle::any>& values)
-      : options{paddle::any_cast<std::vector<int>>(values[0]),
-                paddle::any_cast<std::vector<int>>(values[1]),
-                paddle::any_cast<std::vector<int>>(values[2]), paddle::any_cast<bool>(values[3]),
-                paddle::any_cast<bool>(values[4])},
-        cube_math_type(paddle::any_cast<int>(values[5])),
-        wanted(paddle::any_cast<int>(values[6])) {}
 };
 
 // One checked convolution, bound to the back end of its inputs' device.
@@ -134,20 +124,15 @@ std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attributes& a
   return {shape.output_dims()};
 }
 
-std::vector<DataType> output_types(const std::vector<DataType>& in) { return {in[0]}; }
+std::vector<DataType> output_types(const std::vector<DataType>& in, const Attributes&) {
+  return {in[0]};
+}
 
-bool define(const std::string& name, const Names& inputs) {
-  if (is_registered(name)) return false;
-  const Names dy{paddle::Grad("Out")}, gradients = gradients_of(inputs);
-  declare(name, 0, inputs, {"Out"}, Attributes::schema())
-      .SetKernelFn(kernel<kOp, Attributes, forward>)
-      .SetInferShapeFn(shape_inference<kOp, Attributes, output_shapes>)
-      .SetInferDtypeFn(type_inference<output_types>);
-  declare(name, 1, inputs + dy, gradients, Attributes::schema())
-      .SetKernelFn(kernel<kOp, Attributes, backward>);
-  declare(name, 2, Names{"X", "Weight"} + dy + gradients_of(gradients),
-          second_gradients_of(inputs) + gradients_of(dy), Attributes::schema())
-      .SetKernelFn(kernel<kOp, Attributes, double_backward>);
+bool define(const std::string& type, const Names& inputs) {
+  Declaration<kOp, Attributes>(type, inputs, {"Out"})
+      .forward<forward, output_shapes, output_types>()
+      .backward<backward>({"Out"})
+      .double_backward<double_backward>({"X", "Weight"});
   return true;
 }
 
@@ -156,17 +141,4 @@ bool define(const std::string& name, const Names& inputs) {
     define("paddle_ext_depthwise_conv2d_bias", {"X", "Weight", "Bias"})};
 
 }  // namespace
-
-// `options` holds the fields of ConvOptions, flattened. `bias` may be null.
-extern "C" PyObject* paddle_ext_convolve_directly(PyObject* x, PyObject* weight, PyObject* bias,
-                                                  const int* options) {
-  return run_directly({x, weight, bias}, [options](const Tensors& in) {
-    const auto list = [options](int begin, int end) {
-      return std::vector<int>(options + begin, options + end);
-    };
-    ConvOptions unpacked{list(0, 2), list(2, 6), list(6, 8), options[8] != 0, options[9] != 0};
-    return forward(in, Attributes(std::move(unpacked)))[0];
-  });
-}
-
 }  // namespace paddle_ext::ops

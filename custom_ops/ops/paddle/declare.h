@@ -1,98 +1,181 @@
-// Where our code meets Paddle's: registration, and errors in the only forms that Paddle survives.
+// Declares an op to Paddle and to our Python layer at once, and adapts its functions to both.
+//
+// An op's attributes are a struct that lists its fields, in the order that saved models hold them:
+//
+//   struct Attributes {
+//     int top_k;
+//     template <class Field> void list(Field field) { field("top_k", top_k); }
+//   };
+//
+// Paddle refuses a saved op that lacks an attribute, so a released op can never gain one.
 #pragma once
 
-#include <stdexcept>
-#include <string>
-#include <vector>
+#include <map>
 
-#include "core/error.h"
-#include "paddle/phi/api/ext/op_meta_info.h"
-#include "paddle/phi/core/enforce.h"
+#include "ops/paddle/tensors.h"
 
 namespace paddle_ext::ops {
 
-using paddle::DataType;
-using paddle::Tensor;
-using Tensors = std::vector<Tensor>;
 using Names = std::vector<std::string>;
+using Values = std::vector<paddle::any>;
 
-inline Names gradients_of(Names names) {
-  for (std::string& name : names) name = paddle::Grad(name);
-  return names;
-}
+enum class AttributeType { kBool, kInt, kFloat, kString, kInts };
 
-// What a double-grad op calls its gradients with respect to the forward op's inputs.
-inline Names second_gradients_of(Names names) {
-  for (std::string& name : names) name = paddle::New(paddle::Grad(name));
-  return names;
-}
+constexpr AttributeType type_of(const bool&) { return AttributeType::kBool; }
+constexpr AttributeType type_of(const int&) { return AttributeType::kInt; }
+constexpr AttributeType type_of(const float&) { return AttributeType::kFloat; }
+inline AttributeType type_of(const std::string&) { return AttributeType::kString; }
+inline AttributeType type_of(const std::vector<int>&) { return AttributeType::kInts; }
+
+struct Schema {
+  std::string type;
+  Names inputs, outputs, attributes;
+  std::vector<AttributeType> attribute_types;
+  Tensors (*run)(const Tensors&, const Values&);
+};
+
+// Every op that this library has declared, by type.
+std::map<std::string, Schema>& schemas();
 
 // Registering a name twice aborts, and users may load their own build of these sources beside ours.
-inline bool is_registered(const std::string& op) {
-  return paddle::OpMetaInfoMap::Instance().GetMap().count(op) > 0;
-}
+bool is_registered(const std::string& type);
 
 // `order` is 0 for the op, 1 for its gradient and 2 for that gradient's gradient.
-inline paddle::OpMetaInfoBuilder declare(std::string op, size_t order, Names inputs, Names outputs,
-                                         Names attributes) {
-  paddle::OpMetaInfoBuilder builder(std::move(op), order);
-  return builder.Inputs(std::move(inputs)).Outputs(std::move(outputs)).Attrs(std::move(attributes));
-}
+paddle::OpMetaInfoBuilder register_with_paddle(const Schema&, size_t order, Names inputs,
+                                               Names outputs);
 
-// Adapts a kernel to Paddle. Paddle's own exceptions pass through; any other would abort.
-template <const char* kOp, class Attributes, Tensors kKernel(const Tensors&, const Attributes&)>
-void kernel(paddle::CustomOpKernelContext* context) {
-  try {
-    const Tensors results = kKernel(*context->AllMutableInput(), Attributes(context->Attrs()));
-    const std::vector<Tensor*>& outputs = *context->AllMutablePlainOutput();
-    for (size_t i = 0; i < outputs.size(); ++i) paddle::AssignTensorImpl(results.at(i), outputs[i]);
-  } catch (const BadArgument& error) {
-    PADDLE_THROW(phi::errors::InvalidArgument("%s: %s.", kOp, error.what()));
-  } catch (const TooLarge& error) {
-    PADDLE_THROW(phi::errors::ResourceExhausted("%s: %s.", kOp, error.what()));
-  } catch (const std::bad_alloc&) {
-    PADDLE_THROW(phi::errors::ResourceExhausted("%s: out of memory.", kOp));
-  } catch (const std::runtime_error& error) {
-    PADDLE_THROW(phi::errors::PreconditionNotMet("%s: %s.", kOp, error.what()));
-  } catch (const std::logic_error& error) {
-    PADDLE_THROW(phi::errors::Fatal("%s: %s.", kOp, error.what()));
-  }
-}
+// Enters the ops declared since loading into the tables that graphs use. Paddle's loader would
+// also put them in a table that every dygraph call of any custom op copies whole.
+void register_for_graphs_only();
+
+Names numbered(const char* prefix, int count);
+Names gradients_of(Names names);
+
+// Throws the exception in flight as one of Paddle's: any other would abort.
+[[noreturn]] void rethrow_for_paddle(const char* op);
+
+// Applies FLAGS_check_nan_inf, which Paddle leaves out for custom ops in dygraph.
+Tensors checked_for_nan(const char* op, Tensors results);
+
+// Hands a kernel its inputs in the plain layout, and Paddle the results.
+void run_kernel(const char* op, paddle::CustomOpKernelContext*,
+                Tensors (*run)(const Tensors&, const Values&));
 
 // Throwing while a graph is built aborts, so shape inference leaves its complaint here and the
 // Python caller raises it. The kernel repeats the check for those who call the raw op.
 inline thread_local std::string shape_error;
 
-template <const char* kOp, class Attributes,
-          std::vector<Dims> kInfer(const std::vector<Dims>&, const Attributes&),
-          size_t kOutputs = 1>
-std::vector<Dims> shape_inference(const std::vector<Dims>& inputs,
-                                  const std::vector<std::vector<Dims>>& /*list inputs*/,
-                                  const std::vector<paddle::any>& attributes) {
-  try {
-    return kInfer(inputs, Attributes(attributes));
-  } catch (const BadArgument& error) {
-    shape_error = message(kOp, ": ", error.what(), ".");
-    return std::vector<Dims>(kOutputs, Dims{kUnknown});
+// `kOp` is the name in messages.
+template <const char* kOp, class Attributes>
+class Declaration {
+ public:
+  using Kernel = Tensors(const Tensors&, const Attributes&);
+  using Shapes = std::vector<Dims>(const std::vector<Dims>&, const Attributes&);
+  using Types = std::vector<DataType>(const std::vector<DataType>&, const Attributes&);
+
+  Declaration(const std::string& type, const Names& inputs, const Names& outputs)
+      : schema_(schemas()[type] = {type, inputs, outputs, {}, {}, nullptr}),
+        is_new_(!is_registered(type)) {
+    Attributes{}.list([this](const char* name, const auto& field) {
+      schema_.attributes.push_back(name);
+      schema_.attribute_types.push_back(type_of(field));
+    });
   }
-}
 
-template <std::vector<DataType> kInfer(const std::vector<DataType>&)>
-std::vector<DataType> type_inference(const std::vector<DataType>& inputs,
+  // `kOutputs` matters only if kShapes can throw.
+  template <Kernel kKernel, Shapes kShapes, Types kTypes, size_t kOutputs = 1>
+  Declaration& forward() {
+    schema_.run = run<kKernel>;
+    if (is_new_) {
+      register_with_paddle(schema_, 0, schema_.inputs, schema_.outputs)
+          .SetKernelFn(kernel<kKernel>)
+          .SetInferShapeFn(shapes<kShapes, kOutputs>)
+          .SetInferDtypeFn(types<kTypes>);
+    }
+    return *this;
+  }
+
+  // The kernel takes the op's inputs, then the outputs in `kept`, then the gradients of those in
+  // `differentiable`. It returns a gradient for each input.
+  template <Kernel kKernel>
+  Declaration& backward(const Names& differentiable, const Names& kept = {}) {
+    upstream_ = gradients_of(differentiable);
+    if (is_new_) {
+      register_with_paddle(schema_, 1, schema_.inputs + kept + upstream_,
+                           gradients_of(schema_.inputs))
+          .SetKernelFn(kernel<kKernel>);
+    }
+    return *this;
+  }
+
+  // The kernel takes the inputs in `kept`, the outputs' gradients, and the gradient of each input's
+  // gradient. It returns a gradient for each input, and then for each output's gradient.
+  template <Kernel kKernel>
+  Declaration& double_backward(const Names& kept) {
+    const Names first = gradients_of(schema_.inputs);
+    Names second = first;
+    for (std::string& name : second) name = paddle::New(name);
+    if (is_new_) {
+      register_with_paddle(schema_, 2, kept + upstream_ + gradients_of(first),
+                           second + gradients_of(upstream_))
+          .SetKernelFn(kernel<kKernel>);
+    }
+    return *this;
+  }
+
+  // Without a double-grad op, Paddle drops second derivatives in silence.
+  Declaration& refuse_second_derivatives() { return double_backward<refuse>(schema_.inputs); }
+
+ private:
+  static Attributes decode(const Values& values) {
+    Attributes attributes{};
+    size_t index = 0;
+    attributes.list([&](const char*, auto& field) {
+      field = paddle::any_cast<const std::decay_t<decltype(field)>&>(values.at(index++));
+    });
+    return attributes;
+  }
+
+  template <Kernel kKernel>
+  static Tensors run(const Tensors& inputs, const Values& values) {
+    try {
+      return checked_for_nan(kOp, kKernel(inputs, decode(values)));
+    } catch (const std::exception&) {
+      rethrow_for_paddle(kOp);
+    }
+  }
+
+  template <Kernel kKernel>
+  static void kernel(paddle::CustomOpKernelContext* context) {
+    run_kernel(kOp, context, run<kKernel>);
+  }
+
+  template <Shapes kShapes, size_t kOutputs>
+  static std::vector<Dims> shapes(const std::vector<Dims>& inputs,
+                                  const std::vector<std::vector<Dims>>& /*list inputs*/,
+                                  const Values& values) {
+    try {
+      return kShapes(inputs, decode(values));
+    } catch (const BadArgument& error) {
+      shape_error = message(kOp, ": ", error.what(), ".");
+      return std::vector<Dims>(kOutputs, Dims{kUnknown});
+    }
+  }
+
+  template <Types kTypes>
+  static std::vector<DataType> types(const std::vector<DataType>& inputs,
                                      const std::vector<std::vector<DataType>>& /*list inputs*/,
-                                     const std::vector<paddle::any>& /*attributes*/) {
-  return kInfer(inputs);
-}
+                                     const Values& values) {
+    return kTypes(inputs, decode(values));
+  }
 
-// Without a double-grad op, Paddle drops second derivatives in silence.
-template <const char* kOp>
-void refuse_second_derivatives(const std::string& op, const Names& inputs, const Names& dy) {
-  declare(op, 2, inputs + dy + gradients_of(gradients_of(inputs)),
-          second_gradients_of(inputs) + gradients_of(dy), {})
-      .SetKernelFn([](paddle::CustomOpKernelContext*) {
-        PADDLE_THROW(phi::errors::InvalidArgument(
-            "%s: second derivatives are not available; detach the first gradient.", kOp));
-      });
-}
+  static Tensors refuse(const Tensors&, const Attributes&) {
+    throw BadArgument("second derivatives are not available; detach the first gradient");
+  }
+
+  Schema& schema_;
+  bool is_new_;
+  Names upstream_;
+};
 
 }  // namespace paddle_ext::ops

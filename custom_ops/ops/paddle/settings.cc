@@ -2,7 +2,7 @@
 #include "cpu/depthwise/depthwise.h"
 #include "cpu/simd/isa.h"
 #include "cpu/threads.h"
-#include "ops/paddle/tensors.h"
+#include "ops/paddle/declare.h"
 
 namespace {
 

@@ -4,13 +4,16 @@
 #include <atomic>
 
 #include "core/memory.h"
-#include "ops/paddle/boundary.h"
+#include "paddle/phi/api/ext/op_meta_info.h"
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
 
 namespace paddle_ext::ops {
 
 namespace api = paddle::experimental;
+using paddle::DataType;
+using paddle::Tensor;
+using Tensors = std::vector<Tensor>;
 
 // Sends CPU tensors down the path for devices without a kernel of ours, so that tests can reach it.
 inline std::atomic<bool> force_composed{false};
@@ -86,10 +89,14 @@ void with_element_type(const Tensor& x, const Body& body) {
 // Bit i of an op's `wanted` attribute asks for the gradient of input i.
 inline bool is_wanted(int wanted, size_t input) { return wanted >> input & 1; }
 
-// Paddle insists on a tensor even for a gradient that it will throw away.
+// Paddle insists on a tensor even for a gradient that it will throw away. Its NaN check reads it.
+inline Tensor placeholder(const Tensor& like) {
+  return api::full({1}, 0, like.dtype(), like.place());
+}
+
 inline Tensors only_wanted(Tensors gradients, const Tensors& inputs, int wanted) {
   for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!is_wanted(wanted, i)) gradients[i] = api::empty({1}, inputs[i].dtype(), inputs[i].place());
+    if (!is_wanted(wanted, i)) gradients[i] = placeholder(inputs[i]);
   }
   return gradients;
 }

@@ -7,21 +7,10 @@
 #include <optional>
 #include <utility>
 
+#include "ops/paddle/declare.h"
 #include "ops/paddle/interrupt.h"
-#include "ops/paddle/tensors.h"
 
 namespace paddle_ext::ops {
-
-// paddle::framework::RegisterOperatorWithMetaInfoMap, before and after it gained a result. Paddle
-// exports one of the two, and ships no header for it.
-[[gnu::weak]] void register_ops(const paddle::OpMetaInfoMap&, void* library) asm(
-    "_ZN6paddle9framework31RegisterOperatorWithMetaInfoMapERKNS_13OpMetaInfoMapEPv");
-[[gnu::weak]] std::unordered_map<std::string, std::vector<paddle::OpMetaInfo>>
-register_ops_returning_new(const paddle::OpMetaInfoMap&, void* library) asm(
-    "_ZN6paddle9framework31RegisterOperatorWithMetaInfoMapB5cxx11ERKNS_13OpMetaInfoMapEPv");
-
-// glog's FLAGS_minloglevel.
-[[gnu::weak]] extern int least_logged_severity asm("_ZN3fLI17FLAGS_minloglevelE");
 
 // One call in progress, which Python completes through the functions at the end of this file.
 struct PythonCall {
@@ -46,24 +35,27 @@ const std::vector<DataType> kTypes{DataType::BOOL,    DataType::UINT8,     DataT
                                    DataType::FLOAT16, DataType::BFLOAT16,  DataType::FLOAT32,
                                    DataType::FLOAT64, DataType::COMPLEX64, DataType::COMPLEX128};
 
-// The attributes, in the order of their schema. Saved models hold them: never change one.
 struct Attributes {
-  std::string site;  // JSON that only Python reads
-  std::vector<DataType> types;
-  std::vector<Dims> shapes;
+  std::string site;          // JSON that only Python reads
+  std::vector<int> outputs;  // each one's type, rank and sizes
 
-  // `outputs` lists each output's type, rank and sizes.
-  static Names schema() { return {"site: std::string", "outputs: std::vector<int>"}; }
+  template <class Field>
+  void list(Field field) {
+    field("site", site);
+    field("outputs", outputs);
+  }
 
-  explicit Attributes(const std::vector<paddle::any>& values)
-      : site(paddle::any_cast<std::string>(values[0])) {
-    const auto& outputs = paddle::any_cast<const std::vector<int>&>(values[1]);
+  std::pair<std::vector<DataType>, std::vector<Dims>> types_and_shapes() const {
+    std::vector<DataType> types;
+    std::vector<Dims> shapes;
     for (size_t at = 0; at < outputs.size();) {
       types.push_back(kTypes.at(outputs[at++]));
       shapes.emplace_back();
       for (int rank = outputs.at(at++); rank > 0; --rank) shapes.back().push_back(outputs.at(at++));
     }
+    return {types, shapes};
   }
+  std::vector<DataType> types() const { return types_and_shapes().first; }
 };
 
 // NumPy has no bfloat16. `keep` holds any copy for as long as the description is in use.
@@ -138,12 +130,12 @@ Tensors call_python(const Tensors& in, const std::string& site, bool backward,
 }
 
 Tensors forward(const Tensors& in, const Attributes& attributes) {
-  return call_python(in, attributes.site, false, attributes.types);
+  return call_python(in, attributes.site, false, attributes.types());
 }
 
 // Inputs: the forward inputs, the outputs, and the outputs' gradients.
 Tensors backward(const Tensors& in, const Attributes& attributes) {
-  const size_t outputs = attributes.types.size(), inputs = in.size() - 2 * outputs;
+  const size_t outputs = attributes.types().size(), inputs = in.size() - 2 * outputs;
   Tensors complete = in;
   for (size_t i = inputs; i < inputs + outputs; ++i) {
     Tensor& gradient = complete[i + outputs];
@@ -156,50 +148,26 @@ Tensors backward(const Tensors& in, const Attributes& attributes) {
 }
 
 std::vector<Dims> output_shapes(const std::vector<Dims>&, const Attributes& attributes) {
-  return attributes.shapes;
+  return attributes.types_and_shapes().second;
 }
 
-std::vector<DataType> output_types(const std::vector<DataType>&,
-                                   const std::vector<std::vector<DataType>>&,
-                                   const std::vector<paddle::any>& attributes) {
-  return Attributes(attributes).types;
+std::vector<DataType> output_types(const std::vector<DataType>&, const Attributes& attributes) {
+  return attributes.types();
 }
 
-Names numbered(const char* prefix, int count) {
-  Names names;
-  for (int i = 0; i < count; ++i) names.push_back(message(prefix, i));
-  return names;
-}
-
-void define(int input_count, int output_count) {
-  const std::string name = message("paddle_ext_py_func_", input_count, "_", output_count);
-  if (is_registered(name)) return;
-  const Names inputs = numbered("X", input_count), outputs = numbered("Out", output_count);
-  declare(name, 0, inputs, outputs, Attributes::schema())
-      .SetKernelFn(kernel<kOp, Attributes, forward>)
-      .SetInferShapeFn(shape_inference<kOp, Attributes, output_shapes>)
-      .SetInferDtypeFn(output_types);
-  declare(name, 1, inputs + outputs + gradients_of(outputs), gradients_of(inputs),
-          Attributes::schema())
-      .SetKernelFn(kernel<kOp, Attributes, backward>);
-}
-
-// All at once, because a saved model names its ops before any of our code sees it. Not through
-// Paddle's loader, which also enters ops in a table that every dygraph call of any custom op
-// copies whole; these would add a quarter of a millisecond to each, and dygraph never runs them.
+// All at once, because a saved model names its ops before any of our code sees it. Dygraph never
+// runs them, and in its table they would add a quarter of a millisecond to every custom op.
 void define_for_graphs() {
   for (int inputs = 1; inputs <= kMaxInputs; ++inputs) {
-    for (int outputs = 1; outputs <= kMaxOutputs; ++outputs) define(inputs, outputs);
+    for (int count = 1; count <= kMaxOutputs; ++count) {
+      const Names outputs = numbered("Out", count);
+      Declaration<kOp, Attributes>(message("paddle_ext_py_func_", inputs, "_", count),
+                                   numbered("X", inputs), outputs)
+          .forward<forward, output_shapes, output_types>()
+          .backward<backward>(outputs, outputs);
+    }
   }
-  const paddle::OpMetaInfoMap& ops = paddle::OpMetaInfoMap::Instance();
-  if (register_ops_returning_new) register_ops_returning_new(ops, nullptr);
-  if (register_ops) {  // this one warns about each op that it has seen before
-    constexpr int kErrors = 2;
-    int unused = 0, &severity = &least_logged_severity ? least_logged_severity : unused;
-    const int usual = std::exchange(severity, kErrors);
-    register_ops(ops, nullptr);
-    severity = usual;
-  }
+  register_for_graphs_only();
 }
 
 }  // namespace

@@ -1,0 +1,70 @@
+"""One small graph type for the programs of both IRs, in PIR's vocabulary."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+@dataclasses.dataclass(eq=False)
+class Value:
+    """Written once. A legacy variable that is overwritten becomes a new Value."""
+
+    shape: tuple[int, ...] | None  # -1 for a size that is not known; None if not a dense tensor
+    dtype: str
+    handle: Any  # a PIR Value, or a legacy variable's name
+
+
+@dataclasses.dataclass(eq=False)
+class Node:
+    type: str  # without its dialect; "parameter" for a stored tensor
+    # In PIR's order. Each is a Value, None, a literal that the legacy IR holds as an attribute, or
+    # a list of Values.
+    inputs: list[Any]
+    outputs: list[Value | None]
+    attributes: dict[str, Any]
+    handles: list[Any]  # the program's own ops
+    captured: list[Value] = dataclasses.field(default_factory=list)  # read by its nested blocks
+    overwrites: list[Value] = dataclasses.field(default_factory=list)
+
+    def reads(self) -> Iterator[Value]:
+        for operand in (*self.inputs, self.captured):
+            for item in operand if isinstance(operand, list) else [operand]:
+                if isinstance(item, Value):
+                    yield item
+
+
+class Call(NamedTuple):
+    """A custom op to insert. It takes over its outputs from the nodes that wrote them."""
+
+    type: str
+    inputs: Mapping[str, Value]
+    outputs: Mapping[str, Value]
+    attributes: Mapping[str, Any]
+
+
+class Graph(abc.ABC):
+    """A program's ops in order, and the edits that write through to the program."""
+
+    def __init__(self, program: Any) -> None:
+        self.program = program
+        self.blocks: list[list[Node]] = []  # the outermost first
+
+    @abc.abstractmethod
+    def add_parameter(self, name: str, size: int) -> Value:
+        """Declares a stored float32 vector."""
+
+    @abc.abstractmethod
+    def insert(self, call: Call, before: Node) -> None: ...
+
+    @abc.abstractmethod
+    def insert_gradient(
+        self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node
+    ) -> None:
+        """Inserts the grad op of an inserted call. It takes over the gradients of the inputs."""
+
+    @abc.abstractmethod
+    def remove(self, nodes: Sequence[Node], has_other_owners: bool) -> None:
+        """Ends an edit. ``has_other_owners`` keeps a caller's variables, such as a fetch list."""

@@ -1,0 +1,99 @@
+"""How the legacy IR spells the ops that we read, in terms of PIR's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Spelling(NamedTuple):
+    """``inputs`` has a word for each of PIR's operands: its sources, of which the first present
+    counts. A capitalised source is an input slot, ``*`` marks a list, and others are attributes.
+    """
+
+    type: str
+    inputs: str = "X"
+    outputs: str = "Out"
+    renamed: str = ""  # old:new
+
+
+_SAME_NAME = "relu sigmoid tanh gelu exp sqrt rsqrt abs square erf silu mish log assign softmax"
+_RESIZE = "X OutSize *SizeTensor Scale"
+_CONV_GRADIENT = "Input Filter Output@GRAD", "Input@GRAD Filter@GRAD"
+
+SPELLINGS = {
+    **{name: Spelling(name) for name in _SAME_NAME.split()},
+    **{name: Spelling(name) for name in ("relu6", "swish", "channel_shuffle", "pixel_shuffle")},
+    **{
+        f"elementwise_{old}": Spelling(new, "X Y")
+        for old, new in {
+            "add": "add",
+            "sub": "subtract",
+            "mul": "multiply",
+            "div": "divide",
+            "max": "maximum",
+            "min": "minimum",
+            "pow": "elementwise_pow",
+            "floordiv": "floor_divide",
+        }.items()
+    },
+    **{
+        f"reduce_{name}": Spelling(name, "X dim", renamed="keep_dim:keepdim")
+        for name in ("mean", "sum", "max", "min")
+    },
+    **{
+        f"{kind}conv2d{suffix}": Spelling(f"{kind}conv2d{suffix}", *slots)
+        for kind in ("", "depthwise_")
+        for suffix, slots in {
+            "": ("Input Filter", "Output"),
+            "_grad": _CONV_GRADIENT,
+            "_transpose": ("Input Filter output_size", "Output"),
+        }.items()
+    },
+    "paddle_ext_depthwise_conv2d": Spelling("paddle_ext_depthwise_conv2d", "X Weight"),
+    "paddle_ext_depthwise_conv2d_bias": Spelling(
+        "paddle_ext_depthwise_conv2d_bias", "X Weight Bias"
+    ),
+    "batch_norm": Spelling(
+        "batch_norm", "X Mean Variance Scale Bias", "Y", "data_layout:data_format"
+    ),
+    "bilinear_interp_v2": Spelling("bilinear_interp", _RESIZE, renamed="data_layout:data_format"),
+    "cast": Spelling("cast"),
+    "clip": Spelling("clip", "X Min|min Max|max"),
+    "concat": Spelling("concat", "*X AxisTensor|axis"),
+    "dropout": Spelling("dropout", "X Seed dropout_prob", renamed="dropout_implementation:mode"),
+    "expand_v2": Spelling("expand", "X Shape|*expand_shapes_tensor|shape"),
+    "fill_constant": Spelling("full", ""),
+    "flatten_contiguous_range": Spelling("flatten"),
+    "hard_sigmoid": Spelling("hardsigmoid"),
+    "hard_swish": Spelling("hardswish"),
+    "layer_norm": Spelling("layer_norm", "X Scale Bias", "Y"),
+    "leaky_relu": Spelling("leaky_relu", renamed="alpha:negative_slope"),
+    "matmul": Spelling("matmul", "X Y", renamed="transpose_X:transpose_x transpose_Y:transpose_y"),
+    "matmul_v2": Spelling("matmul", "X Y", renamed="trans_x:transpose_x trans_y:transpose_y"),
+    "nearest_interp_v2": Spelling("nearest_interp", _RESIZE, renamed="data_layout:data_format"),
+    "pad3d": Spelling("pad3d", "X Paddings|paddings", renamed="value:pad_value"),
+    "pool2d": Spelling("pool2d", "X ksize"),
+    "pow": Spelling("elementwise_pow", "X FactorTensor|factor"),
+    "prelu": Spelling("prelu", "X Alpha"),
+    "reshape2": Spelling("reshape", "X *ShapeTensor|Shape|shape"),
+    "scale": Spelling("scale", "X ScaleTensor|scale"),
+    "shape": Spelling("shape", "Input"),
+    "slice": Spelling(
+        "slice", "Input StartsTensor|*StartsTensorList|starts EndsTensor|*EndsTensorList|ends"
+    ),
+    "split": Spelling("split", "X *SectionsTensorList|sections AxisTensor|axis", "*Out"),
+    "squeeze2": Spelling("squeeze", "X axes"),
+    "stack": Spelling("stack", "*X", "Y"),
+    "sum": Spelling("add_n", "*X"),
+    "transpose2": Spelling("transpose", renamed="axis:perm"),
+    "unsqueeze2": Spelling("unsqueeze", "X AxesTensor|*AxesTensorList|axes"),
+}
+
+# These choose a library or describe a pass, and leave the op's meaning alone. So do those that
+# start with "op_" or "Scale_". The dtypes repeat those of the variables.
+_INERT = """
+    use_mkldnn use_onednn use_cudnn use_quantizer use_addto with_quant_attr mkldnn_data_type
+    onednn_data_type force_fp32_output workspace_size_MB exhaustive_search x_data_format
+    y_data_format fuse_alpha fuse_beta fuse_brelu_threshold force_cpu place_type in_dtype out_dtype
+"""
+INERT_ATTRIBUTES = frozenset(_INERT.split())

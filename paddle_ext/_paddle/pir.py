@@ -1,0 +1,165 @@
+"""Reads and edits a PIR program."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import paddle
+from paddle.base import core
+
+from . import patches
+from .graph import Call, Graph, Node, Value
+from .tensors import dtype_name
+
+_BOOKKEEPING = {
+    "stop_gradient",
+    "struct_name",
+    "op_callstack",
+    "persistable",
+    "op_role",
+    "chunk_id",
+}
+
+
+class PirGraph(Graph):
+    def __init__(self, program: Any) -> None:
+        super().__init__(program)
+        self._values: dict[int, Value] = {}
+        self._successors: dict[int, Any] = {}
+        self._read_block(program.global_block())
+
+    def _read_block(self, block: Any) -> list[Node]:
+        nodes: list[Node] = []
+        self.blocks.append(nodes)
+        absorbed = set()
+        for op in block.ops:
+            if op.id() not in absorbed and not _only_packs_an_operand(op):
+                nodes.append(self._read_op(op))
+                absorbed.add(nodes[-1].handles[-1].id())
+        return nodes
+
+    def _read_op(self, op: Any) -> Node:
+        attributes = _attributes(op)
+        node = Node(op.name().partition(".")[2], [], [], attributes, [])
+        for operand in op.operands_source():
+            source = operand.get_defining_op() if operand.initialized() else None
+            if source is not None and _only_packs_an_operand(source):
+                node.inputs.append([self._value(item) for item in source.operands_source()])
+                node.handles.append(source)
+            else:
+                node.inputs.append(self._value(operand))
+        node.handles.append(op)
+        results = op.results()
+        users = results[0].all_used_ops() if len(results) == 1 else []
+        if [user.name() for user in users] == ["builtin.split"]:
+            results = users[0].results()
+            node.handles += users
+        node.outputs = [self._value(result) for result in results]
+
+        if node.type == "data" and results[0].persistable:
+            node.type, node.attributes = "parameter", {"parameter_name": attributes["name"]}
+        elif node.type == "batch_norm_" and attributes["is_test"]:
+            node.type = "batch_norm"  # it then leaves its statistics alone
+        elif node.type.endswith("_"):
+            node.overwrites = list(node.reads())
+        for inner in (inner for block in op.blocks() for inner in self._read_block(block)):
+            node.captured += inner.reads()
+            node.overwrites += inner.overwrites
+        if op.name() == "pd_op.while":  # its body may change a carried value in place
+            node.overwrites += node.reads()
+        return node
+
+    def _value(self, handle: Any) -> Value | None:
+        if not handle.initialized():
+            return None
+        if handle.hash() not in self._values:
+            self._values[handle.hash()] = (
+                Value(tuple(handle.shape), dtype_name(handle.dtype), handle)
+                if handle.is_dense_tensor_type()
+                else Value(None, "", handle)
+            )
+        return self._values[handle.hash()]
+
+    @contextlib.contextmanager
+    def _inserting_before(self, op: Any) -> Iterator[None]:
+        with (
+            paddle.pir_utils.IrGuard(),
+            paddle.pir.core.program_guard(self.program, paddle.pir.Program()),
+        ):
+            paddle.pir.set_insertion_point(op)
+            yield
+
+    def add_parameter(self, name: str, size: int) -> Value:
+        with self._inserting_before(self.program.global_block().front()):
+            zeros = paddle.nn.initializer.Constant()
+            handle = paddle.pir.core.create_parameter(
+                "float32", [size], name, initializer=zeros, trainable=False
+            )
+        return Value((size,), "float32", handle)
+
+    def insert(self, call: Call, before: Node) -> None:
+        inputs = [value.handle for value in call.inputs.values()]
+        with self._inserting_before(before.handles[0]):
+            results = paddle._C_ops._run_custom_op(call.type, *inputs, *call.attributes.values())
+        self._take_over(list(call.outputs.values()), results)
+
+    def insert_gradient(
+        self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node
+    ) -> None:
+        patches.refuse_second_derivatives_in_pir()
+        op = next(iter(call.outputs.values())).handle.get_defining_op()
+        inputs, outputs = ([[v] for v in values] for values in (op.operands_source(), op.results()))
+        with self._inserting_before(before.handles[0]):
+            wanted = [[False]] * len(inputs)
+            results = core.call_vjp(op, inputs, outputs, [[upstream.handle]], wanted)
+        self._take_over(gradients, [result for (result,) in results])
+
+    def _take_over(self, values: Sequence[Value | None], results: Sequence[Any]) -> None:
+        for value, new in zip(values, results):
+            if value is not None:
+                old, value.handle = value.handle, new
+                new.stop_gradient, new.persistable = old.stop_gradient, old.persistable
+                old.replace_all_uses_with(new)
+                self._successors[old.hash()] = new
+
+    def remove(self, nodes: Sequence[Node], has_other_owners: bool) -> None:
+        if has_other_owners and self._successors:
+            for handle in _live_handles():
+                if handle.hash() in self._successors:
+                    handle.value_assign(self._successors[handle.hash()])
+        for op in reversed([op for node in nodes for op in node.handles]):
+            op.get_parent_block().remove_op(op)
+
+
+def _attributes(op: Any) -> dict[str, Any]:
+    try:
+        return {key: value for key, value in op.attrs().items() if key not in _BOOKKEEPING}
+    except NotImplementedError:  # Python has no form for one of them
+        return dict.fromkeys(op.get_attr_names())
+
+
+def _only_packs_an_operand(op: Any) -> bool:
+    return bool(op.name() == "builtin.combine" and op.result(0).has_one_use())
+
+
+def _live_handles() -> list[Any]:
+    """Every PIR Value that Python code can still reach.
+
+    A Value is a raw pointer into the op that made it, and an op can change neither its type nor the
+    owner of its results. So a caller's Values survive a replaced op only if each is found.
+    """
+    holders = gc.get_objects()
+    for top in sys._current_frames().values():
+        holders += [list(frame.f_locals.values()) for frame, _ in traceback.walk_stack(top)]
+    handles = []
+    while holders:
+        held = gc.get_referents(*holders)
+        handles += [item for item in held if type(item) is paddle.pir.Value]
+        # The collector lists neither a Value nor a dict or tuple that holds only such objects.
+        holders = [item for item in held if type(item) in (dict, tuple) and not gc.is_tracked(item)]
+    return handles
