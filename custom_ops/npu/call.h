@@ -55,11 +55,11 @@ inline Owned<acl::Tensor> describe(const View& view) {
       cann().destroy_tensor);
 }
 
-// Whether phase one is saying "not here", rather than reporting a fault. Current CANN has dropped
-// the older chips from some operators.
+// Whether phase one is saying "not here", rather than reporting a fault. kRuntimeError is its
+// answer to a chip, of any generation, that the operator was not built for.
 inline bool is_refusal(acl::Status status) {
   return status == acl::kKernelNotFound || status == acl::kUnsupportedShape ||
-         (status == acl::kRuntimeError && !Chip::current().is_recent());
+         status == acl::kRuntimeError;
 }
 
 // Descriptors passed as temporaries live until both phases are over.
@@ -72,7 +72,7 @@ bool call(const Operator<Prepare>& op, const Queue& queue, Arguments... argument
       status != acl::kSuccess) {
     const std::string reason = failure(message(op.name, "GetWorkspaceSize"), status);
     if (!is_refusal(status)) throw std::runtime_error(reason);
-    warn_once(message(op.name, status), reason + "; using Paddle's own ops instead");
+    warn_once(message(op.name, status), reason + "; using Paddle's elementwise ops instead");
     return false;
   }
 

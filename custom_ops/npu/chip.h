@@ -13,8 +13,6 @@ class Chip {
 
   bool has_convolution() const { return family_ != Family::k310B; }
   bool has_iou() const { return family_ == Family::k310P || is_recent(); }
-  // A2, A3, 950, and any name that we do not know.
-  bool is_recent() const { return family_ == Family::kRecent; }
 
   // `requested` is the op's cube_math_type, or -1 for the most precise that the chip offers.
   // Throws BadArgument for a combination that the chip refuses.
@@ -24,6 +22,9 @@ class Chip {
   enum class Family { k910, k310P, k310B, kRecent };
 
   explicit Chip(std::string name);
+
+  // A2, A3, 950, and any name that we do not know.
+  bool is_recent() const { return family_ == Family::kRecent; }
 
   std::string name_;
   Family family_;

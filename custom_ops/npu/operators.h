@@ -40,6 +40,12 @@ bool depthwise_backward(const Queue&, const Convolution&, const View& x, const V
                         const View& dy, const bool (&wanted)[3], const View& dx,
                         const View& dweight, const View& dbias);
 
+// How many boxes to pad aclnnIou's second set to. The source of CANN 9.0 appears to mishandle a
+// last, partial block of 64 once the set outgrows one tile, of about 5,056 boxes.
+inline int64_t safe_iou_count(int64_t boxes) {
+  return boxes > 4096 ? (boxes + 63) / 64 * 64 : boxes;
+}
+
 // Corner boxes. `over_second` divides by the second set's area instead of the union. Nothing is
 // clamped: the result for an empty box is meaningless.
 bool iou(const Queue&, const View& first, const View& second, bool over_second, bool pixel_offset,

@@ -43,6 +43,9 @@ class Simulator:
     def count(self, counter):
         return self._library.sim_count(counter.encode())
 
+    def current_device(self):
+        return self._library.sim_current_device()
+
     def counting(self, *counters):
         """Returns a function that gives how far each counter has risen since now."""
         start = [self.count(counter) for counter in counters]
@@ -62,6 +65,6 @@ def sim(request):
         yield None
         return
     simulator = Simulator(request.config.simulator)
-    simulator.set(chip="Ascend910B3", defer="", fail="", workspace="", mute="")
+    simulator.set(chip="Ascend910B3", defer="", fail="", decline="", workspace="", mute="")
     yield simulator
     assert simulator.count("live handles") == 0

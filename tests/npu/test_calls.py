@@ -9,7 +9,7 @@ import pytest
 
 import paddle_ext as pe
 from tests.support import contract, modes, process, references
-from tests.support.shapes import padded
+from tests.support.shapes import padded, random_boxes
 
 LAYER = padded(2, 3, 3, 3)
 ARRAYS = LAYER.arrays()
@@ -58,6 +58,28 @@ def test_tensors_on_a_device_that_is_not_current(sim):
     y = convolve(*inputs)
     assert (calls(), str(y.place), paddle.get_device()) == ([1], "Place(npu:1)", "npu:0")
     np.testing.assert_array_equal(y.numpy(), EXPECTED[0])
+
+
+@pytest.mark.parametrize("job", ["convolution", "declined", "fault", "iou", "giou", "match"])
+def test_the_current_device_is_put_back(sim, job):
+    x, weight, boxes = (
+        paddle.to_tensor(array, place=paddle.CustomPlace("npu", 1))
+        for array in (*ARRAYS[:2], random_boxes([3]))
+    )
+    paddle.zeros([1])
+    assert sim.current_device() == 0
+    if job == "fault":
+        sim.fail("aclnnConvDepthwise2d", 161002)
+        with pytest.raises(RuntimeError, match="161002"):
+            convolve(x, weight)
+    elif job == "match":
+        pe.bbox_match(boxes, boxes)
+    elif job.endswith("iou"):
+        pe.bbox_iou(boxes, boxes, job)
+    else:
+        sim.set(decline=561003 if job == "declined" else "")
+        convolve(x, weight)
+    assert sim.current_device() == 0
 
 
 @pytest.mark.parametrize("on_host", [0, 1, 2])
@@ -173,6 +195,19 @@ def test_library_layouts(sim, layouts, already_loaded, expected):
         run_with_libraries([sim.folder / name for name in ("common", *layouts)], code)
         == f"{expected}\n"
     )
+
+
+def test_each_refusal_is_reported_once(sim):
+    code = """
+        import os
+        os.dup2(1, 2)
+        ctypes.CDLL("libsimulator.so").sim_set(b"decline", b"361001")
+        for _ in range(2):
+            contract.check_conv(shapes.padded(1, 2, 3, 3))
+            contract.check_iou([2], [3])
+    """
+    output = run_with_libraries([sim.folder / "common", sim.folder / "whole"], code)
+    assert output.count("using Paddle's elementwise ops instead") == 3
 
 
 def test_a_missing_library_is_named_and_accelerate_does_without(sim, tmp_path):

@@ -7,12 +7,13 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from tests.support import contract, modes
-from tests.support.shapes import Conv, padded
+from tests.support import contract, modes, references
+from tests.support.shapes import AWKWARD_LAYERS, Conv, padded, random_boxes
 
 OLD = ["Ascend910A", "Ascend910B", "Ascend910ProB", "Ascend310P3"]
 RECENT = ["Ascend910B1", "Ascend910B4-1", "Ascend910_9391", "Ascend950"]
 FORWARD = "aclnnConvDepthwise2d"
+STOCK = "Paddle's convolutions"
 SMALL = padded(1, 2, 4, 3)
 
 
@@ -64,9 +65,32 @@ def test_lost_precision_is_reported_once(sim, capfd):
 )
 def test_convolutions_that_aclnn_cannot_do(sim, layer, dtype, chip):
     sim.set(chip=chip)
-    calls = sim.counting(FORWARD + "GetWorkspaceSize", "aclnnConvolutionBackwardGetWorkspaceSize")
+    calls = sim.counting(
+        FORWARD + "GetWorkspaceSize", "aclnnConvolutionBackwardGetWorkspaceSize", STOCK
+    )
     contract.check_conv(layer, dtype=dtype)
-    assert calls() == [0, 0]
+    assert calls() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("name", [name for name in AWKWARD_LAYERS if "bands" not in name])
+def test_awkward_layers_without_aclnn(sim, name, data_format):
+    sim.set(chip="Ascend310B4")
+    contract.check_conv(AWKWARD_LAYERS[name], data_format=data_format)
+
+
+def test_vast_padding_takes_no_memory():
+    x, weight = paddle.ones([1, 1, 3, 3]), paddle.ones([1, 1, 2, 2])
+    y = pe.depthwise_conv2d(x, weight, stride=10**6, padding=10**6)
+    assert y.numpy().tolist() == [[[[0, 0, 0], [0, 4, 0], [0, 0, 0]]]]
+
+
+@pytest.mark.parametrize(("dtype", "big"), [("float16", 2048), ("bfloat16", 256)])
+def test_half_precision_without_aclnn_sums_in_float32(sim, dtype, big):
+    sim.set(decline=561103)
+    x = paddle.to_tensor([[[[big, 1.0, 1.0]]]]).astype(dtype)
+    y = pe.depthwise_conv2d(x, paddle.ones([1, 1, 1, 3]).astype(dtype))
+    assert (y.dtype, y.astype("float32").item()) == (x.dtype, big + 2)
 
 
 def test_the_limits_themselves_go_to_aclnn(sim):
@@ -84,32 +108,48 @@ def test_iou_on_every_chip(sim, chip):
 
 
 @pytest.mark.parametrize(
-    ("chip", "status"), [("Ascend950", 561003), ("Ascend950", 561103), ("Ascend310P3", 361001)]
+    ("first", "second", "options"),
+    [
+        ([3], [8400], {}),
+        ([2, 3], [2, 5057], {}),
+        ([8400], [3], {"mode": "iof"}),
+        ([8400], [8400], {"aligned": True}),
+        ([3, 2000], [3, 2000], {"aligned": True}),
+    ],
+    ids=str,
 )
-def test_an_operator_that_declines_is_replaced(sim, capfd, chip, status):
-    sim.set(chip=chip)
-    for operator in (FORWARD, "aclnnConvolutionBackward"):
-        sim.fail(operator + "GetWorkspaceSize", status)
-        contract.check_conv(SMALL)
-    sim.fail("aclnnIouGetWorkspaceSize", status)
+def test_iou_reaches_the_tail_of_a_large_set(sim, first, second, options):
+    a, b, calls = (
+        random_boxes(first, seed=1),
+        random_boxes(second, seed=2),
+        sim.counting("aclnnIou"),
+    )
+    result = pe.bbox_iou(paddle.to_tensor(a), paddle.to_tensor(b), **options)
+    np.testing.assert_allclose(result.numpy(), references.bbox_iou(a, b, **options), atol=1e-6)
+    assert calls() != [0]
+
+
+@pytest.mark.parametrize("chip", ["Ascend310P3", "Ascend910B3", "Ascend950"])
+@pytest.mark.parametrize("status", [361001, 561003, 561103])
+def test_an_operator_that_declines_is_replaced(sim, chip, status):
+    sim.set(chip=chip, decline=status)
+    calls = sim.counting(STOCK)
+    contract.check_conv(SMALL)
     contract.check_iou([3], [4])
-    assert capfd.readouterr().err.count("using Paddle's own ops instead") == 3
+    assert calls() == [0]
 
 
 @pytest.mark.parametrize("private_formats", [False, True])
 def test_accelerate(sim, private_formats):
-    stock = paddle.nn.Conv2D(4, 4, 3, stride=2, padding="SAME", groups=4)
-    x, fast, calls = (
-        paddle.randn([2, 4, 6, 6]),
-        pe.accelerate(copy.deepcopy(stock)),
-        sim.counting(FORWARD),
-    )
+    stock = paddle.nn.Conv2D(4, 4, 3, stride=2, padding=1, groups=4)
+    x, fast = paddle.randn([2, 4, 6, 6]), pe.accelerate(copy.deepcopy(stock))
+    expected, calls = stock(x).numpy(), sim.counting(FORWARD, STOCK)
     paddle.set_flags({"FLAGS_npu_storage_format": private_formats})
     try:
-        np.testing.assert_allclose(fast(x).numpy(), stock(x).numpy(), atol=1e-5)
+        np.testing.assert_allclose(fast(x).numpy(), expected, atol=1e-5)
     finally:
         paddle.set_flags({"FLAGS_npu_storage_format": False})
-    assert calls() == [not private_formats]
+    assert calls() == [1, private_formats]
 
 
 def test_autocast_mixes_half_and_single_precision():

@@ -10,7 +10,7 @@ from tests.support.shapes import AWKWARD_LAYERS
 
 DEVICES = paddle.device.get_available_custom_device()[:2]
 CONVOLUTION = ("aclnnConvDepthwise2d", "aclnnConvolutionBackward")
-# Paddle 2.6's static Executor does not run on a device without kernels of its own.
+# Paddle 2.6's static Executor does not run on the simulated device.
 MODES = ["dygraph", "pir", "to_static"] if modes.HAS_PIR else ["dygraph"]
 LAYERS = [name for name in AWKWARD_LAYERS if "bands" not in name and "above the image" not in name]
 

@@ -1,10 +1,10 @@
-// Depthwise convolution through aclnn, or through Paddle's ops where aclnn cannot express it.
+// Depthwise convolution through aclnn, or tap by tap where aclnn cannot do it.
 #pragma once
 
 #include <optional>
 
 #include "npu/chip.h"
-#include "ops/conv/composed.h"
+#include "ops/conv/by_taps.h"
 #include "ops/paddle/npu_device.h"
 
 namespace paddle_ext::ops::conv_npu {
@@ -37,7 +37,7 @@ inline Tensor forward(const ConvCall& call, const Tensor& x, const Tensor& weigh
       return form.from_nchw(y);
     }
   }
-  return conv_composed::forward(call, x, weight, bias);
+  return conv_by_taps::forward(call, x, weight, bias);
 }
 
 inline ConvGradients backward(const ConvCall& call, const Tensor& x, const Tensor& weight,
@@ -55,7 +55,7 @@ inline ConvGradients backward(const ConvCall& call, const Tensor& x, const Tenso
       return {wanted.x ? form.input_gradient(dx) : Tensor(), dweight, dbias};
     }
   }
-  return conv_composed::backward(call, x, weight, dy, wanted);
+  return conv_by_taps::backward(call, x, weight, dy, wanted);
 }
 
 inline constexpr ConvBackend kBackend{forward, backward};

@@ -1,13 +1,23 @@
 #include "ops/paddle/npu_device.h"
 
 #include "npu/cann.h"
+#include "npu/chip.h"
 #include "paddle/phi/api/include/context_pool.h"
 #include "paddle/phi/backends/custom/custom_context.h"
-#include "paddle/phi/backends/device_guard.h"
+#include "paddle/phi/backends/device_manager.h"
 
 namespace paddle_ext::ops {
 
-NpuDevice::NpuDevice(const phi::Place& place) : guard_(std::make_shared<phi::DeviceGuard>(place)) {
+NpuDevice::PutBack::~PutBack() {
+  try {
+    phi::DeviceManager::SetDevice("npu", device);
+  } catch (const std::exception& error) {  // leaving a destructor, it would abort the process
+    npu::warn_once("SetDevice", message("cannot return to npu:", device, ": ", error.what()));
+  }
+}
+
+NpuDevice::NpuDevice(const phi::Place& place) : earlier_{phi::DeviceManager::GetDevice("npu")} {
+  phi::DeviceManager::SetDevice(place);
   const phi::DeviceContext* context = api::DeviceContextPool::Instance().Get(place);
   queue_.stream = static_cast<const phi::CustomContext*>(context)->stream();
   queue_.allocate = [place](uint64_t bytes) {

@@ -1,8 +1,6 @@
 // Paddle's side of an npu: its current device, stream, allocator and tensors.
 #pragma once
 
-#include <memory>
-
 #include "npu/operators.h"
 #include "ops/paddle/tensors.h"
 
@@ -12,15 +10,20 @@ inline bool is_npu(const phi::Place& place) {
   return place.GetType() == phi::AllocationType::CUSTOM && place.GetDeviceType() == "npu";
 }
 
-// Makes a device current for its lifetime: dygraph does not switch to a tensor's own device.
+// Makes a device current for its lifetime: dygraph does not switch to a tensor's own device, and
+// phi::DeviceGuard never switches back.
 class NpuDevice {
  public:
   explicit NpuDevice(const phi::Place& place);
+  NpuDevice(const NpuDevice&) = delete;
 
   const npu::Queue& queue() const { return queue_; }
 
  private:
-  std::shared_ptr<void> guard_;
+  struct PutBack {
+    int device;
+    ~PutBack();
+  } earlier_;
   npu::Queue queue_;
 };
 

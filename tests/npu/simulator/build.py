@@ -13,7 +13,7 @@ HERE = Path(__file__).resolve().parent
 LIBRARIES = {
     "common/libsimulator.so": ["machine"],
     "common/libnnopbase.so": ["nnopbase"],
-    "plugin/libnpu.so": ["plugin"],
+    "plugin/libnpu.so": ["plugin", "stock_kernels"],
     "whole/libascendcl.so": ["runtime"],
     "whole/libopapi.so": ["convolution", "vision"],
     "split/libacl_rt.so": ["runtime"],
@@ -41,7 +41,8 @@ def _compile(paddle, folder):
     def run(*arguments):
         subprocess.run(["g++", "-std=c++17", "-O1", "-fPIC", *arguments], cwd=folder, check=True)
 
-    flags = ["-Wall", "-Wextra", "-Werror", "-DPADDLE_WITH_CUSTOM_KERNEL"]
+    flags = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter"]
+    flags += ["-DPADDLE_WITH_CUSTOM_KERNEL", "-DPADDLE_WITH_CUSTOM_DEVICE"]
     flags += [f"-isystem{paddle / path}" for path in ("include", "include/third_party")]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda source: run(*flags, "-c", source), HERE.glob("*.cc")))
@@ -53,7 +54,7 @@ def _compile(paddle, folder):
             *(folder / "common").glob("*.so"),
             "-Wl,-rpath,$ORIGIN/../common",
         ]
-        if "private_format" in objects:
+        if {"private_format", "stock_kernels"} & set(objects):
             needs += [paddle / "base/libpaddle.so", f"-Wl,-rpath,{paddle / 'base'}"]
             needs.insert(-2, "-Wl,--no-as-needed")
         run(

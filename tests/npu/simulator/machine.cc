@@ -101,6 +101,8 @@ extern "C" void sim_set(const char* name, const char* value) {
   state.settings[name] = value;
 }
 
+extern "C" int sim_current_device() { return current_device(); }
+
 extern "C" long sim_count(const char* counter) {
   const std::lock_guard lock(state.mutex);
   return state.counters[counter];

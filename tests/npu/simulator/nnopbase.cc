@@ -72,7 +72,7 @@ void check_tensor(const aclTensor* tensor, size_t rank, int format, int type) {
   }
   demand(last < stored, "the view leaves its storage");
   demand(sim::owns(sim::current_device(), tensor->data, stored * tensor->element_bytes()),
-         "data is not memory of the current device", kRuntimeError);
+         "data is not memory of the current device");
 }
 
 int first_phase(const std::string& name, uint64_t* workspace_size, aclOpExecutor** executor,
@@ -80,6 +80,8 @@ int first_phase(const std::string& name, uint64_t* workspace_size, aclOpExecutor
   if (const int status = sim::enter(name + "GetWorkspaceSize")) return status;
   try {
     demand(workspace_size && executor, "workspaceSize or executor is null", kNullParameter);
+    if (const std::string status = sim::setting("decline"); !status.empty())
+      throw Rejection{std::stoi(status), "this chip or shape is not supported"};
     const auto work = prepare();
     const std::string demanded = sim::setting("workspace");
     *workspace_size = demanded.empty() ? 1000 : std::stoull(demanded);

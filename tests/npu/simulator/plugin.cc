@@ -1,5 +1,5 @@
-// A Paddle custom-device plugin that registers "npu" on host memory. It has no kernels, so Paddle's
-// own ops fall back to the CPU through its copies.
+// A Paddle custom-device plugin that registers "npu" on host memory. Paddle's own ops, other than
+// those in stock_kernels.cc, fall back to the CPU through its copies.
 #include <cstdint>
 #include <cstring>
 

@@ -18,6 +18,8 @@ int aclnnIouGetWorkspaceSize(const aclTensor* bBoxes, const aclTensor* gtBoxes, 
     demand(over_second || mode == std::string("iou"), "unknown mode");
     demand(a.dims[1] == 4 && b.dims[1] == 4 && (!aligned || a.dims == b.dims), "bad boxes");
     demand(out.dims == Sizes{a.dims[0], aligned ? 1 : b.dims[0]}, "wrong output shape");
+    // CANN 9.0's source appears to lose the last, partial block of a large second set.
+    const int64_t reached = b.dims[0] > 5056 ? b.dims[0] / 64 * 64 : b.dims[0];
     return [=] {
       for (int64_t i = 0; i < out.dims[0]; ++i) {
         for (int64_t column = 0; column < out.dims[1]; ++column) {
@@ -31,7 +33,8 @@ int aclnnIouGetWorkspaceSize(const aclTensor* bBoxes, const aclTensor* gtBoxes, 
             area_a *= a.get({i, high}) - a.get({i, low}) + eps;
             area_b *= b.get({j, high}) - b.get({j, low}) + eps;
           }
-          out.set({i, column}, shared / (over_second ? area_b : area_a + area_b - shared));
+          const float ratio = shared / (over_second ? area_b : area_a + area_b - shared);
+          out.set({i, column}, j < reached ? ratio : NAN);
         }
       }
     };
