@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 from unittest import mock
@@ -11,13 +12,13 @@ import numpy as np
 from . import harness
 
 
-def _model_and_ids(lengths: Sequence[int]) -> tuple[Any, Any]:
+def _model_and_ids(lengths: Sequence[int], layers: int = 6) -> tuple[Any, Any]:
     import paddle
     from paddlenlp.transformers import ErnieConfig, ErnieForTokenClassification
 
     paddle.set_grad_enabled(False)
     model = ErnieForTokenClassification(
-        ErnieConfig(num_hidden_layers=6, max_position_embeddings=1024, num_labels=7)
+        ErnieConfig(num_hidden_layers=layers, max_position_embeddings=1024, num_labels=7)
     )
     model.eval()
     return model, paddle.to_tensor(7 * (np.arange(max(lengths)) < np.array(lengths)[:, None]))
@@ -36,13 +37,22 @@ def guarded(lengths: Sequence[int]) -> Callable[[], object]:
     return lambda: model(ids)
 
 
+def _one_layer(lengths: Sequence[int], drop_padding: bool) -> Callable[[], object]:
+    """Layers reuse each other's memory, so one shows the peak in a sixth of the time."""
+    import paddle_ext
+
+    model, ids = _model_and_ids(lengths, layers=1)
+    paddle_ext.guard_ernie(model, drop_padding=drop_padding)
+    return lambda: model(ids)
+
+
 def guard_alone(lengths: Sequence[int]) -> Callable[[], object]:
     """The guard's own work, which is far smaller than the noise in a whole forward pass."""
     import paddle_ext
 
     model, ids = _model_and_ids(lengths)
     paddle_ext.guard_ernie(model)
-    mock.patch.object(model.ernie.__class__, "forward", lambda *_, **__: None).start()
+    mock.patch.object(type(model.ernie), "forward", lambda *_, **__: None).start()
     return lambda: model.ernie(ids)
 
 
@@ -53,10 +63,15 @@ def cost() -> None:
         with harness.process() as pool:
             row[engine.__name__] = pool.submit(harness.time_case, engine, [128] * 32).result()
     alone = row["guard_alone"]
-    extra = harness.extra_bytes(guarded, [946] + [8 + row % 56 for row in range(199)], [8])
     print("\n### guard_ernie on a 6-layer, 12-head ERNIE\n")
     print(f"- Batch 32, length 128: stock {row['stock']:.2f} s, guarded {row['guarded']:.2f} s")
     print(
         f"- The guard's own work there: {alone * 1e3:.2f} ms, {alone / row['stock']:.3%} of stock"
     )
-    print(f"- Batch 200, one row of 946 tokens and the rest under 64: {extra / 1e9:.2f} GB extra")
+    forum = [946] + [8 + row % 56 for row in range(199)]
+    for drop_padding in (False, True):
+        one_layer = functools.partial(_one_layer, drop_padding=drop_padding)
+        print(
+            f"- One layer, batch 200, one row of 946 tokens and the rest under 64, "
+            f"{drop_padding=}: {harness.extra_bytes(one_layer, forum, [8]) / 1e9:.2f} GB extra"
+        )

@@ -49,6 +49,9 @@ def cudnn_verdict(library: str, rows: int, length: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cudnn", help="a libcudnn.so to ask for its real verdict on the shape")
+    parser.add_argument(
+        "--keep-padding", action="store_true", help="compute the padding too, which is far slower"
+    )
     arguments = parser.parse_args()
     for length in (LONGEST - 1, LONGEST) if arguments.cudnn else ():
         try:
@@ -80,7 +83,9 @@ def main() -> None:
             print(f"stock: logits of shape {list(model(ids).shape)}")
         except OSError as error:
             print(f"stock: fails with {error}")
-        print(f"guarded: logits of shape {list(pe.guard_ernie(model)(ids).shape)}")
+        # This head tags each token by itself, so nothing reads the padding.
+        pe.guard_ernie(model, drop_padding=not arguments.keep_padding)
+        print(f"guarded: logits of shape {list(model(ids).shape)}")
 
     print("A real mistake, which the stock model does not explain:")
     try:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
-import functools
 import inspect
 import types
 from typing import Any, TypeVar
@@ -13,7 +11,7 @@ import paddle
 
 from .. import _paddle
 from .._native import checks
-from .._paddle import overrides
+from .._paddle import overrides, tracing
 from . import inputs as check
 from . import masks, slicing
 from .inputs import OP, Array
@@ -24,14 +22,12 @@ Model = TypeVar("Model")
 # 256 MiB of float32 scores; a layer holds about three such tensors at once.
 DEFAULT_MAX_ATTENTION_ELEMENTS = 2**26
 
-# The hidden tokens whose outputs the enclosing head's loss reads. None when that is not known.
-_read_by_loss: contextvars.ContextVar[Array | bool | None] = contextvars.ContextVar(
-    "read_by_loss", default=None
-)
-
 
 def guard_ernie(
-    model: Model, max_attention_elements: int = DEFAULT_MAX_ATTENTION_ELEMENTS
+    model: Model,
+    max_attention_elements: int = DEFAULT_MAX_ATTENTION_ELEMENTS,
+    *,
+    drop_padding: bool = False,
 ) -> Model:
     """Has an ERNIE model check its inputs, and slice batches whose attention would not fit.
 
@@ -42,12 +38,17 @@ def guard_ernie(
         model: An ``ErnieModel``, or any Layer that contains one. The token- and
             sequence-classification heads also have their labels checked.
         max_attention_elements: The largest batch x heads x length^2 to run at once. Above it, rows
-            run in slices without their padding, whose outputs are then unspecified.
+            run in slices, with the same results at every position.
+        drop_padding: Leave out of those slices the tokens that the mask hides. That is much
+            faster on a ragged batch, but their outputs are then unspecified: use it only if
+            neither the head nor the loss reads them.
 
     Returns:
         The model.
     """
     budget = checks.integer(OP, "max_attention_elements", max_attention_elements, 1, 2**63 - 1)
+    if not isinstance(drop_padding, bool):
+        raise TypeError(f"{OP}: drop_padding must be True or False, got {drop_padding!r}.")
     layers = model.sublayers(include_self=True) if isinstance(model, paddle.nn.Layer) else []
     guards = [(layer, guard) for layer in layers if (guard := _guard_for(layer))]
     if not any(guard is _GuardedModel for _, guard in guards):
@@ -58,22 +59,12 @@ def guard_ernie(
     for layer, guard in guards:
         overrides.apply(layer, guard)
         layer._paddle_ext_attention_budget = budget
-    for layer in filter(_computes_unknown_loss, layers):
-        for inner in layer.sublayers():
-            if overrides.override_of(inner) is _GuardedModel:
-                inner._paddle_ext_inside_loss = True
+        layer._paddle_ext_drop_padding = drop_padding
     return model
 
 
-def _computes_unknown_loss(layer: paddle.nn.Layer) -> bool:
-    """Such as the heads for masked words and for question answering, which read padding."""
-    names = inspect.signature(layer.__class__.forward).parameters
-    takes_targets = any("label" in name or name.endswith("_positions") for name in names)
-    return takes_targets and overrides.override_of(layer) is not _GuardedHead
-
-
 def _guard_for(layer: paddle.nn.Layer) -> type | None:
-    forward = layer.__class__.forward
+    forward = type(layer).forward
     guard: Any = _GUARDS.get(getattr(forward, "__qualname__", "").removesuffix(".forward"))
     if guard is None or overrides.has_foreign_forward(layer):
         return None
@@ -81,6 +72,7 @@ def _guard_for(layer: paddle.nn.Layer) -> type | None:
     return guard if names[0] == names[1] else None
 
 
+# Pickles name these two classes, so they must stay in this module.
 # The signatures are spelled out because to_static and PaddleNLP's Trainer read them. The original
 # forward is bound before the call, because to_static converts methods but not unbound functions.
 class _GuardedModel:
@@ -111,7 +103,7 @@ class _GuardedModel:
             output_attentions,
             return_dict,
         )
-        if _paddle.in_dygraph():
+        if tracing.runs_eagerly():
             return _run_model(self, arguments)
         original = types.MethodType(type(self).forward, self)
         return original(*arguments)
@@ -141,7 +133,7 @@ class _GuardedHead:
             output_attentions,
             return_dict,
         )
-        if _paddle.in_dygraph():
+        if tracing.runs_eagerly():
             return _run_head(self, arguments)
         original = types.MethodType(type(self).forward, self)
         return original(*arguments)
@@ -160,23 +152,15 @@ def _by_name(layer: Any, arguments: tuple[Any, ...]) -> dict[str, Any]:
 
 def _run_head(head: Any, arguments: tuple[Any, ...]) -> Any:
     inputs, forward = _by_name(head, arguments), type(head).forward
-    is_for_tokens = "Token" in forward.__qualname__
-    read: Array | bool | None = None if is_for_tokens or inputs["output_hidden_states"] else False
     if inputs["labels"] is not None:
         _, shape = check.check_tokens(head.ernie, inputs)
-        if is_for_tokens:
-            read = check.check_token_labels(inputs["labels"], shape, head.num_labels)
+        if "Token" in forward.__qualname__:
+            check.check_token_labels(inputs["labels"], shape, head.num_labels)
         else:
             check.check_sequence_labels(
                 inputs["labels"], shape[0], head.num_labels, head.config.problem_type
             )
-    if inputs["output_hidden_states"] and _may_feed_any_loss(head.ernie):
-        read = True
-    token = _read_by_loss.set(read)
-    try:
-        return forward(head, **inputs)
-    finally:
-        _read_by_loss.reset(token)
+    return forward(head, **inputs)
 
 
 def _run_model(model: Any, arguments: tuple[Any, ...]) -> Any:
@@ -189,31 +173,33 @@ def _run_model(model: Any, arguments: tuple[Any, ...]) -> Any:
     in_float16 = _paddle.amp_is_on() or model.pooler.dense.weight.dtype == paddle.float16
     inputs["attention_mask"] = masks.safe_in_float16(inputs["attention_mask"], in_float16)
 
-    forward = functools.partial(type(model).forward, model)
+    def forward(**part: Any) -> Any:
+        with softmax_fallback():
+            return type(model).forward(model, **part)
+
     budget = model._paddle_ext_attention_budget
-    with softmax_fallback():
-        if shape[0] * heads * shape[1] ** 2 <= budget:
-            return forward(**inputs)
-        if past or inputs["use_cache"] or inputs["output_attentions"]:
-            check.warn(
-                f"a batch of shape {list(shape)} exceeds max_attention_elements, but runs whole "
-                "because it returns attentions or uses a cache"
-            )
-            return forward(**inputs)
-        return slicing.run(forward, inputs, _tokens_to_keep(model, visible, shape), heads, budget)
+    if shape[0] * heads * shape[1] ** 2 <= budget:
+        return forward(**inputs)
+    if past or inputs["use_cache"] or inputs["output_attentions"]:
+        check.warn(
+            f"a batch of shape {list(shape)} exceeds max_attention_elements, but runs whole "
+            "because it returns attentions or uses a cache"
+        )
+        return forward(**inputs)
+
+    drops = getattr(model, "_paddle_ext_drop_padding", False)  # the first release's pickles lack it
+    keep = _tokens_read_by_model(visible, shape) if drops else np.ones(shape, bool)
+    # Prediction often runs without no_grad, and autograd would then hold every slice's scores.
+    is_training = any(layer.training for layer in model.sublayers(include_self=True))
+    if paddle.is_grad_enabled() and not is_training:
+        return slicing.run(slicing.recomputed(model, forward), inputs, keep, heads, budget)
+    return slicing.run(forward, inputs, keep, heads, budget)
 
 
-def _may_feed_any_loss(model: Any) -> bool:
-    """A loss that is computed outside the guarded heads may read any token."""
-    is_learning = model.training and paddle.is_grad_enabled()
-    return bool(is_learning or vars(model).get("_paddle_ext_inside_loss"))
-
-
-def _tokens_to_keep(model: Any, visible: Array, shape: tuple[int, int]) -> Array:
-    read = _read_by_loss.get()
-    if (read is None and _may_feed_any_loss(model)) or visible.shape[2] > 1:
+def _tokens_read_by_model(visible: Array, shape: tuple[int, int]) -> Array:
+    if visible.shape[2] > 1:  # a mask that differs by query does not say what is padding
         return np.ones(shape, bool)
     # A head that may see nothing attends to everything.
     keep = np.asarray(visible.any((1, 2)) | ~np.asarray(visible.any(3)).all(1))
     keep[:, 0] = True  # the pooler reads it
-    return keep if read is None else keep | read
+    return keep

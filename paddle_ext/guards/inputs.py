@@ -157,8 +157,7 @@ def check_other_ids(
         )
 
 
-def check_token_labels(labels: Any, shape: tuple[int, int], classes: int) -> Array:
-    """Returns which tokens the loss reads."""
+def check_token_labels(labels: Any, shape: tuple[int, int], classes: int) -> None:
     values, (batch, length) = _integers("labels", labels), shape
     hint = {
         (length, batch): "they look transposed",
@@ -167,7 +166,7 @@ def check_token_labels(labels: Any, shape: tuple[int, int], classes: int) -> Arr
     check_shape(
         "labels", values.shape, [shape, (*shape, 1), (batch * length,), (batch * length, 1)], hint
     )
-    return _check_classes(values.reshape(shape), classes)
+    _check_classes(values.reshape(shape), classes)
 
 
 def check_sequence_labels(labels: Any, batch: int, classes: int, problem_type: str | None) -> None:
@@ -187,8 +186,6 @@ def check_sequence_labels(labels: Any, batch: int, classes: int, problem_type: s
         _check_classes(_integers("labels", labels).reshape(batch), classes)
 
 
-def _check_classes(values: Array, classes: int) -> Array:
-    is_read: Array = values != IGNORED_LABEL
+def _check_classes(values: Array, classes: int) -> None:
     hint = f"the loss ignores only {IGNORED_LABEL}, so pad with that, and check num_labels"
-    _check_range("labels", values * is_read, classes, "num_labels", hint)
-    return is_read
+    _check_range("labels", values * (values != IGNORED_LABEL), classes, "num_labels", hint)

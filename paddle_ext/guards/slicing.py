@@ -1,4 +1,4 @@
-"""Runs a batch as slices of rows of similar length, each without its padding."""
+"""Runs a batch as slices of rows, each with only the tokens that are to be kept."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import paddle
+from paddle.distributed.fleet.utils import recompute
 
 from .._paddle import Tensor
 from .inputs import Array
@@ -60,6 +61,27 @@ def run(
         return _gather(paddle.concat(flat), token_sources.reshape(batch, length))
 
     return join(*outputs)
+
+
+def recomputed(model: paddle.nn.Layer, forward: Callable[..., Any]) -> Callable[..., Any]:
+    """`forward` of a model in eval mode, holding nothing for backward, which runs it again."""
+
+    def in_eval_mode(_: Tensor, inputs: Mapping[str, Any]) -> Any:
+        # By the time of backward, dropout may have been switched on.
+        switched = [layer for layer in model.sublayers(include_self=True) if layer.training]
+        for layer in switched:
+            layer.training = False
+        try:
+            return forward(**inputs)
+        finally:
+            for layer in switched:
+                layer.training = True
+
+    # recompute logs a complaint unless one of its arguments wants a gradient.
+    wants_gradient = paddle.to_tensor(0.0, stop_gradient=False)
+    return lambda **inputs: recompute(
+        in_eval_mode, wants_gradient, inputs, use_reentrant=False, preserve_rng_state=False
+    )
 
 
 def _gather(tensor: Tensor, index: Array) -> Tensor:

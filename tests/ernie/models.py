@@ -1,8 +1,12 @@
 """Small real PaddleNLP models, and inputs for them."""
 
+import copy
+
 import numpy as np
 import paddle
 from paddlenlp import transformers
+
+import paddle_ext as pe
 
 KINDS = ["ErnieModel", "ErnieForTokenClassification", "ErnieForSequenceClassification"]
 LENGTHS = np.array([3, 12, 5, 4, 9, 3])
@@ -12,7 +16,7 @@ TYPES = MASK * (np.arange(12) >= 2)
 LABELS = np.where(MASK, IDS % 3, -100)
 
 
-def build(kind="ErnieForTokenClassification"):
+def build(kind="ErnieForTokenClassification", **changes):
     config = transformers.ErnieConfig(
         vocab_size=50,
         hidden_size=24,
@@ -27,9 +31,15 @@ def build(kind="ErnieForTokenClassification"):
         use_task_id=True,
         initializer_range=0.3,
     )
+    config.update(changes)
     model = getattr(transformers, kind)(config)
     model.eval()
     return model
+
+
+def pair(kind, *budget, **options):
+    stock = build(kind)
+    return stock, pe.guard_ernie(copy.deepcopy(stock), *budget, **options)
 
 
 def tensors(**arrays):

@@ -123,6 +123,11 @@ def test_a_boolean_mask_is_made_safe_for_float16():
     assert mask.astype("float16").numpy().ravel().tolist() == [0, -1e4]
 
 
+def test_drop_padding_must_be_a_bool():
+    with pytest.raises(TypeError, match="drop_padding must be True or False, got 'no'"):
+        pe.guard_ernie(build(), drop_padding="no")
+
+
 @pytest.mark.parametrize("model", [paddle.nn.Linear(1, 1), "ernie-3.0"])
 def test_other_models_are_refused(model):
     with pytest.raises(TypeError, match="must be or contain PaddleNLP's ErnieModel"):

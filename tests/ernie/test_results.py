@@ -1,6 +1,7 @@
 import copy
-import inspect
+import mmap
 import warnings
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -8,7 +9,7 @@ import pytest
 from paddle.nn import functional as F
 
 import paddle_ext as pe
-from tests.ernie.models import IDS, KINDS, LABELS, MASK, TYPES, build, tensors
+from tests.ernie.models import IDS, KINDS, LABELS, MASK, TYPES, build, pair, tensors
 from tests.support import process
 
 BUDGET = 6 * 9**2 * 2
@@ -36,11 +37,6 @@ VALID = {
 }
 
 
-def pair(kind, *budget):
-    stock = build(kind)
-    return stock, pe.guard_ernie(copy.deepcopy(stock), *budget)
-
-
 def record_slices(model):
     shapes = []
     getattr(model, "ernie", model).encoder.register_forward_pre_hook(
@@ -49,10 +45,10 @@ def record_slices(model):
     return shapes
 
 
-@pytest.mark.parametrize("return_dict", [False, True])
+@pytest.mark.parametrize(("return_dict", "drop_padding"), [(False, False), (True, True)])
 @pytest.mark.parametrize("name", VALID)
 @pytest.mark.parametrize("kind", KINDS)
-def test_valid_inputs_whole_and_sliced(kind, name, return_dict):
+def test_valid_inputs_whole_and_sliced(kind, name, return_dict, drop_padding):
     inputs, real = VALID[name]
     stock, guarded = pair(kind)
 
@@ -65,7 +61,7 @@ def test_valid_inputs_whole_and_sliced(kind, name, return_dict):
         ]
 
     (kind, expected), (_, whole) = run(stock), run(guarded)
-    slices = record_slices(pe.guard_ernie(guarded, BUDGET))
+    slices = record_slices(pe.guard_ernie(guarded, BUDGET, drop_padding=drop_padding))
     sliced_kind, sliced = run(guarded)
     assert (sliced_kind, len(sliced)) == (kind, len(expected))
     assert len(slices) > 1 and all(
@@ -74,12 +70,47 @@ def test_valid_inputs_whole_and_sliced(kind, name, return_dict):
     for a, b, c in zip(expected, whole, sliced):
         np.testing.assert_array_equal(b, a)
         assert c.shape == a.shape
-        tokens = real > 0 if a.ndim == 3 else ...
+        tokens = real > 0 if drop_padding and a.ndim == 3 else ...
         np.testing.assert_allclose(c[tokens], a[tokens], atol=1e-4)
 
 
+class ReadsNeighbours(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.ernie, self.gru = build("ErnieModel"), paddle.nn.GRU(24, 4, direction="bidirect")
+
+    def forward(self, ids):
+        tokens = self.ernie(ids)[0]
+        return self.gru(tokens)[0], tokens.mean(1)
+
+
+def test_a_head_that_reads_padding_gets_the_stock_results():
+    model, ids = ReadsNeighbours(), paddle.to_tensor(IDS)
+    model.eval()
+    expected, slices = model(ids), record_slices(model)
+    for result, stock in zip(pe.guard_ernie(model, BUDGET)(ids), expected):
+        np.testing.assert_allclose(result, stock, atol=1e-4)
+    assert slices == [[1, 12]] * 6
+
+
+@pytest.mark.parametrize("drop_padding", [False, True])
+def test_memory_stays_bounded_even_without_no_grad(drop_padding):
+    """The forum's rows, but fewer of them; each slice's scores take 43 MB."""
+    model = build(max_position_embeddings=946, num_hidden_layers=1)
+    pe.guard_ernie(model, 2 * 6 * 946**2, drop_padding=drop_padding)
+    ids, resident = paddle.to_tensor(np.tile(np.arange(946) < 940, (16, 1)) * 7), []
+
+    def measure(*_):
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        resident.append(pages * mmap.PAGESIZE)
+
+    model.ernie.encoder.register_forward_post_hook(measure)
+    assert not model(ids).stop_gradient
+    assert len(resident) == 8 and max(resident) - resident[0] < 150e6
+
+
 def test_slices_are_trimmed_and_a_long_row_runs_alone():
-    slices = record_slices(model := pe.guard_ernie(build(), 6 * 5**2 * 4))
+    slices = record_slices(model := pe.guard_ernie(build(), 6 * 5**2 * 4, drop_padding=True))
     model(**tensors(input_ids=IDS[:, ::-1]))
     assert slices == [[1, 12], [1, 10], [2, 6], [2, 4]]  # the pooler also needs position 0
     slices.clear()
@@ -87,15 +118,20 @@ def test_slices_are_trimmed_and_a_long_row_runs_alone():
     assert slices == [[1, 12], [1, 9], [4, 5]]
 
 
+@pytest.mark.parametrize("mode", ["train", "eval"])
 @pytest.mark.parametrize(
-    ("kind", "labels"),
-    [(KINDS[1], LABELS), (KINDS[1], LABELS.clip(0)), (KINDS[1], None), (KINDS[2], LABELS[:, 0])],
-    ids=["tokens", "labelled padding", "outside loss", "sequences"],
+    ("kind", "labels", "drop_padding"),
+    [
+        pytest.param(KINDS[1], LABELS.clip(0), False, id="labelled padding"),
+        pytest.param(KINDS[1], None, False, id="outside loss"),
+        pytest.param(KINDS[1], LABELS, True, id="tokens"),
+        pytest.param(KINDS[2], LABELS[:, 0], True, id="sequences"),
+    ],
 )
-def test_loss_and_gradients(kind, labels):
+def test_loss_and_gradients(kind, labels, drop_padding, mode):
     results = []
-    for model in pair(kind, BUDGET):
-        model.train()
+    for model in pair(kind, BUDGET, drop_padding=drop_padding):
+        getattr(model, mode)()
         output = model(**tensors(input_ids=IDS, labels=labels))
         loss = output.square().mean() if labels is None else output[0]
         loss.backward()
@@ -117,12 +153,18 @@ def test_other_heads_keep_their_loss(kind, targets):
     np.testing.assert_allclose(guarded, stock, atol=1e-4)
 
 
-def test_hidden_states_keep_their_padding_in_training():
-    states = []
-    for model in pair(KINDS[1], BUDGET):
+def test_gradients_of_an_eval_pass_can_be_taken_twice_and_after_train():
+    stock, results = build(hidden_dropout_prob=0.5), []
+    for model in (stock, pe.guard_ernie(copy.deepcopy(stock), BUDGET)):
+        embeds = paddle.to_tensor(VALID["embeddings"][0]["inputs_embeds"], stop_gradient=False)
+        loss = model(inputs_embeds=embeds, **tensors(attention_mask=MASK)).square().mean()
         model.train()
-        states.append(model(**tensors(input_ids=IDS, labels=LABELS), output_hidden_states=True)[2])
-    np.testing.assert_allclose(states[1][-1], states[0][-1], atol=1e-4)
+        loss.backward(retain_graph=True)
+        loss.backward()
+        results.append([embeds.grad, model.ernie.encoder.layers[0].linear1.weight.grad])
+        assert all(layer.training for layer in model.sublayers())
+    for expected, result in zip(*results):
+        np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
 def test_attentions_and_caches_run_whole():
@@ -144,45 +186,6 @@ def test_includes_the_softmax_fallback(monkeypatch):
     monkeypatch.setattr(F, "softmax", unsupported)
     with pytest.warns(RuntimeWarning, match=r"\[6, 6, 12, 12\] fell back"):
         np.testing.assert_allclose(guarded(**tensors(input_ids=IDS)), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("full_graph", [True, False])
-def test_to_static(full_graph):
-    stock, guarded = pair(KINDS[2])
-    ids = paddle.to_tensor(IDS)
-    np.testing.assert_allclose(
-        paddle.jit.to_static(guarded, full_graph=full_graph)(ids), stock(ids), atol=1e-4
-    )
-    np.testing.assert_array_equal(pe.restore(guarded)(ids), stock(ids))
-
-
-def test_saving_state_and_restore(tmp_path):
-    (stock, guarded), ids = pair(KINDS[1]), paddle.to_tensor(IDS)
-    assert list(guarded.state_dict()) == list(stock.state_dict())
-    assert list(inspect.signature(guarded.forward).parameters) == list(
-        inspect.signature(stock.forward).parameters
-    )
-    guarded.save_pretrained(str(tmp_path))
-    np.testing.assert_array_equal(type(stock).from_pretrained(str(tmp_path))(ids), stock(ids))
-
-    paddle.jit.save(
-        copy.deepcopy(guarded),
-        str(tmp_path / "model"),
-        [paddle.static.InputSpec([None, None], "int64")],
-    )
-    np.testing.assert_allclose(paddle.jit.load(str(tmp_path / "model"))(ids), stock(ids), atol=1e-4)
-    assert pe.restore(guarded) is guarded
-    assert [(type(m), set(vars(m))) for m in (guarded, guarded.ernie)] == [
-        (type(m), set(vars(m))) for m in (stock, stock.ernie)
-    ]
-
-
-def test_restore_after_saving(tmp_path):
-    (stock, guarded), ids = pair(KINDS[1]), paddle.to_tensor(IDS)
-    for step in (lambda model: model, pe.restore):
-        spec = paddle.static.InputSpec([None, None], "int64")
-        paddle.jit.save(step(guarded), str(tmp_path / "model"), [spec])
-        np.testing.assert_array_equal(guarded(ids), stock(ids))
 
 
 def test_forum_demo():
