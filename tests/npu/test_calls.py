@@ -68,17 +68,18 @@ def test_the_current_device_is_put_back(sim, job):
     )
     paddle.zeros([1])
     assert sim.current_device() == 0
+    held = []  # Paddle 2.6 itself switches to a tensor's device to free it
     if job == "fault":
         sim.fail("aclnnConvDepthwise2d", 161002)
         with pytest.raises(RuntimeError, match="161002"):
             convolve(x, weight)
     elif job == "match":
-        pe.bbox_match(boxes, boxes)
+        held.append(pe.bbox_match(boxes, boxes))
     elif job.endswith("iou"):
-        pe.bbox_iou(boxes, boxes, job)
+        held.append(pe.bbox_iou(boxes, boxes, job))
     else:
         sim.set(decline=561003 if job == "declined" else "")
-        convolve(x, weight)
+        held.append(convolve(x, weight))
     assert sim.current_device() == 0
 
 
