@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,10 @@ import paddle.inference
 from .. import _paddle
 from .._native import build
 from .._native.library import load_ops
+from .._paddle import predictor_io
+from .._paddle.host import to_numpy
 from ._errors import DfException
+from ._values import as_array
 
 _CANN_HEADER = re.compile(rb'#\s*include\s*[<"](flow_func/|meta_flow_func|meta_multi_func)')
 _REGISTRATION = re.compile(rb"PD_BUILD_OP\s*\(\s*(\w+)")
@@ -29,7 +32,7 @@ def _one_or_many(arrays: list[Any]) -> Any:
 
 
 class SavedModel:
-    def __init__(self, graph: Path) -> None:
+    def __init__(self, graph: Path, input_names: Sequence[str]) -> None:
         text = graph.read_bytes()
         if b"paddle_ext_" in text:
             load_ops()
@@ -39,20 +42,41 @@ class SavedModel:
             # Or a callback on parameters runs once, at loading; on Paddle 3.0 it hangs there.
             config.delete_pass("constant_folding_pass")
         self._predictor = paddle.inference.create_predictor(config)
-        self.input_num = len(self._predictor.get_input_names())
-        self.output_num = len(self._predictor.get_output_names())
+        own_names = self._predictor.get_input_names()
+        if input_names and sorted(input_names) != sorted(own_names):
+            raise DfException(
+                f"input_data_names must name each of {own_names} once, got {list(input_names)}."
+            )
+        dtypes = predictor_io.input_dtypes(graph)
+        self._input_dtypes = {name: dtypes[name] for name in input_names or own_names}
+        self._output_names = self._predictor.get_output_names()
+        self.input_num, self.output_num = len(own_names), len(self._output_names)
 
     def __call__(self, *inputs: Any) -> Any:
-        predictor = self._predictor
-        for name, value in zip(predictor.get_input_names(), inputs):
-            predictor.get_input_handle(name).copy_from_cpu(np.asarray(value, order="C"))
+        predictor, borrowed = self._predictor, []
+        for (name, dtype), value in zip(self._input_dtypes.items(), inputs):
+            array = _as_declared(name, dtype, as_array(value))
+            borrowed.append(
+                predictor_io.write_input(predictor.get_input_handle(name), array, dtype)
+            )
         predictor.run()
-        return _one_or_many(
-            [
-                predictor.get_output_handle(name).copy_to_cpu()
-                for name in predictor.get_output_names()
-            ]
-        )
+        handles = map(predictor.get_output_handle, self._output_names)
+        return _one_or_many([predictor_io.read_output(handle) for handle in handles])
+
+
+def _as_declared(name: str, dtype: str, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The predictor checks no dtype: a kernel may take the bytes for those it expects."""
+    if array.dtype.name == dtype:
+        return array
+    if array.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore"):
+            cast = array.astype("float32" if dtype == "bfloat16" else dtype)
+        if cast.dtype.kind in "fc" or np.array_equal(cast, array):
+            return cast
+    raise TypeError(
+        f"the model's input {name!r} must be {dtype}, got {array.dtype} values that {dtype} cannot "
+        "hold; convert them before this node."
+    )
 
 
 class CustomOp:
@@ -70,7 +94,7 @@ class CustomOp:
     def __call__(self, *inputs: Any) -> Any:
         tensors = [_paddle.EagerTensor(np.asarray(x, order="C"), paddle.CPUPlace()) for x in inputs]
         return _one_or_many(
-            [y.numpy() for y in _paddle.run_eager_op(self._op, *tensors, *self._attributes)]
+            [to_numpy(y) for y in _paddle.run_eager_op(self._op, *tensors, *self._attributes)]
         )
 
 

@@ -6,13 +6,13 @@ import enum
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ._errors import DfException, check_call, count, field, read_json
 from ._paddle_targets import CustomOp, SavedModel
-from ._work import is_generator
+from ._work import Preopened, is_generator
 
 
 class Framework(enum.Enum):
@@ -98,7 +98,7 @@ class FuncProcessPoint(ProcessPoint):
             open_op = functools.partial(CustomOp, self._workspace, self._op, dict(self._parameters))
             op = open_op()
             _check_arity(self._op, (op.input_num, op.output_num), self._arity)
-            return open_op
+            return Preopened(open_op, op)
         if inspect.isfunction(self._function):
             complaint = f"{self._function.__name__} cannot take {input_num} inputs"
             check_call(complaint, self._function, *range(input_num), **self._parameters)
@@ -112,7 +112,8 @@ def _bound(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable
 class GraphProcessPoint(ProcessPoint):
     """Runs a saved inference model: the prefix given to ``jit.save``, or its .json or .pdmodel.
 
-    ``load_params`` and ``compile_config_path`` are accepted for CANN's sake, and mean nothing here.
+    ``load_params={"input_data_names": "b,a"}`` says which of the model's inputs each input of the
+    node is. Its other keys, and ``compile_config_path``, are accepted for CANN's sake.
     """
 
     def __init__(
@@ -135,11 +136,28 @@ class GraphProcessPoint(ProcessPoint):
                 f"{paths[-1]}."
             )
         self._graph, self.name = graphs[0].resolve(), name or graphs[0].stem
+        self._input_names = _input_names(load_params)
 
     def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
+        open_model = functools.partial(SavedModel, self._graph, self._input_names)
         try:
-            model = SavedModel(self._graph)
+            model = open_model()
         except Exception as error:  # Paddle has no error type of its own
             raise DfException(f"cannot load {self._graph}: {error}") from error
         _check_arity(self._graph, (model.input_num, model.output_num), (input_num, output_num))
-        return functools.partial(SavedModel, self._graph)
+        return Preopened(open_model, model)
+
+
+def _input_names(load_params: Any) -> list[str]:
+    """Empty for the model's own order."""
+    if load_params and not isinstance(load_params, Mapping):
+        raise DfException(f"GraphProcessPoint: load_params must be a dict, got {load_params!r}.")
+    names = (load_params or {}).get("input_data_names") or []
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",")]
+    if not isinstance(names, (list, tuple)) or not all(isinstance(name, str) for name in names):
+        raise DfException(
+            "GraphProcessPoint: input_data_names must be names, in a list or joined by commas, "
+            f"got {names!r}."
+        )
+    return list(names)

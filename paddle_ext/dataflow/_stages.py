@@ -12,7 +12,7 @@ import numpy as np
 from ._channels import FAILED, Channel, Closed, Packet, Port, Switchboard
 from ._errors import log
 from ._nodes import CountBatch
-from ._values import FlowInfo
+from ._values import FlowInfo, as_array
 from ._work import Row, Step
 
 
@@ -93,7 +93,7 @@ class BatchStage(Stage):
             return self.failure
         missing = batch.batch_size - len(window) if batch.padding else 0
         try:
-            columns = ([np.asarray(packet.value) for packet in column] for column in zip(*window))
+            columns = ([as_array(packet.value) for packet in column] for column in zip(*window))
             return [np.stack(arrays + [np.zeros_like(arrays[0])] * missing) for arrays in columns]
         except Exception:
             self.report(window[-1][0].info)

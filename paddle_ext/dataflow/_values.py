@@ -8,9 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from .._paddle import EagerTensor
+from .._paddle.host import to_numpy
 from ._errors import WRONG_DTYPE, WRONG_SHAPE, DfException, count, log
 
 _USER_DATA_BYTES = 64
+
+
+def as_array(value: Any) -> np.ndarray[Any, Any]:
+    """Left to itself, NumPy would read the bits of a bfloat16 tensor as integers."""
+
+    def without_tensors(item: Any) -> Any:
+        if isinstance(item, (list, tuple)):
+            return [without_tensors(part) for part in item]
+        return to_numpy(item) if isinstance(item, EagerTensor) else item
+
+    return np.asarray(without_tensors(value))
 
 
 class TensorDesc:
@@ -33,8 +46,8 @@ class Tensor:
 
     def __init__(self, data: Any, *, tensor_desc: TensorDesc | None = None) -> None:
         try:
-            array = np.asarray(data)
-        except ValueError as error:
+            array = as_array(data)
+        except (ValueError, RecursionError) as error:
             raise DfException(f"Tensor: data must be rectangular: {error}", WRONG_SHAPE) from None
         if array.dtype.kind not in "biufc":
             raise DfException(

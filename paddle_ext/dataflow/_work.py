@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,6 +20,21 @@ class Step:
     output_num: int
     method: str | None = None
     is_generator: bool = False
+
+
+class Preopened:
+    """An opener that first hands out the target that was opened for checking."""
+
+    def __init__(self, open_target: Callable[[], Any], target: Any) -> None:
+        self._open_target = open_target
+        self._spare = {os.getpid(): target}  # a predictor's threads do not survive a fork
+
+    def __call__(self) -> Any:
+        return self._spare.pop(os.getpid(), None) or self._open_target()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._spare.clear()  # the node runs on a worker, which opens its own
+        return functools.partial, (self._open_target,)
 
 
 class Replica:
