@@ -42,10 +42,23 @@ class Switchboard:
         self.lock = threading.RLock()
         self.closed = False
         self.ports: list[Port] = []
+        self.sleepers: dict[int, Callable[[], bool]] = {}  # by thread, what it awaits for ever
+        self.fell_asleep = threading.Condition(self.lock)
+
+    def close_when_idle(self, threads: int) -> None:
+        """Waits until that many threads all wait in vain. Raises Closed if it is closed first."""
+        with self.lock:
+            while not self.closed:
+                if len(self.sleepers) == threads and not any(f() for f in self.sleepers.values()):
+                    self.close()
+                    return
+                self.fell_asleep.wait()
+        raise Closed
 
     def close(self) -> None:
         with self.lock:
             self.closed = True
+            self.fell_asleep.notify()
             for port in self.ports:
                 port.changed.notify_all()
                 for channel in port.channels:
@@ -70,7 +83,13 @@ class Port:
                 raise TimeoutError
             handles_signals = threading.current_thread() is threading.main_thread()
             longest = _SIGNAL_CHECK_SECONDS if handles_signals else threading.TIMEOUT_MAX
-            self.changed.wait(min(remaining, longest))
+            if deadline is None:
+                self.board.sleepers[threading.get_ident()] = is_ready
+                self.board.fell_asleep.notify()
+            try:
+                self.changed.wait(min(remaining, longest))
+            finally:
+                self.board.sleepers.pop(threading.get_ident(), None)
         raise Closed
 
     def take(self, channels: Sequence[Channel], deadline: float | None = None) -> list[Packet]:

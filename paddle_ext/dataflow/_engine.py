@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,7 +21,11 @@ from ._work import Replica
 
 
 class Engine:
-    def __init__(self, topology: Topology, servers: Mapping[str, list[int]], client: Any) -> None:
+    """Runs until it is closed, or until ``owner`` is gone and no item can move."""
+
+    def __init__(
+        self, owner: object, topology: Topology, servers: Mapping[str, list[int]], client: Any
+    ) -> None:
         self.board = Switchboard()
         self.feeder, self.fetcher = Port(self.board), Port(self.board)
         self.inputs: dict[FlowData, list[Channel]] = {data: [] for data in topology.inputs}
@@ -42,6 +48,11 @@ class Engine:
         for use in topology.uses:
             self._add_stage(use, topology.names[use.node])
         self.fetcher.channels = [self._channel(output, self.fetcher) for output in topology.outputs]
+
+        # The collector may call back on a thread that holds any lock. Only this queue is safe then.
+        self._unwanted: queue.SimpleQueue[None] = queue.SimpleQueue()
+        weakref.finalize(owner, self._unwanted.put, None)
+        self._add_thread("cleaner", self._stop_when_unwanted, len(self._threads))
         for thread in self._threads:
             thread.start()
 
@@ -81,8 +92,14 @@ class Engine:
         # A daemon, so that a node that never returns cannot hold up the exit.
         self._threads.append(threading.Thread(target=run, name=f"dataflow {name}", daemon=True))
 
+    def _stop_when_unwanted(self, stage_threads: int) -> None:
+        self._unwanted.get()
+        self.board.close_when_idle(stage_threads)
+        self.release()
+
     def close(self) -> None:
         self.board.close()
+        self._unwanted.put(None)
 
     def join(self, deadline: float) -> None:
         for thread in self._busy_threads():

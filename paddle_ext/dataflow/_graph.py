@@ -8,13 +8,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from . import _deploy, _session
 from ._channels import FAILED, Closed
 from ._engine import Engine
 from ._errors import INVALID_PARAMETER, NOT_INITIALISED, SUCCESS, TIMED_OUT, DfException, log
 from ._nodes import FlowData, FlowOutput
+from ._snapshot import snapshot
 from ._topology import Topology
 from ._values import FlowInfo, Tensor
 
@@ -24,7 +23,8 @@ class FlowGraph:
 
     It starts at the first feed or fetch, which reads the deploy file and raises DfException for a
     mistake there. Otherwise those calls return a status code and log the reason. Timeouts are in
-    milliseconds, and -1 waits for ever.
+    milliseconds, and -1 waits for ever. Once nothing refers to it, the items already fed run
+    as far as they can, and its threads end.
     """
 
     def __init__(
@@ -42,7 +42,10 @@ class FlowGraph:
     def feed(
         self, feed_dict: Mapping[FlowData, Any], timeout: float = -1, partial_inputs: bool = False
     ) -> int:
-        """Queues one item of any objects, waiting while the graph is full. Arrays are copied."""
+        """Queues one item of any objects, waiting while the graph is full.
+
+        Arrays, tensors and the containers that hold them are copied.
+        """
         return self._feed(feed_dict, None, timeout, partial_inputs, lambda _, value: value)
 
     def feed_data(
@@ -80,6 +83,12 @@ class FlowGraph:
             if session is None:
                 log.error("call init before feeding or fetching")
                 return None
+            if self._engine in session.inherited or (session.is_forked and session.client):
+                log.error(
+                    "a forked process cannot use its parent's running FlowGraph or Dask client; "
+                    "call finalize and init in the child, or spawn it instead"
+                )
+                return None
             if self._engine not in session.engines:
                 path, servers = self._deploy_path or session.deploy_path, {}
                 if path and path.exists():
@@ -88,11 +97,9 @@ class FlowGraph:
                     log.warning(
                         "the deploy file %s does not exist, so each node gets one device", path
                     )
-                self._engine, self._transactions = (
-                    Engine(self._topology, servers, session.client),
-                    0,
-                )
-                session.engines.append(self._engine)
+                self._engine = Engine(self, self._topology, servers, session.client)
+                self._transactions = 0
+                session.engines.add(self._engine)
             return self._engine
 
     def _feed(
@@ -125,7 +132,7 @@ class FlowGraph:
                 )
             if info is not None and not isinstance(info, FlowInfo):
                 raise DfException(f"flow_info must be a FlowInfo, got {info!r}.")
-            converted = {data: _snapshot(convert(data, value)) for data, value in values.items()}
+            converted = {data: snapshot(convert(data, value)) for data, value in values.items()}
             deliveries = [
                 (channel, value)
                 for data, value in converted.items()
@@ -157,17 +164,6 @@ class FlowGraph:
             return [convert(packet.value) for packet in packets], packets[0].info, SUCCESS
         except (DfException, TimeoutError, Closed) as error:
             return [], FlowInfo(), _code(error)
-
-
-def _snapshot(value: Any) -> Any:
-    """The caller may refill its buffer as soon as feed returns."""
-    if isinstance(value, Tensor):
-        return Tensor(value.numpy(copy=True))
-    if type(value) is dict:
-        return {key: _snapshot(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_snapshot, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _chosen(paces: Sequence[object], indexes: Any) -> Sequence[int]:

@@ -4,28 +4,47 @@ from __future__ import annotations
 
 import atexit
 import dataclasses
+import os
 import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from ._engine import Engine
 from ._errors import DfException, log
 
 _DEPLOY_OPTION = "ge.experiment.data_flow_deploy_info_path"
-_GRACE_SECONDS = 2
+_SECONDS_TO_FINISH = 2
+_SECONDS_TO_UNWIND = 2  # after an interrupt
 
 
 @dataclasses.dataclass
 class Session:
     deploy_path: Path | None
     client: Any
-    engines: list[Engine] = dataclasses.field(default_factory=list)
+    engines: WeakSet[Engine] = dataclasses.field(default_factory=WeakSet)
+    is_forked: bool = False
+    inherited: list[Engine] = dataclasses.field(default_factory=list)  # a parent process's
 
 
 lock = threading.RLock()
 current: Session | None = None
+
+
+def _leave_engines_to_the_parent() -> None:
+    """A forked child has none of their threads, and any lock may have been held by one."""
+    global lock
+    lock = threading.RLock()
+    if current is not None:
+        current.is_forked = True
+        current.inherited += current.engines
+        current.engines.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_engines_to_the_parent)
 
 
 def deploy_path(subject: str, options: Any) -> Path | None:
@@ -55,11 +74,11 @@ def finalize() -> None:
     """Stops every graph and drops its items. A busy node is interrupted after two seconds."""
     global current
     with lock:
-        engines, current = current.engines if current else [], None
-    for stop in (Engine.close, Engine.interrupt):
+        engines, current = list(current.engines) if current else [], None
+    for stop, grace in (Engine.close, _SECONDS_TO_FINISH), (Engine.interrupt, _SECONDS_TO_UNWIND):
         for engine in engines:
             stop(engine)
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + grace
         for engine in engines:
             engine.join(deadline)
     for engine in engines:
