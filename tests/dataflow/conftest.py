@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -31,9 +32,20 @@ def client(request):
 
 
 @pytest.fixture
-def deploy(tmp_path, client):
+def new_event(client):
+    """Makes events that a test shares with its nodes, wherever they run."""
+    if client is None:
+        return threading.Event
+    from distributed import Event
+
+    return lambda: Event(client=client)
+
+
+@pytest.fixture
+def deploy(tmp_path, client, monkeypatch):
     """Starts a session on each engine. Call it with node=devices to write the deploy file."""
     path = tmp_path / "deploy.json"
+    monkeypatch.setattr("paddle_ext.dataflow._session._SECONDS_TO_FINISH", 10**6)
 
     def write(**devices):
         entries = [{"flow_node_list": [k], "logic_device_list": v} for k, v in devices.items()]

@@ -1,9 +1,13 @@
 import threading
 
+import pytest
+
 import paddle_ext.dataflow as df
 
 FAILED = ([], 145000)
-PATIENCE = 120_000
+
+on_dask = pytest.mark.parametrize("client", ["dask"], indirect=True)
+on_threads = pytest.mark.parametrize("client", ["threads"], indirect=True)
 
 
 def node(function, inputs=1, name=None, batch=None):
@@ -20,7 +24,7 @@ def stream(graph, data, items, results=None):
         target=lambda: [graph.feed({data: item}) for item in items], daemon=True
     )
     feeder.start()
-    fetched = [graph.fetch(timeout=PATIENCE) for _ in range(results or len(items))]
+    fetched = [graph.fetch() for _ in range(results or len(items))]
     feeder.join()
     return fetched
 

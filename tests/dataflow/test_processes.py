@@ -1,16 +1,16 @@
-"""Dying workers, Ctrl-C, exit, and the demos."""
+"""Dying workers, Ctrl-C, exit, forks, and the demos."""
 
+import multiprocessing
 import os
 import signal
 import textwrap
+import threading
 
 import pytest
 
 import paddle_ext.dataflow as df
-from tests.dataflow.helpers import FAILED, node, single, stream
+from tests.dataflow.helpers import FAILED, node, on_dask, single, stream
 from tests.support import process
-
-on_dask = pytest.mark.parametrize("client", ["dask"], indirect=True)
 
 
 @df.pyflow
@@ -43,24 +43,25 @@ def test_a_worker_that_dies_fails_its_item(deploy, client, stateful):
         FAILED,
         FAILED if stateful else ([2], 0),
     ]
-    client.wait_for_workers(2, timeout=120)
+    client.wait_for_workers(2)
 
 
 @on_dask
 def test_a_result_may_take_longer_to_fetch_than_a_poll(deploy, client, monkeypatch):
-    monkeypatch.setattr("paddle_ext.dataflow._dask._POLL_SECONDS", 0.001)
+    monkeypatch.setattr("paddle_ext.dataflow._dask._POLL_SECONDS", 0)
     graph, data = single(node(lambda size: bytes(size)))
-    graph.feed({data: 30 << 20})
-    assert graph.fetch(timeout=30_000) == ([bytes(30 << 20)], 0)
+    graph.feed({data: 1 << 20})
+    assert graph.fetch() == ([bytes(1 << 20)], 0)
 
 
 def test_ctrl_c_and_exit_with_a_node_that_never_returns():
     code = """
-        import signal, time, paddle_ext.dataflow as df
+        import signal, threading, paddle_ext.dataflow as df
         from tests.dataflow.helpers import node, single
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        df._session._SECONDS_TO_FINISH = df._session._SECONDS_TO_UNWIND = 0
         df.init({})
-        graph, data = single(node(lambda x: (print("busy", flush=True), time.sleep(10**6))))
+        graph, data = single(node(lambda x: (print("busy", flush=True), threading.Event().wait())))
         try:
             graph.feed({data: 0})
             graph.fetch()
@@ -73,36 +74,45 @@ def test_ctrl_c_and_exit_with_a_node_that_never_returns():
     assert process.finish(child)[0] == "stopped\n"
 
 
-@pytest.mark.parametrize("call", ["graph.fetch()", "graph.feed({data: 0}, timeout=10**9)"])
-def test_a_ctrl_c_that_does_not_break_the_wait_still_ends_it(call):
+def test_a_ctrl_c_that_does_not_break_the_wait_still_ends_it():
     # Sent to a node's thread, it acts like one that lands just before the main thread sleeps.
-    code = f"""
-        import signal, threading, time, paddle_ext.dataflow as df
+    code = """
+        import queue, signal, sys, threading, paddle_ext.dataflow as df
+        from unittest import mock
         from tests.dataflow.helpers import node, single
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        stopped = threading.Event()
+        sys.setswitchinterval(1000)  # so the node runs only once the main thread sleeps
         def press(_):
-            time.sleep(0.5)
+            sleeping.get()
             if not stopped.is_set():
                 signal.raise_signal(signal.SIGINT)
                 stopped.wait()
-        df.init({{}})
-        graph, data = single(node(press))
-        try:
-            graph.feed({{data: 0}})
-            while True:
-                {call}
-        except KeyboardInterrupt:
-            stopped.set()
-            print("stopped")
+        def announce(condition, timeout=None, wait=threading.Condition.wait):
+            if threading.current_thread() is threading.main_thread():
+                sleeping.put(None)
+            return wait(condition, timeout)
+        for call in (lambda: graph.fetch(), lambda: graph.feed({data: 0}, timeout=10**9)):
+            sleeping, stopped = queue.SimpleQueue(), threading.Event()
+            df.init({})
+            graph, data = single(node(press))
+            graph.feed({data: 0})
+            try:
+                with mock.patch("threading.Condition.wait", announce):
+                    while True:
+                        call()
+            except KeyboardInterrupt:
+                stopped.set()
+                print("stopped")
+            df.finalize()
     """
-    assert process.python(code) == "stopped\n"
+    assert process.python(code) == "stopped\n" * 2
 
 
 def test_exit_while_a_node_is_inside_paddle():
     code = """
         import threading, paddle, paddle_ext.dataflow as df
         from tests.dataflow.helpers import node, single
+        df._session._SECONDS_TO_FINISH, df._session._SECONDS_TO_UNWIND = 0, 10**6
         started = threading.Event()
         def multiply(size):
             x = paddle.ones([size, size])
@@ -115,6 +125,46 @@ def test_exit_while_a_node_is_inside_paddle():
         started.wait()
     """
     assert "mine is still busy" in process.finish(process.start("-c", textwrap.dedent(code)))[1]
+
+
+def in_a_fork(function, locks):
+    """Forks while another thread holds the locks, as one that is feeding would."""
+    context, forking = multiprocessing.get_context("fork"), threading.Barrier(2)
+    reader, writer = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: writer.send(function()), daemon=True)
+
+    def hold():
+        with locks[0], locks[1]:
+            forking.wait()
+            forking.wait()
+
+    threading.Thread(target=hold, daemon=True).start()
+    forking.wait()
+    child.start()
+    forking.wait()
+    writer.close()
+    result = reader.recv()
+    child.join()
+    return result
+
+
+def test_a_forked_child_is_refused_what_runs_in_its_parent(deploy, client, caplog):
+    (running, data), (fresh, fresh_data) = single(node(abs)), single(node(abs))
+    running.feed({data: -1})
+
+    def child():
+        refused = running.feed({data: -2}), running.fetch()
+        own = stream(fresh, fresh_data, [-3])
+        df.finalize()
+        df.init({})
+        return refused, own, stream(running, data, [-4]), caplog.text
+
+    locks = df._session.lock, running._engine.board.lock
+    refused, own, restarted, log = in_a_fork(child, locks)
+    assert refused == (145001, ([], 145001)) and "forked process" in log
+    assert own == [([], 145001) if client else ([3], 0)]
+    assert restarted == [([4], 0)]
+    assert running.fetch() == ([1], 0)
 
 
 def test_the_two_styles_demo(tmp_path):

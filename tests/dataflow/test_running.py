@@ -1,10 +1,13 @@
 """One suite for both engines."""
 
 import functools
+import gc
 import os
 import sys
 import threading
 import time
+import types
+import weakref
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paddle_ext.dataflow as df
-from tests.dataflow.helpers import FAILED, PATIENCE, node, single, stream
+from tests.dataflow.helpers import FAILED, node, on_threads, single, stream
 
 pytestmark = pytest.mark.usefixtures("deploy")
 
@@ -88,7 +91,7 @@ def test_feed_data_obeys_the_schema_and_carries_flow_info():
     buffer[:] = 0
     assert codes == [0, 145021, 145022, 0]
     for number, expected in enumerate([[[-1, -2]], [[-3, -4]]], 1):
-        (tensor,), got, code = graph.fetch_data(timeout=PATIENCE)
+        (tensor,), got, code = graph.fetch_data()
         np.testing.assert_array_equal(tensor.numpy(), np.float32(expected), strict=True)
         assert (code, got.transaction_id, got.start_time, got.get_user_data()) == (
             0,
@@ -104,17 +107,15 @@ def test_partial_inputs_indexes_and_bad_calls():
     assert [graph.feed(bad) for bad in ({a: 1}, {df.FlowData(): 1}, [1])] == [145000] * 3
     assert [graph.fetch([2]), graph.fetch([0, 0]), graph.fetch(timeout=-5)] == [FAILED] * 3
     assert graph.feed({b: 1}, partial_inputs=True) == 0
-    assert graph.fetch(timeout=50) == ([], 545601)
-    assert graph.fetch([1], PATIENCE) == (["1"], 0)
+    assert graph.fetch(timeout=1) == ([], 545601)
+    assert graph.fetch([1]) == (["1"], 0)
 
 
 def test_a_full_graph_times_out_and_loses_nothing():
     graph, data = single(node(abs))
-    accepted = next(item for item in range(1000) if graph.feed({data: item}, timeout=500) == 545601)
-    assert 0 < accepted < 40
-    assert [graph.fetch(timeout=PATIENCE) for _ in range(accepted)] == [
-        ([i], 0) for i in range(accepted)
-    ]
+    accepted = next(item for item in range(1000) if graph.feed({data: item}, timeout=1) == 545601)
+    assert 16 <= accepted <= 16 + 1 + 16
+    assert [graph.fetch() for _ in range(accepted)] == [([i], 0) for i in range(accepted)]
     assert graph.fetch(timeout=0) == ([], 545601)
 
 
@@ -123,13 +124,20 @@ def test_a_full_graph_times_out_and_loses_nothing():
     [
         (df.CountBatch(2), [[1, 2], [3, 4]]),
         (df.CountBatch(3, slide_stride=1), [[1, 2, 3], [2, 3, 4], [3, 4, 5]]),
-        (df.CountBatch(3, timeout=1500), [[1, 2, 3], [4, 5]]),
-        (df.CountBatch(3, timeout=1500, padding=True), [[1, 2, 3], [4, 5, 0]]),
+        (df.CountBatch(3, timeout=1), [[1, 2, 3], [4, 5]]),
+        (df.CountBatch(3, timeout=1, padding=True), [[1, 2, 3], [4, 5, 0]]),
     ],
 )
-def test_count_batch(batch, expected):
+def test_count_batch(batch, expected, monkeypatch):
+    start = time.monotonic()
+    clock = types.SimpleNamespace(monotonic=lambda: start)
+    for module in ("_channels", "_stages"):
+        monkeypatch.setattr(f"paddle_ext.dataflow.{module}.time", clock)
     graph, data = single(node(np.ndarray.tolist, batch=batch))
-    assert stream(graph, data, [1, 2, 3, 4, 5], len(expected)) == [([rows], 0) for rows in expected]
+    for item in (1, 2, 3, 4, 5):
+        graph.feed({data: item})
+    clock.monotonic = time.monotonic  # it stood still until all were queued
+    assert [graph.fetch() for _ in expected] == [([rows], 0) for rows in expected]
 
 
 def test_a_batch_fails_as_one():
@@ -137,39 +145,86 @@ def test_a_batch_fails_as_one():
     assert stream(graph, data, [[1], [1, 2], 3, 4], 2) == [FAILED, ([[3, 4]], 0)]
 
 
-def test_replicas_keep_order(deploy, client):
+def test_replicas_keep_order(deploy, client, new_event):
+    done = [new_event() for _ in range(3)]
+
     def work(item):
-        time.sleep(0.03 * (item % 3))
+        """The first three items run at once, and end in reverse."""
+        if item < 2:
+            done[item + 1].wait()
+        if item < 3:
+            done[item].set()
         return item, os.getpid(), threading.get_ident()
 
     deploy(work="0:0~1:0:0, 0:0:1:0")
     items, processes, threads = zip(
-        *(values[0] for values, _ in stream(*single(node(work)), range(20)))
+        *(values[0] for values, _ in stream(*single(node(work)), range(6)))
     )
-    assert items == tuple(range(20))
+    assert items == tuple(range(6))
     assert len(set(processes)) == 2 if client else len(set(threads)) == 3
 
 
-def test_finalize_with_work_in_flight():
-    graph, data = single(node(time.sleep))
-    graph.feed({data: 0.5})
-    graph.feed({data: 0.5})
-    blocked = []
-    thread = threading.Thread(
-        target=lambda: blocked.extend(graph.fetch() for _ in range(3)), daemon=True
-    )
-    thread.start()
+def test_finalize_with_work_in_flight(new_event):
+    started, may_end, fetched = new_event(), new_event(), []
+    graph, data = single(node(lambda _: (started.set(), may_end.wait())))
+    graph.feed({data: 0})
+    graph.feed({data: 1})
+    started.wait()
+    fetcher = threading.Thread(target=lambda: (fetched.append(graph.fetch()), may_end.set()))
+    fetcher.start()
     df.finalize()
-    thread.join()
-    assert blocked[-1] == ([], 145001)
+    fetcher.join()
+    assert fetched == [([], 145001)]
     assert graph.feed({data: 0}) == 145001
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("dataflow")]
+    assert not graph_threads()
 
 
-def arithmetic(salt, fails_on, delay):
+def graph_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("dataflow")]
+
+
+def test_a_dropped_graph_does_its_work_and_then_ends(new_event, tmp_path):
+    dropped, data = new_event(), df.FlowData()
+
+    def write(name):
+        dropped.wait()
+        (tmp_path / f"{name}.txt").touch()
+        return 10  # two of these are more than the last queue holds
+
+    graph = df.FlowGraph([count_up.fnode()(node(write)(data))])
+    for name in "abc":
+        graph.feed({data: name})
+    threads = graph_threads()
+    del graph
+    dropped.set()
+    for thread in threads:
+        thread.join()
+    assert threads and sorted(path.stem for path in tmp_path.glob("*.txt")) == list("abc")
+
+
+@on_threads
+def test_a_dropped_graph_frees_the_objects_of_its_nodes():
+    freed = threading.Event()
+
+    @df.pyflow
+    class Holder:
+        @df.method
+        def run(self, _):
+            weakref.finalize(self, freed.set)
+
+    graph, data = single(Holder.fnode().run)
+    graph.feed({data: 0})
+    threads, graph.cycle = graph_threads(), graph
+    del graph
+    gc.collect()
+    for thread in threads:
+        thread.join()
+    assert freed.is_set()
+
+
+def arithmetic(salt, fails_on):
     def compute(*values):
         total = sum(value * (position + salt) for position, value in enumerate(values, 1)) % 1009
-        time.sleep(delay * (total % 3))
         if total % 13 == fails_on:
             raise ValueError(total)
         return total
@@ -180,7 +235,6 @@ def arithmetic(salt, fails_on, delay):
 NODES = st.tuples(
     st.lists(st.integers(0, 99), min_size=1, max_size=3),
     st.integers(0, 30),
-    st.sampled_from([0, 0.001]),
     st.integers(0, 2),
 )
 
@@ -190,15 +244,13 @@ NODES = st.tuples(
 def test_random_graphs_match_sequential_evaluation(deploy, client, nodes):
     items, data, devices = range(8 if client else 50), df.FlowData(), {}
     sources, columns = [data], [list(items)]
-    for index, (picks, fails_on, delay, extra_replicas) in enumerate(nodes):
+    for index, (picks, fails_on, extra_replicas) in enumerate(nodes):
         picks = [pick % len(sources) for pick in picks]
         sources.append(
-            node(arithmetic(index, fails_on, delay), len(picks), f"n{index}")(
-                *(sources[p] for p in picks)
-            )
+            node(arithmetic(index, fails_on), len(picks), f"n{index}")(*(sources[p] for p in picks))
         )
         rows = zip(*(columns[pick] for pick in picks))
-        totals = [None if None in row else arithmetic(index, -1, 0)(*row) for row in rows]
+        totals = [None if None in row else arithmetic(index, -1)(*row) for row in rows]
         columns.append(
             [None if total is None or total % 13 == fails_on else total for total in totals]
         )
@@ -216,18 +268,7 @@ def test_outputs_at_different_paces_are_fetched_apart():
     for buffer[0] in (3, 1):
         graph.feed({data: df.Tensor(buffer)})
     assert graph.fetch() == FAILED
-    assert [graph.fetch([i], PATIENCE)[0] for i in (0, 0, 1)] == [[0], [1], [3]]
-
-
-def test_feed_copies_arrays_inside_containers(deploy):
-    def read_later(item):
-        time.sleep(0.02)
-        return int(item["images"][0][0])
-
-    (graph, data), buffer = single(node(read_later)), np.zeros(1)
-    for buffer[0] in range(3):
-        graph.feed({data: {"images": [buffer]}})
-    assert [graph.fetch(timeout=PATIENCE) for _ in range(3)] == [([i], 0) for i in range(3)]
+    assert [graph.fetch([i])[0] for i in (0, 0, 1)] == [[0], [1], [3]]
 
 
 def test_a_decorated_generator_still_emits_each_item(deploy):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import paddle_ext.dataflow as df
-from tests.dataflow.helpers import node, single
+from tests.dataflow.helpers import node, on_threads, single
 from tests.dataflow.test_running import Tally, count_up, divide
 
 
@@ -51,7 +51,7 @@ def test_the_template_names_every_node(tmp_path):
     }
 
 
-@pytest.mark.parametrize("client", [None])
+@on_threads
 @pytest.mark.parametrize(
     ("devices", "text"),
     [
