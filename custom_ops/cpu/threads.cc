@@ -5,12 +5,19 @@
 #include <algorithm>
 #include <exception>
 #include <memory>
+#include <thread>
 
 namespace paddle_ext::cpu {
 namespace {
 
 // Below this, waking a thread costs more than it saves.
 constexpr double kOperationsPerThread = 2e5;
+
+// A few milliseconds of vector code, or some tens of scalar code.
+constexpr double kOperationsPerPoll = 1e8;
+
+// Set while a pool thread helps another. Only that one can tell whether an interrupt is for it.
+thread_local const std::atomic<bool>* helped_job_failed = nullptr;
 
 // A forked child inherits the OpenMP pool without its threads, and libgomp would wait for them.
 std::atomic<bool> pool_was_forked{false};
@@ -39,17 +46,33 @@ void parallel_for(int64_t units, double operations,
   if (threads <= 1 || pool_was_forked) return body(0, units);
 
   stay_serial_after_fork();
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> failed{false};
   std::exception_ptr failure;
 #pragma omp parallel for num_threads(threads) schedule(static)
   for (int part = 0; part < threads; ++part) {
+    const bool helps = std::this_thread::get_id() != caller;
+    if (helps) helped_job_failed = &failed;
     try {
       body(units * part / threads, units * (part + 1) / threads);
     } catch (...) {
-#pragma omp critical(paddle_ext_failure)
-      failure = std::current_exception();
+      if (!failed.exchange(true)) failure = std::current_exception();
     }
+    if (helps) helped_job_failed = nullptr;
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void stop_if_interrupted() {
+  const auto source = interrupt_source.load();
+  if (helped_job_failed ? helped_job_failed->load() : source && source()) throw Interrupted();
+}
+
+void poll_interrupt(double operations) {
+  thread_local double since_last_poll = 0;
+  if ((since_last_poll += operations) < kOperationsPerPoll) return;
+  since_last_poll = 0;
+  stop_if_interrupted();
 }
 
 void* scratch_bytes(Slot slot, int64_t bytes) {

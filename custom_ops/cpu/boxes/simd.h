@@ -3,6 +3,7 @@
 #include "cpu/boxes/lanes.h"
 
 constexpr double kOperationsPerPair = 16;
+constexpr int64_t kRowsPerPass = 8192;  // so that a pass over one chunk takes milliseconds
 constexpr int kResultLookahead = 1024;  // bytes
 
 // Calls body(batch, rows) in parallel, for ranges that cover `count` rows of every batch.
@@ -11,7 +12,21 @@ void for_rows(const BoxShape& shape, int64_t count, const Body& body) {
   const double pairs =
       double(shape.batches()) * shape.first.count * (shape.aligned ? 1 : shape.second.count);
   parallel_for(shape.batches() * count, pairs * kOperationsPerPair,
-               [&](int64_t begin, int64_t end) { for_each_group({begin, end}, count, body); });
+               [&](int64_t begin, int64_t end) {
+                 for (; begin < end; begin += kRowsPerPass) {
+                   for_each_group({begin, std::min(begin + kRowsPerPass, end)}, count, body);
+                 }
+               });
+}
+
+// Calls body(begin) with the start of each chunk of the `count` boxes that `rows` must meet.
+template <class T, class Body>
+PADDLE_EXT_INLINE void for_chunks(Range rows, int64_t count, const Body& body) {
+  for (int64_t begin = 0; begin < count; begin += BoxChunk<T>::kCapacity) {
+    const int64_t columns = std::min(count - begin, BoxChunk<T>::kCapacity);
+    poll_interrupt(kOperationsPerPair * round_up(rows.size(), kLanes<T>) * columns);
+    body(begin);
+  }
 }
 
 // Calls body(mode, anchored) with both as constants. Only the two cheap modes gain from dropping
@@ -96,14 +111,14 @@ void box_similarity(const BoxShape& shape, BoxOptions options, const T* boxes1, 
                           : 2 * width > kLanes<T> ? rows.end - 1
                                                   : rows.begin;
     T* const matrix = out + batch * count * width;
-    for (int64_t begin = 0; begin < width; begin += BoxChunk<T>::kCapacity) {
+    for_chunks<T>(rows, width, [&](int64_t begin) {
       const BoxChunk<T> chunk(second, width, begin, options, true);
       with_formula(options, [&](auto mode, auto anchored) {
         compare_long_rows<mode, anchored>(first, {rows.begin, split}, chunk, width, options,
                                           matrix);
         compare_short_rows<mode, anchored>(first, {split, rows.end}, chunk, width, options, matrix);
       });
-    }
+    });
   });
 }
 
@@ -138,13 +153,13 @@ void box_match(const BoxShape& shape, BoxOptions options, const T* boxes1, const
     std::fill_n(values + batch * count + rows.begin, rows.size(),
                 std::numeric_limits<T>::quiet_NaN());
     std::fill_n(indices + batch * count + rows.begin, rows.size(), -1);
-    for (int64_t begin = 0; begin < width; begin += BoxChunk<T>::kCapacity) {
+    for_chunks<T>(rows, width, [&](int64_t begin) {
       const BoxChunk<T> chunk(second, width, begin, options, false);
       with_formula(options, [&](auto mode, auto anchored) {
         match_rows<mode, anchored>(first, rows, chunk, options, values + batch * count,
                                    indices + batch * count);
       });
-    }
+    });
   });
 }
 
@@ -190,7 +205,7 @@ void box_gradient(const BoxShape& shape, BoxOptions options, bool of_first, cons
                            edges);
       });
     }
-    for (int64_t begin = 0; begin < other_set.count; begin += BoxChunk<T>::kCapacity) {
+    for_chunks<T>(rows, other_set.count, [&](int64_t begin) {
       const BoxChunk<T> chunk(others, other_set.count, begin, options, false);
       accumulate([&](const Boxes<T>& boxes, int64_t row, Coordinates<Vec<T>>& edges) {
         for (int64_t index = 0; index < chunk.range.size(); ++index) {
@@ -199,7 +214,7 @@ void box_gradient(const BoxShape& shape, BoxOptions options, bool of_first, cons
                              load_strided(weights, own_step, rows.end - row), edges);
         }
       });
-    }
+    });
   });
 }
 
