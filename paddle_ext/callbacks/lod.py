@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .._paddle import Tensor
+from .._paddle.host import to_numpy
+from .._paddle.lod import tensor_lod
+
 
 class LoDArray(np.ndarray):
     """An ndarray with Paddle's level-of-detail offsets.
@@ -72,6 +76,10 @@ def _plain(value: Any) -> Any:
 
 def with_lod(array: np.ndarray[Any, Any], lod: Sequence[Sequence[int]]) -> np.ndarray[Any, Any]:
     return LoDArray(array, lod) if lod else array
+
+
+def to_array(tensor: Tensor) -> np.ndarray[Any, Any]:
+    return with_lod(to_numpy(tensor), tensor_lod(tensor))
 
 
 def lod_of(value: Any) -> list[list[int]]:

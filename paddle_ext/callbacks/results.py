@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .lod import lod_of, with_lod
+from .._paddle.lod import CONCRETE_TENSORS
+from .lod import lod_of, to_array, with_lod
 
 Array = np.ndarray[Any, Any]
 
@@ -44,11 +45,27 @@ def checked(
     ]
 
 
+def _without_tensors(value: Any) -> Any:
+    """NumPy would take the bits of bfloat16 for integers, and drop the LoD."""
+    if isinstance(value, (list, tuple)):
+        return [_without_tensors(item) for item in value]
+    return to_array(value) if isinstance(value, CONCRETE_TENSORS) else value
+
+
+def _as_declared(empty: Array, spec: Spec) -> Array:
+    """``np.array([])`` means "no rows": its float64 and its single axis are accidents."""
+    least = [max(size, 0) for size in spec.shape]
+    return np.empty(least if empty.ndim == 1 and 0 in least else empty.shape, spec.host_dtype)
+
+
 def _checked_one(subject: str, value: Any, spec: Spec) -> Array:
+    value = _without_tensors(value)
     try:
         array, dtype = np.asarray(value), spec.host_dtype
     except ValueError as error:
         raise ValueError(f"{subject} must be rectangular: {error}") from None
+    if array.size == 0:
+        array = _as_declared(array, spec)
     both_integers = array.dtype.kind in "iu" and dtype.kind in "iu"
     if not both_integers and not np.can_cast(array.dtype, dtype, "same_kind"):
         got = type(value).__name__ if array.dtype.kind == "O" else array.dtype
