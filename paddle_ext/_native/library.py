@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import _paddle
 from .._paddle import patches
-from . import build, checks
+from . import build, checks, interrupts
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the sources inside the package; a checkout keeps them beside it.
@@ -75,6 +75,7 @@ def _open(path: Path) -> ctypes.CDLL:
     opened.paddle_ext_set_threads(get_num_threads())
     _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or "avx512")
     opened.paddle_ext_has_cann.restype = ctypes.c_bool
+    interrupts.connect(opened)
     for listener in _listeners:
         listener(opened)
     _paddle.refresh_legacy_op_table()

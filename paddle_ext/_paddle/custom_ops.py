@@ -14,9 +14,10 @@ from paddle.framework import in_pir_mode
 from paddle.utils.cpp_extension import extension_utils
 
 from . import patches
+from .interrupts import delivering_ctrl_c
 from .tensors import EagerTensor, Tensor
 
-run_eager_op: Callable[..., list[Tensor]] = core.eager._run_custom_op
+run_eager_op: Callable[..., list[Tensor]] = delivering_ctrl_c(core.eager._run_custom_op)
 
 
 def paddle_build() -> tuple[Any, ...]:

@@ -7,7 +7,6 @@ import itertools
 import sys
 from typing import Any
 
-import paddle
 from paddle.base import core
 
 
@@ -32,25 +31,6 @@ def refuse_second_derivatives_in_pir() -> None:
         return gradients
 
     core.call_vjp = call_vjp_watching_our_ops
-
-
-@functools.cache
-def deliver_ctrl_c_from_the_executor() -> None:
-    """Python acts on a signal only at a call or a loop, and a failed run passes neither."""
-    executor = paddle.base.executor._StandaloneExecutor
-    run = executor.run
-
-    def let_signals_in() -> None:
-        pass
-
-    @functools.wraps(run)
-    def run_then_let_signals_in(*arguments: Any, **options: Any) -> Any:
-        try:
-            return run(*arguments, **options)
-        finally:
-            let_signals_in()
-
-    executor.run = run_then_let_signals_in
 
 
 def let_sot_guard_any_callable() -> None:

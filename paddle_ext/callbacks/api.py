@@ -11,13 +11,14 @@ import paddle
 from .. import _paddle
 from .._native import checks
 from .._paddle import Tensor
-from . import eager, graph, registry
+from .._paddle.tracing import never_traced
+from . import arguments, eager, graph, registry
 from .registry import Callback, Function
 from .results import Spec
 from .site import DTYPES
 
 
-@_paddle.runs_in_every_mode
+@never_traced
 def py_func(
     func: Function,
     x: Tensor | Sequence[Tensor] | None,
@@ -37,7 +38,8 @@ def py_func(
             :class:`LoDArray`, and returns one array for each output.
         x: A tensor, a list of them, or None.
         out: An ``InputSpec`` or an existing variable, a list of them, or None to call ``func`` for
-            its side effect. Sizes may be None. A variable receives the result.
+            its side effect. Sizes may be None. A variable receives the result, and an
+            ``InputSpec``'s name lets the static ``Executor`` fetch it.
         backward_func: Called with the inputs, the outputs and the outputs' gradients, in that
             order. It returns a gradient, or None, for each input. Without it the outputs stop
             gradients.
@@ -60,6 +62,10 @@ def numpy_op(
 
     Decorating is also what lets a model saved by another process find the function.
 
+    Arguments that are not tensors are constants. ``out`` and ``backward_func`` get them too: in
+    their places among the inputs, but by keyword where the parameter has a default or is
+    keyword-only.
+
     Args:
         out: As for ``py_func``, or a function that takes an ``InputSpec`` for each input and
             returns that.
@@ -71,16 +77,15 @@ def numpy_op(
         callback = Callback.of("numpy_op", func, backward_func, name)
         registry.define(callback)
 
-        @_paddle.runs_in_every_mode
-        def op(*inputs: Tensor, **options: Any) -> Any:
-            if options:
-                raise TypeError(
-                    f"numpy_op: {callback.name} takes tensors by position only, got "
-                    f"{list(options)}; "
-                    "bind other arguments with functools.partial before decorating."
+        @never_traced
+        def op(*args: Any, **kwargs: Any) -> Any:
+            inputs, layout = arguments.split(callback.name, func, args, kwargs)
+            declared = out
+            if callable(out):
+                declared = arguments.call_companion(
+                    out, layout, [_input_spec(x) for x in _checked(inputs)]
                 )
-            declared = out(*map(_input_spec, _checked(inputs))) if callable(out) else out
-            return _call(callback, inputs, _as_specs(declared), None)
+            return _call(callback.called_with(layout), inputs, _as_specs(declared), None)
 
         # No __wrapped__: to_static would follow it, and convert the NumPy function instead.
         del functools.update_wrapper(op, func, updated=()).__wrapped__
@@ -96,7 +101,10 @@ def _call(callback: Callback, inputs: Sequence[Tensor], out: Any, skip: Any) -> 
     if _paddle.in_dygraph():
         results = eager.call(callback, inputs, specs, skipped)
     else:
-        results = graph.call(callback, inputs, specs, skipped)
+        names = [
+            item.name if isinstance(item, paddle.static.InputSpec) else None for item in declared
+        ]
+        results = graph.call(callback, inputs, specs, skipped, names)
     results = [
         result
         if isinstance(target, paddle.static.InputSpec)

@@ -1,10 +1,9 @@
-"""Serves the calls that custom_ops/ops/py_func.cc makes, on whichever thread runs the op."""
+"""Serves the calls that custom_ops/ops/py_func makes, on whichever thread runs the op."""
 
 from __future__ import annotations
 
 import ctypes
 import itertools
-import signal
 import traceback
 import warnings
 from collections.abc import Sequence
@@ -32,18 +31,12 @@ def _connect(library: ctypes.CDLL) -> None:
     returned.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
     failed.argtypes = (ctypes.c_void_p, ctypes.c_char_p)
     library.paddle_ext_call_abandoned.argtypes = (ctypes.c_void_p,)
-    library.paddle_ext_interrupted.restype = ctypes.c_bool
 
     def dispatch(call: int, site: bytes, backward: bool, numbers: Any, length: int) -> None:
         """Completing the call neither way tells the op that it was interrupted."""
         try:
             arrays = _read(numbers[:length])
             results = (_backward if backward else _forward)(Site.decode(site), arrays)
-            if (
-                library.paddle_ext_interrupted()
-                and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-            ):
-                return
             description = _describe(results)
             returned(call, description.tobytes(), len(description))
         except KeyboardInterrupt:  # which may come after the results have been handed over
@@ -53,11 +46,15 @@ def _connect(library: ctypes.CDLL) -> None:
             failed(call, report.encode(errors="backslashreplace").replace(b"\0", b"\\0"))
 
     library.dispatcher = _Dispatcher(dispatch)  # type: ignore[attr-defined]  # keeps it alive
-    library.paddle_ext_connect_python(library.dispatcher, ctypes.pythonapi.Py_AddPendingCall)
+    library.paddle_ext_connect_python(library.dispatcher)
+
+
+def _callback(site: Site) -> registry.Callback:
+    return registry.find(site.name, site.token).called_with(site.layout)
 
 
 def _forward(site: Site, arrays: list[Array]) -> list[Array]:
-    results = registry.find(site.name, site.token).forward(arrays[: site.inputs], site.outputs)
+    results = _callback(site).forward(arrays[: site.inputs], site.outputs)
     if site.legacy_ir and any(map(lod_of, results)):
         warnings.warn(
             f"py_func: Paddle's legacy IR drops the LoD that {site.name} returns.", stacklevel=1
@@ -69,7 +66,7 @@ def _backward(site: Site, arrays: list[Array]) -> list[Array]:
     split = len(arrays) - len(site.outputs)
     inputs = [Spec(array.shape, array.dtype.name) for array in arrays[: site.inputs]]
     kept = registry.without(arrays[:split], site.skipped)
-    return registry.find(site.name, site.token).backward(kept, arrays[split:], inputs)
+    return _callback(site).backward(kept, arrays[split:], inputs)
 
 
 def _read(description: Sequence[int]) -> list[Array]:

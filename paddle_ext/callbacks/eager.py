@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import functools
-import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,9 @@ import paddle
 
 from .. import _paddle
 from .._paddle import Tensor
-from .lod import lod_of, with_lod
+from .._paddle.interrupts import deliver_ctrl_c_from_graphs, keeping_ctrl_c
+from .._paddle.spent_layers import refuse_once_spent
+from .lod import lod_of, to_array
 from .registry import Callback, without
 from .results import Array, Spec
 
@@ -27,23 +27,19 @@ def call(
     own = copy.copy(callback)  # autograd will hold the only reference
     outputs = _Differentiable.apply(own, specs, skipped, *inputs)
     outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
-    for y in outputs:
-        if not y.stop_gradient:
-            y.register_hook(functools.partial(_refuse_if_spent, callback.name, weakref.ref(own)))
+    deliver_ctrl_c_from_graphs()
+    refuse_once_spent(
+        outputs,
+        own,
+        f"py_func: backward() frees a call of {callback.name}, even with retain_graph=True, so it "
+        "can pass through only once; add up the losses first, or use paddle.grad with "
+        "retain_graph=True for every pass but the last.",
+    )
     return outputs
 
 
-def _refuse_if_spent(name: str, held: Callable[[], object], _gradient: Tensor) -> None:
-    """Even with retain_graph, ``backward`` frees a PyLayer, and a second pass would crash in it."""
-    if held() is None:
-        raise RuntimeError(
-            f"py_func: backward() can pass through a call of {name} only once; add up the losses "
-            "first, or use paddle.grad with retain_graph=True for all but the last."
-        )
-
-
 def _forward(callback: Callback, inputs: Sequence[Tensor], specs: Sequence[Spec]) -> list[Tensor]:
-    results = callback.forward([_to_array(x) for x in inputs], specs)
+    results = callback.forward([to_array(x) for x in inputs], specs)
     places = [x.place for x in inputs]
     place = next((p for p in places if not p.is_cpu_place()), places[0] if places else None)
     return [_to_tensor(array, spec, place) for array, spec in zip(results, specs)]
@@ -71,6 +67,7 @@ class _Differentiable(paddle.autograd.PyLayer):
         return tuple(outputs)
 
     @staticmethod
+    @keeping_ctrl_c()
     def backward(ctx: Any, *gradients: Tensor) -> Any:
         name = ctx.callback.name
         if paddle.is_grad_enabled():
@@ -88,21 +85,14 @@ class _Differentiable(paddle.autograd.PyLayer):
                 "is an embedding table."
             )
         results = ctx.callback.backward(
-            [_to_array(x) for x in ctx.kept],
-            [_to_array(g) for g in gradients],
+            [to_array(x) for x in ctx.kept],
+            [to_array(g) for g in gradients],
             [spec for spec, _, _ in ctx.inputs],
         )
         return tuple(
             None if stopped else _to_tensor(array, spec, place)
             for array, (spec, place, stopped) in zip(results, ctx.inputs)
         )
-
-
-def _to_array(x: Tensor) -> Array:
-    lod = x.get_tensor().lod()
-    if _paddle.dtype_name(x.dtype) == "bfloat16":
-        x = x.astype("float32")
-    return with_lod(x.numpy(), lod)
 
 
 def _to_tensor(array: Array, spec: Spec, place: Any) -> Tensor:

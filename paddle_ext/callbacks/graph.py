@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import paddle
 
@@ -11,13 +12,15 @@ from .. import _paddle
 from .._native import checks
 from .._native.op import Op
 from .._paddle import Tensor, patches
+from .._paddle.names import make_fetchable
 from . import registry
 from .results import Spec
 from .site import DTYPES, PLACEHOLDER, Site
 
-# The arities that custom_ops/ops/py_func.cc registers.
+# The arities that custom_ops/ops/py_func/py_func.cc registers.
 MAX_INPUTS, MAX_OUTPUTS = 16, 8
 
+_OP_PREFIX = "paddle_ext_py_func_"
 _serials = itertools.count()
 
 
@@ -26,6 +29,7 @@ def call(
     inputs: Sequence[Tensor],
     specs: list[Spec],
     skipped: list[int],
+    names: list[str | None],
 ) -> list[Tensor]:
     for name, count, limit in (("x", len(inputs), MAX_INPUTS), ("out", len(specs), MAX_OUTPUTS)):
         if count > limit:
@@ -36,17 +40,37 @@ def call(
     patches.let_sot_guard_any_callable()
     token = registry.token_for(callback)
     site = Site(
-        callback.name, token, len(inputs), specs, skipped, next(_serials), _paddle.in_legacy_graph()
+        callback.name,
+        token,
+        len(inputs),
+        specs,
+        skipped,
+        next(_serials),
+        _paddle.in_legacy_graph(),
+        callback.layout,
+        names,
     )
     inputs, slots = inputs or [paddle.full(PLACEHOLDER.shape, 0.0)], specs or [PLACEHOLDER]
     outputs = [number for spec in slots for number in _numbers(spec)]
-    op = Op(f"paddle_ext_py_func_{len(inputs)}_{len(slots)}")
+    op = Op(f"{_OP_PREFIX}{len(inputs)}_{len(slots)}")
     results = op.run(inputs, {"site": site.encode(), "outputs": outputs})
 
     flows = callback.backward_function and not all(x.stop_gradient for x in inputs)
     for result, spec in zip(results, slots):
         result.stop_gradient = not (flows and specs and spec.is_differentiable)
-    return results
+    return [
+        make_fetchable(result, name, _find_output) if name else result
+        for result, name in zip(results, names)
+    ]
+
+
+def _find_output(pir_ops: Sequence[Any], name: str) -> Tensor | None:
+    for op in pir_ops:
+        if op.name().startswith(f"custom_op.{_OP_PREFIX}"):
+            names = Site.decode(op.attrs()["site"]).output_names
+            if name in names:
+                return op.result(names.index(name))
+    return None
 
 
 def _numbers(spec: Spec) -> list[int]:

@@ -11,12 +11,13 @@ import functools
 import inspect
 import threading
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._paddle import patches
+from . import arguments
+from .migration import explaining_stock_spellings
 from .results import Array, Spec, checked
 
 Function = Callable[..., Any]
@@ -29,6 +30,7 @@ class Callback:
     name_is_unique: bool
     function: Function
     backward_function: Function | None
+    layout: Sequence[arguments.Argument] = ()  # of one call
 
     @classmethod
     def of(cls, op: str, function: Any, backward_function: Any, name: Any) -> Callback:
@@ -45,8 +47,12 @@ class Callback:
             label, bool(name) or (is_plain and "<" not in label), function, backward_function
         )
 
+    def called_with(self, layout: Sequence[arguments.Argument]) -> Callback:
+        return dataclasses.replace(self, layout=layout) if layout else self
+
     def forward(self, inputs: Sequence[Array], specs: Sequence[Spec]) -> list[Array]:
-        returned = self.function(*inputs)
+        with explaining_stock_spellings(self.name):
+            returned = arguments.call(self.function, self.layout, inputs)
         return checked(self.name, "output", returned, specs) if specs else []
 
     def backward(
@@ -55,15 +61,27 @@ class Callback:
         """`kept` are the inputs and outputs that were not skipped."""
         if self.backward_function is None:
             raise ValueError(f"py_func: {self.name} has no gradient; give it a backward_func.")
-        returned = self.backward_function(*kept, *output_gradients)
+        name = f"the backward_func of {self.name}"
+        with explaining_stock_spellings(name):
+            returned = arguments.call_companion(
+                self.backward_function, self.layout, [*kept, *output_gradients]
+            )
+        returned = arguments.of_tensors(self.layout, returned)
         if isinstance(returned, (list, tuple)) and len(returned) == len(inputs):
             returned = [g if spec.is_differentiable else None for g, spec in zip(returned, inputs)]
-        name = f"the backward_func of {self.name}"
         return checked(name, "gradient", returned, inputs, none_is_zero=True)
 
-    def is_same(self, other: Callback) -> bool:
-        pairs = (self.function, other.function), (self.backward_function, other.backward_function)
-        return all(a is b or (inspect.ismethod(a) and a == b) for a, b in pairs)
+    @property
+    def identity(self) -> Hashable:
+        """Equal for callbacks of the same functions, for as long as those are alive."""
+        return self.name, _identity(self.function), _identity(self.backward_function)
+
+
+def _identity(function: Any) -> Hashable:
+    """A function need not be hashable, and each look-up of a method makes a new object."""
+    if inspect.ismethod(function):
+        return id(function.__self__), id(function.__func__)
+    return id(function)
 
 
 def without(items: Sequence[Any], skipped: Collection[int]) -> list[Any]:
@@ -81,7 +99,7 @@ def _qualified_name(function: Any) -> str:
 
 _lock = threading.Lock()
 _by_token: dict[str, Callback] = {}
-_tokens_of_name: dict[str, list[str]] = {}
+_token_of_identity: dict[Hashable, str] = {}
 _newest_of_name: dict[str, Callback] = {}
 _ambiguous_names: set[str] = set()
 _foreign_token_of_name: dict[str, str] = {}
@@ -89,23 +107,20 @@ _foreign_token_of_name: dict[str, str] = {}
 
 def define(callback: Callback) -> None:
     """Lets models saved by other processes find the callback by its name."""
-    patches.deliver_ctrl_c_from_the_executor()
     with _lock:
         previous = _newest_of_name.get(callback.name, callback)
-        if not callback.name_is_unique and not previous.is_same(callback):
+        if not callback.name_is_unique and previous.identity != callback.identity:
             _ambiguous_names.add(callback.name)
         _newest_of_name[callback.name] = callback
 
 
 def token_for(callback: Callback) -> str:
     """Keeps the callback for good, as Paddle does not say when a graph is gone."""
+    callback = dataclasses.replace(callback, layout=())  # each site holds its own
     define(callback)
     with _lock:
-        tokens = _tokens_of_name.setdefault(callback.name, [])
-        token = next((t for t in reversed(tokens) if _by_token[t].is_same(callback)), None)
-        if token is None:
-            tokens.append(token := uuid.uuid4().hex)
-            _by_token[token] = callback
+        token = _token_of_identity.setdefault(callback.identity, uuid.uuid4().hex)
+        _by_token.setdefault(token, callback)
         return token
 
 

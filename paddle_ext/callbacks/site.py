@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from .arguments import Argument
 from .results import Spec
 
-# A dtype's code is its index, as in custom_ops/ops/py_func.cc.
+# A dtype's code is its index, as in custom_ops/ops/py_func/py_func.cc.
 DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
@@ -28,12 +30,17 @@ class Site(NamedTuple):
     skipped: list[int]  # indices into the inputs followed by the outputs
     serial: int  # to_static merges ops that are equal
     legacy_ir: bool
+    layout: Sequence[Argument] = ()
+    output_names: Sequence[str | None] = ()
 
     def encode(self) -> str:
         return json.dumps(self._asdict())
 
     @staticmethod
     @functools.lru_cache(maxsize=4096)
-    def decode(text: bytes) -> Site:
+    def decode(text: bytes | str) -> Site:
         site = Site(**json.loads(text))
-        return site._replace(outputs=[Spec(*output) for output in site.outputs])
+        return site._replace(
+            outputs=[Spec(*output) for output in site.outputs],
+            layout=[Argument(*argument) for argument in site.layout],
+        )

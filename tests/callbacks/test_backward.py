@@ -129,8 +129,19 @@ def test_a_second_backward_pass_is_refused():
     for _ in range(2):
         assert paddle.grad(y, x, retain_graph=True)[0].tolist() == (2 * X).tolist()
     y.backward(retain_graph=True)
-    with pytest.raises(Exception, match=r"numpy\.square only once"):
+    with pytest.raises(Exception, match=r"frees a call of numpy\.square.*retain_graph"):
         y.backward()
+
+
+@pytest.mark.parametrize("retain_graph", [False, True])
+def test_paddle_grad_is_refused_only_through_a_freed_call(retain_graph):
+    x = paddle.to_tensor(X, stop_gradient=False)
+    y = square(x)
+    y.sum().backward(retain_graph=retain_graph)
+    for output in (y, (square(x) + y.exp()).sum()):
+        with pytest.raises(RuntimeError, match=r"frees a call of numpy\.square.*retain_graph"):
+            paddle.grad(output, x)
+    assert paddle.grad(square(x) + y.detach(), x)[0].tolist() == (2 * X).tolist()
 
 
 def test_a_sparse_gradient_is_refused():

@@ -45,6 +45,35 @@ def test_lod_in_a_graph(static_mode):
     assert np.array(y).tolist() == [[0], [6], [9]]
 
 
+@pytest.mark.parametrize("is_eager", [True, False])
+def test_a_returned_tensor_keeps_its_lod(is_eager):
+    tensor = paddle.to_tensor(ROWS)
+    tensor.get_tensor().set_lod(LOD)
+    returned = tensor if is_eager else tensor.get_tensor()
+    y = pe.py_func(lambda: returned, None, OUT)
+    assert (y.tolist(), y.get_tensor().lod()) == (ROWS.tolist(), LOD)
+    if modes.HAS_PIR:
+        assert run_graph("pir", lambda x: returned).lod() == LOD
+
+
+@pytest.mark.parametrize("lod", [[], LOD])
+@pytest.mark.parametrize(
+    ("function", "kind", "spelling"),
+    [
+        (lambda x: x.shape(), TypeError, r"x\.shape\(\), write x\.shape\."),
+        (lambda x: x.lod(), (TypeError, AttributeError), r"x\.lod\(\), write x\.lod,"),
+        (lambda x: x.recursive_sequence_lengths(), AttributeError, r"write \[np\.diff"),
+        (lambda x: x.set_lod(LOD), AttributeError, r"write paddle_ext\.LoDArray"),
+        (lambda x: x.misspelt, AttributeError, r"^'[\w.]+' object has no attribute 'misspelt'$"),
+    ],
+)
+def test_stock_spellings_are_explained(lod, function, kind, spelling):
+    x = paddle.to_tensor(ROWS)
+    x.get_tensor().set_lod(lod)
+    with pytest.raises(kind, match=spelling):
+        pe.py_func(function, x, OUT)
+
+
 def test_which_operations_keep_the_lod():
     x = pe.LoDArray(ROWS.copy(), LOD)
     x += 1

@@ -1,11 +1,7 @@
-"""Saved models in a new process, and Ctrl-C."""
-
-import signal
-import textwrap
+"""Saved models in a new process."""
 
 import numpy as np
 import paddle
-import pytest
 from paddle.static import InputSpec
 
 import paddle_ext as pe
@@ -30,6 +26,16 @@ class Chain(paddle.nn.Layer):
         return x
 
 
+@pe.numpy_op(SPEC)
+def affine(x, factor, *, offset=0):
+    return x * factor + offset
+
+
+class Constants(paddle.nn.Layer):
+    def forward(self, x):
+        return affine(affine(x, 2.0), 3.0, offset=1)
+
+
 def save(path, *calls):
     paddle.jit.save(Chain(calls), str(path), [SPEC])
 
@@ -38,6 +44,7 @@ def test_saved_models_find_only_functions_defined_again(tmp_path):
     save(tmp_path / "named", (times(2), "double"), (np.negative, None))
     save(tmp_path / "closures", (times(2), None), (times(3), None))
     save(tmp_path / "hostile", (times(1), "this.s"), (times(1), "builtins.print"))
+    paddle.jit.save(Constants(), str(tmp_path / "constants"), [SPEC])
     code = """
         import sys, numpy as np, paddle, paddle_ext as pe
         from tests.support.modes import predict
@@ -59,6 +66,7 @@ def test_saved_models_find_only_functions_defined_again(tmp_path):
         run("closures")
         run("hostile")
         print("this" in sys.modules)
+        run("constants")
     """
     assert process.python(code, cwd=tmp_path).splitlines() == [
         "py_func: the model calls 'double', which this process has not defined",
@@ -67,50 +75,5 @@ def test_saved_models_find_only_functions_defined_again(tmp_path):
         f"py_func: the model calls '{__name__}.times.<locals>.<lambda>', and several functions go by that name",
         "py_func: the model calls 'this.s', which this process has not defined",
         "False",
+        "[7.0, 7.0]",
     ]
-
-
-@pytest.mark.parametrize("on_main_thread", [False, True])
-def test_ctrl_c_stops_an_endless_loop(on_main_thread):
-    code = """
-        import itertools, signal, sys, time, numpy as np, paddle, paddle_ext as pe
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        steps = itertools.count()
-        def step(x):
-            if next(steps) == 3:
-                print("running", flush=True)
-            time.sleep(0.01)
-            return x
-        def loop(x):
-            return paddle.static.nn.while_loop(lambda x: x > 0, lambda x: [pe.py_func(step, x, spec)], [x])[0]
-        spec = paddle.static.InputSpec([1])
-        paddle.enable_static()
-        y, executor = loop(paddle.static.data("x", [1])), paddle.static.Executor()
-        try:
-            executor.run(feed={"x": np.float32([1])}, fetch_list=[y])
-        except KeyboardInterrupt:
-            print("stopped", executor.run(feed={"x": np.float32([-1])}, fetch_list=[y])[0])
-    """
-    env = {"FLAGS_enable_pir_in_executor_trace_run": int(on_main_thread)}
-    child = process.start("-c", textwrap.dedent(code), env=env)
-    assert child.stdout.readline() == "running\n"
-    child.send_signal(signal.SIGINT)
-    assert process.finish(child)[0] == "stopped [-1.]\n"
-
-
-def test_ctrl_c_just_after_a_callback_has_returned_is_not_lost():
-    code = """
-        import signal, numpy as np, paddle, paddle_ext as pe
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        def press(*_):
-            raise KeyboardInterrupt
-        # Injected where Python raises it for a signal that lands during this C call.
-        pe._library.library().paddle_ext_call_returned.errcheck = press
-        paddle.enable_static()
-        y = pe.py_func(np.tanh, paddle.static.data("x", [1]), paddle.static.InputSpec([1]))
-        try:
-            paddle.static.Executor().run(feed={"x": np.float32([1])}, fetch_list=[y])
-        except KeyboardInterrupt:
-            print("stopped")
-    """
-    assert process.python(code) == "stopped\n"

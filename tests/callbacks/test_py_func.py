@@ -1,5 +1,7 @@
+import cProfile
 import functools
 import gc
+import pstats
 import weakref
 
 import numpy as np
@@ -74,6 +76,8 @@ def test_a_ufunc(plain_mode):
         (lambda x: float(x.sum()), InputSpec([], "float32"), np.array(6, "float32")),
         (lambda x: x.astype("float64")[::-2], LIKE_X, np.float32([4, -2])),
         (lambda x: (np.argsort(x),), InputSpec([4], "int32"), np.int32([1, 0, 2, 3])),
+        (lambda x: np.array([]), InputSpec([None, 2], "int32"), np.empty((0, 2), "int32")),
+        (lambda x: np.empty((3, 0)), InputSpec([None, None], "bool"), np.empty((3, 0), "bool")),
         (lambda x: x > 0, InputSpec([4], "bool"), np.array([True, False, True, True])),
         (lambda x: x * 1j, InputSpec([4], "complex64"), np.complex64(X * 1j)),
     ],
@@ -90,6 +94,13 @@ def test_bfloat16_is_seen_as_float32(plain_mode):
         )
 
     assert modes.run(plain_mode, apply, X)[0].tolist() == (X * 4).tolist()
+
+
+def test_a_returned_bfloat16_tensor_gives_its_values(plain_mode):
+    half = paddle.to_tensor(X).astype("bfloat16")
+    returned = half, half[1], [half, half]
+    results = call(plain_mode, lambda x: returned, [LIKE_X, InputSpec([]), InputSpec([2, 4])])
+    assert [result.tolist() for result in results] == [X.tolist(), -2, [X.tolist()] * 2]
 
 
 def test_no_inputs(plain_mode):
@@ -126,6 +137,7 @@ def test_inputs_may_be_kept_and_overwritten(plain_mode):
         (lambda x: x, [LIKE_X, LIKE_X], r"<lambda> must return 2 output\(s\), got 1"),
         (lambda x: x, InputSpec([4], "int64"), "must have dtype int64, got float32"),
         (lambda x: ([[1], [1, 2]],), LIKE_X, "output 0 of .* must be rectangular"),
+        (lambda x: np.array([]), InputSpec([1, 2]), r"shape \[1, 2\], got \[0\]"),
         (lambda x: None, LIKE_X, "must have dtype float32, got NoneType"),
         (lambda x: np.array([2**40]), InputSpec([1], "int32"), "must fit in int32"),
     ],
@@ -278,6 +290,28 @@ def test_the_graph_ops_stay_out_of_dygraphs_table():
     assert "Can't find paddle_ext_py_func_1_1" in process.python(code)
 
 
-def test_numpy_op_explains_that_it_takes_no_keywords():
-    with pytest.raises(TypeError, match=r"got \['factor'\]; bind other arguments"):
-        pe.numpy_op(LIKE_X)(with_defaults)(paddle.to_tensor(X), factor=3)
+def test_fetching_by_the_name_of_an_input_spec(static_mode):
+    with modes.program(static_mode) as (main, _):
+        x = paddle.static.data("x", [4])
+        x.stop_gradient = False
+        out = [InputSpec([4], name="x"), InputSpec([4], name="twice")]
+        for _ in range(2):
+            _, y = pe.py_func(lambda a: (-a, 2 * a), x, out, lambda a, y, z, dy, dz: 2 * dz)
+            (dx,) = paddle.static.gradients([y], [x])
+            x = y
+        run = functools.partial(paddle.static.Executor().run, feed={"x": X})
+        assert [r[0] for r in run(main, fetch_list=[y, "twice", dx])] == [4, 2, 2]
+        assert [r[0] for r in run(main.clone(), fetch_list="twice")] == [2]
+        assert [r[0] for r in run(fetch_list=[y])] == [4]
+
+
+def test_a_call_site_costs_the_same_however_many_came_before():
+    def python_calls():
+        with cProfile.Profile() as profile:
+            pe.py_func(lambda a: a, x, LIKE_X)
+        return pstats.Stats(profile).total_calls
+
+    with modes.program(modes.DEFAULT_IR):
+        x = paddle.static.data("x", [4])
+        counts = [python_calls() for _ in range(30)]
+    assert counts[-1] <= counts[2]

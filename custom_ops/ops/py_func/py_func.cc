@@ -3,12 +3,13 @@
 //
 // Tensors cross the boundary as a flat list of int64, read by paddle_ext/callbacks/bridge.py. Each
 // is: address, type, rank, sizes..., LoD levels, and for each level its length and offsets.
+#include <csignal>
 #include <cstring>
 #include <optional>
 #include <utility>
 
+#include "cpu/threads.h"
 #include "ops/paddle/declare.h"
-#include "ops/paddle/interrupt.h"
 
 namespace paddle_ext::ops {
 
@@ -22,7 +23,6 @@ using Dispatcher = void (*)(PythonCall*, const char* site, bool backward, const 
                             int64_t length);
 
 inline std::atomic<Dispatcher> dispatcher{nullptr};
-inline std::atomic<interrupt::Scheduler> scheduler{nullptr};
 
 namespace {
 
@@ -110,14 +110,15 @@ Tensors call_python(const Tensors& in, const std::string& site, bool backward,
   for (const Tensor& tensor : in) describe(tensor, description, keep);
 
   PythonCall call;
-  interrupt::watch(scheduler);
+  cpu::stop_if_interrupted();
   dispatcher.load()(&call, site.c_str(), backward, description.data(), description.size());
   if (call.failure) throw std::runtime_error(*call.failure);
   if (!call.results) {
     // Ctrl-C. ctypes swallows a KeyboardInterrupt, so it is sent again for the caller to receive.
-    if (!interrupt::pressed) raise(SIGINT);
-    throw std::runtime_error("interrupted");
+    std::raise(SIGINT);
+    throw cpu::Interrupted();
   }
+  cpu::stop_if_interrupted();
 
   Tensors results;
   for (const Tensor& host : *call.results) {
@@ -174,13 +175,10 @@ void define_for_graphs() {
 
 extern "C" {
 
-void paddle_ext_connect_python(Dispatcher dispatch, interrupt::Scheduler schedule) {
+void paddle_ext_connect_python(Dispatcher dispatch) {
   define_for_graphs();
-  scheduler = schedule;
   dispatcher = dispatch;
 }
-
-bool paddle_ext_interrupted() { return interrupt::pressed; }
 
 void paddle_ext_call_abandoned(PythonCall* call) { *call = {}; }
 
