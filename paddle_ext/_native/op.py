@@ -13,6 +13,7 @@ import paddle
 from .. import _paddle
 from .._paddle import Tensor
 from .._paddle.graph import Call
+from .._paddle.interrupts import delivering_ctrl_c
 from .library import library
 
 
@@ -110,4 +111,4 @@ class Op:
 @functools.cache
 def _direct_entry() -> Any:
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
-    return prototype(("paddle_ext_run_directly", library()))
+    return delivering_ctrl_c(prototype(("paddle_ext_run_directly", library())))
