@@ -6,11 +6,8 @@ import _signal  # type: ignore[import-not-found]  # `signal` wraps getsignal in 
 import ctypes
 import signal
 
-from .._paddle.interrupts import deliver_ctrl_c_from_graphs
-
 
 def connect(library: ctypes.CDLL) -> None:
     library.paddle_ext_notice_ctrl_c(
         ctypes.py_object(_signal.getsignal), ctypes.py_object(signal.default_int_handler)
     )
-    deliver_ctrl_c_from_graphs()

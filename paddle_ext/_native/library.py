@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import _paddle
 from .._paddle import patches
+from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 from . import build, checks, interrupts
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -19,8 +20,8 @@ SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_op
 
 # Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
 CFLAGS = ("-std=c++17", "-O3", "-g0", "-DNDEBUG", "-ffp-contract=off", "-fopenmp")
-# Most of a cold build would go into optimising Paddle's headers, which no hot loop runs.
-_FOLDER_CFLAGS = {"ops": ["-O1"], "npu": ["-O1"]}
+# No hot loop runs in these, and optimising them fully would take much of a cold build.
+_FOLDER_CFLAGS = {"ops": ["-O1"], "npu": ["-O1"], "network": ["-O1"]}
 
 _MAX_THREADS = 1024
 
@@ -53,7 +54,9 @@ def on_load(listener: Callable[[ctypes.CDLL], None]) -> None:
 def load_ops() -> None:
     """Builds the ops if needed, then registers them. Call it before loading a saved model."""
     library()
+    # A saved model may hold any of our ops.
     patches.refuse_second_derivatives_in_pir()
+    deliver_ctrl_c_from_graphs()
 
 
 def library() -> ctypes.CDLL:

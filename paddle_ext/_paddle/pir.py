@@ -103,6 +103,7 @@ class PirGraph(Graph):
         return Value((size,), "float32", handle)
 
     def insert(self, call: Call, before: Node) -> None:
+        patches.refuse_second_derivatives_in_pir()
         inputs = [value.handle for value in call.inputs.values()]
         with self._inserting_before(before.handles[0]):
             results = paddle._C_ops._run_custom_op(call.type, *inputs, *call.attributes.values())
@@ -111,7 +112,6 @@ class PirGraph(Graph):
     def insert_gradient(
         self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node
     ) -> None:
-        patches.refuse_second_derivatives_in_pir()
         op = next(iter(call.outputs.values())).handle.get_defining_op()
         inputs, outputs = ([[v] for v in values] for values in (op.operands_source(), op.results()))
         with self._inserting_before(before.handles[0]):

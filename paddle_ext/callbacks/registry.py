@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 from . import arguments
 from .migration import explaining_stock_spellings
 from .results import Array, Spec, checked
@@ -107,6 +108,7 @@ _foreign_token_of_name: dict[str, str] = {}
 
 def define(callback: Callback) -> None:
     """Lets models saved by other processes find the callback by its name."""
+    deliver_ctrl_c_from_graphs()
     with _lock:
         previous = _newest_of_name.get(callback.name, callback)
         if not callback.name_is_unique and previous.identity != callback.identity:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, Optional
 
 from .. import _paddle
-from .._native.library import load_ops
 from .._paddle.graph import Node
 from .functional import WITHOUT_BIAS
 from .options import as_stock_computes
@@ -18,7 +17,6 @@ _STOCK_OPS = ("conv2d", "depthwise_conv2d")
 
 
 def swap_in_program(program: Any) -> Outcomes:
-    load_ops()
     graph = _paddle.read_graph(program)
     replaced, outcomes = [], Outcomes()
     for nodes in graph.blocks:
