@@ -11,6 +11,8 @@ void check_list(const char* name, const std::vector<int>& values, size_t count, 
           least, ", got ", values);
 }
 
+}  // namespace
+
 ConvAxis make_axis(size_t index, int64_t in, int64_t taps, const ConvOptions& options) {
   const char* name = index == 0 ? "height" : "width";
   require(in != 0, "x must have a positive ", name, ", got 0");
@@ -24,7 +26,7 @@ ConvAxis make_axis(size_t index, int64_t in, int64_t taps, const ConvOptions& op
                 kUnknown};
   if (in == kUnknown || taps == kUnknown) return axis;
 
-  const int64_t reach = (taps - 1) * axis.dilation + 1;
+  const int64_t reach = axis.reach();
   if (options.same_padding) {
     const int64_t last_start = (in - 1) / axis.stride * axis.stride;
     const int64_t total = std::max<int64_t>(last_start + reach - in, 0);
@@ -38,8 +40,6 @@ ConvAxis make_axis(size_t index, int64_t in, int64_t taps, const ConvOptions& op
   axis.out = (padded - reach) / axis.stride + 1;
   return axis;
 }
-
-}  // namespace
 
 ConvShape::ConvShape(const Dims& x, const Dims& weight, const ConvOptions& options)
     : channels_last(options.channels_last) {

@@ -19,7 +19,12 @@ struct ConvOptions {
 
 struct ConvAxis {
   int64_t in, taps, stride, dilation, pad_before, pad_after, out;
+
+  int64_t reach() const { return (taps - 1) * dilation + 1; }
 };
+
+// Axis 0 is the height and 1 the width. The options must have been checked. Throws BadArgument.
+ConvAxis make_axis(size_t index, int64_t in, int64_t taps, const ConvOptions& options);
 
 struct ConvShape {
   int64_t batch, channels, out_channels;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 namespace paddle_ext {
 
@@ -26,6 +27,22 @@ inline Range share(Range whole, int64_t index, int64_t parts) {
   const int64_t size = whole.size() / parts, longer = whole.size() % parts;
   const int64_t begin = whole.begin + index * size + std::min(index, longer);
   return {begin, begin + size + (index < longer)};
+}
+
+// Calls body(group, its units) for each group of `size` units that `units` reaches into.
+template <class Body>
+inline void for_each_group(Range units, int64_t size, const Body& body) {
+  for (int64_t group = units.begin / size; group * size < units.end; ++group) {
+    body(group, Range{std::max<int64_t>(units.begin - group * size, 0),
+                      std::min(units.end - group * size, size)});
+  }
+}
+
+// Calls body(block) for nearly equal blocks, of at most `most` each, that cover `whole`.
+template <class Body>
+void for_each_block(Range whole, int64_t most, const Body& body) {
+  const int64_t blocks = ceil_div(whole.size(), most);
+  for (int64_t index = 0; index < blocks; ++index) body(share(whole, index, blocks));
 }
 
 }  // namespace paddle_ext

@@ -32,7 +32,7 @@ void stop_if_interrupted();
 // operations that come next. Most calls only add to a counter.
 void poll_interrupt(double operations);
 
-enum class Slot { kSource, kTarget, kFilters, kTotals, kCount };
+enum class Slot { kSource, kTarget, kFilters, kTotals, kRings, kArena, kCount };
 
 // Cache-line-aligned memory of this thread, valid until its slot is asked for again. It is kept
 // between calls because fresh pages cost more than a small convolution.

@@ -18,3 +18,16 @@ template <int kIndex>
 Block block_of(Whole v) {
   return Block{v[4 * kIndex], v[4 * kIndex + 1], v[4 * kIndex + 2], v[4 * kIndex + 3]};
 }
+
+inline Whole at_least(Whole value, Whole low) { return value < low ? low : value; }
+inline Whole at_most(Whole value, Whole high) { return value > high ? high : value; }
+
+inline Whole load_first(const float* from, int count) {
+  Whole value{};
+  __builtin_memcpy(&value, from, count * sizeof(float));
+  return value;
+}
+
+inline void store_first(float* to, int count, Whole value) {
+  __builtin_memcpy(to, &value, count * sizeof(float));
+}

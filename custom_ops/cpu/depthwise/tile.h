@@ -45,22 +45,6 @@ constexpr Registers kRegisters{kLanes<T>, sizeof(T)};
 // A packed filter is its bias followed by its taps, one vector each.
 constexpr int kBias = 0, kFirstTap = 1;
 
-// Walks memory in equal steps. Left to itself, the compiler precomputes every address of an
-// unrolled loop and then runs out of registers. An integer may also point outside its buffer.
-template <class T>
-struct Cursor {
-  uintptr_t address;
-  int64_t step;
-
-  Cursor(T* base, int64_t offset, int64_t step)
-      : address(reinterpret_cast<uintptr_t>(base) + offset * sizeof(T)), step(step * sizeof(T)) {}
-
-  PADDLE_EXT_INLINE T* next() {
-    asm volatile("" : "+r"(address));
-    return reinterpret_cast<T*>(std::exchange(address, address + step));
-  }
-};
-
 // Calls use(value, output, tap) for every product of a run, loading each input once.
 template <int kOutputs, int kTaps, class T, class Use>
 PADDLE_EXT_INLINE void slide(Cursor<const T> inputs, uint32_t live, const Use& use) {

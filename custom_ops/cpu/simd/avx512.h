@@ -23,4 +23,15 @@ PADDLE_EXT_INLINE Block block_of(__m512 v) {
   return _mm512_extractf32x4_ps(v, kIndex);
 }
 
+PADDLE_EXT_INLINE __m512 at_least(__m512 value, __m512 low) { return _mm512_max_ps(low, value); }
+PADDLE_EXT_INLINE __m512 at_most(__m512 value, __m512 high) { return _mm512_min_ps(high, value); }
+
+PADDLE_EXT_INLINE __m512 load_first(const float* from, int count) {
+  return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+}
+
+PADDLE_EXT_INLINE void store_first(float* to, int count, __m512 value) {
+  _mm512_mask_storeu_ps(to, (1u << count) - 1, value);
+}
+
 #endif

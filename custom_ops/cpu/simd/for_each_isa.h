@@ -40,13 +40,15 @@ namespace {
 }
 #pragma GCC pop_options
 
-#define PADDLE_EXT_FOR_ACTIVE_ISA(...)                  \
-  (active_isa() == Isa::kAvx512 ? &avx512::__VA_ARGS__  \
-   : active_isa() == Isa::kAvx2 ? &avx2::__VA_ARGS__    \
-                                : &baseline::__VA_ARGS__)
+#define PADDLE_EXT_FOR_ISA(isa, ...)             \
+  ((isa) == Isa::kAvx512 ? &avx512::__VA_ARGS__  \
+   : (isa) == Isa::kAvx2 ? &avx2::__VA_ARGS__    \
+                         : &baseline::__VA_ARGS__)
 #else
-#define PADDLE_EXT_FOR_ACTIVE_ISA(...) (&baseline::__VA_ARGS__)
+#define PADDLE_EXT_FOR_ISA(isa, ...) (&baseline::__VA_ARGS__)
 #endif
+
+#define PADDLE_EXT_FOR_ACTIVE_ISA(...) PADDLE_EXT_FOR_ISA(active_isa(), __VA_ARGS__)
 
 namespace paddle_ext::cpu::baseline {
 namespace {

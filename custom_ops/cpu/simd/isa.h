@@ -9,6 +9,8 @@ namespace paddle_ext::cpu {
 // Widest first. The baseline is SSE2 on x86-64 and NEON on aarch64.
 enum class Isa { kAvx512, kAvx2, kBaseline };
 
+constexpr int float_lanes(Isa isa) { return 16 >> int(isa); }
+
 const char* name_of(Isa isa);
 
 // The widest that this machine has, unless PADDLE_EXT_CPU_ISA or cap_isa says otherwise.

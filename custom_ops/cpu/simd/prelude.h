@@ -21,8 +21,10 @@
 #include <utility>
 #include <vector>
 
+#include "core/function.h"
 #include "core/range.h"
 #include "cpu/simd/isa.h"
+#include "cpu/strided.h"
 #include "cpu/threads.h"
 
 namespace paddle_ext::cpu {

@@ -69,6 +69,33 @@ PADDLE_EXT_INLINE Vec<T> keep(Mask<T> lanes, Vec<T> value) {
   return Vec<T>(Mask<T>(value) & lanes);
 }
 
+// Walks memory in equal steps. Left to itself, the compiler precomputes every address of an
+// unrolled loop and then runs out of registers. An integer may also point outside its buffer.
+template <class T>
+struct Cursor {
+  uintptr_t address;
+  int64_t step;
+
+  Cursor(T* base, int64_t offset, int64_t step)
+      : address(reinterpret_cast<uintptr_t>(base) + offset * sizeof(T)), step(step * sizeof(T)) {}
+
+  PADDLE_EXT_INLINE T* next() {
+    asm volatile("" : "+r"(address));
+    return reinterpret_cast<T*>(std::exchange(address, address + step));
+  }
+  PADDLE_EXT_INLINE T* at(int64_t index) const {
+    return reinterpret_cast<T*>(address + index * step);
+  }
+};
+
+// Or the compiler loads the value again for each use.
+template <class V>
+PADDLE_EXT_INLINE void keep_in_register([[maybe_unused]] V& value) {
+#if defined(__x86_64__) && !defined(PADDLE_EXT_EMULATE_AVX512)
+  asm("" : "+v"(value));
+#endif
+}
+
 template <class T>
 T* scratch(Slot slot, int64_t count) {
   return static_cast<T*>(scratch_bytes(slot, count * sizeof(T)));
@@ -103,15 +130,6 @@ PADDLE_EXT_INLINE Vec<T> zip(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) 
 template <class T, int kHalf, int kBlock = kLanes<T>>
 PADDLE_EXT_INLINE Vec<T> zip(Vec<T> a, Vec<T> b) {
   return zip<T, kHalf, kBlock>(a, b, std::make_index_sequence<kLanes<T>>{});
-}
-
-// Calls body(group, its units) for each group of `size` units that `units` reaches into.
-template <class Body>
-PADDLE_EXT_INLINE void for_each_group(Range units, int64_t size, const Body& body) {
-  for (int64_t group = units.begin / size; group * size < units.end; ++group) {
-    body(group, Range{std::max<int64_t>(units.begin - group * size, 0),
-                      std::min(units.end - group * size, size)});
-  }
 }
 
 // Calls body(std::integral_constant<int, value>), for a value in [1, kMax].

@@ -1,0 +1,36 @@
+// The functions of one number that kernels apply, and the operators on two.
+#pragma once
+
+namespace paddle_ext {
+
+// y = f(x) * scale + shift. Each f keeps a NaN.
+struct Function {
+  enum Kind {
+    kIdentity,
+    kClamp,        // x within [low, high]: relu, relu6
+    kHardSigmoid,  // x * slope + offset, within [low, high]
+    kHardSwish,    // x times that
+    kLeakyRelu,    // x * slope below zero
+    kSigmoid,
+    kSwish,
+    kGelu,
+    kGeluTanh,
+    kTanh,
+    kExp,
+    kAbs,
+    kPower,  // x to the `slope`
+    kErf,
+    kLog,
+    kMish,
+  };
+
+  Kind kind = kIdentity;
+  float slope = 1, offset = 0, low = 0, high = 1, scale = 1, shift = 0;
+
+  bool is_scaled() const { return scale != 1 || shift != 0; }
+  bool is_identity() const { return kind == kIdentity && !is_scaled(); }
+};
+
+enum class Operator { kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum, kPrelu };
+
+}  // namespace paddle_ext

@@ -1,0 +1,80 @@
+// The matrix product behind dense convolutions, linear layers and attention.
+//
+// The right matrix is packed once into panels a few vectors wide. A tile of the result stays in
+// registers while one number of each left row, spread over the lanes, meets one row of a panel:
+//
+//                          panel: [ bias  ][ bias  ]
+//                                 [ k = 0 ][ k = 0 ]
+//                                 [ k = 1 ][ k = 1 ] ...
+//   left row 0:  k0 k1 ...        [  sum  ][  sum  ]
+//   left row 1:  k0 k1 ...        [  sum  ][  sum  ]     6 x 2 vectors in 16 registers,
+//   ...                              ...      ...        8 x 3 in 32
+//
+// The left matrix is never copied. Its rows are pointers, and a row may lie in several segments,
+// which is how a convolution's window is read where it lies. Every sum runs in the order of k, so
+// no result depends on how the work is cut up.
+#pragma once
+
+#include <vector>
+
+#include "core/function.h"
+#include "cpu/simd/isa.h"
+#include "cpu/strided.h"
+
+namespace paddle_ext::cpu {
+
+class PackedMatrix {
+ public:
+  struct Panel {
+    Range columns;
+    int vectors;
+    float* data;
+  };
+
+  PackedMatrix(int64_t depth, int64_t columns);
+
+  // `source` is depth x columns. `bias` has a number for each column, or is null.
+  void pack(Matrix source, const float* bias);
+
+  Isa isa() const { return isa_; }
+  int64_t depth() const { return depth_; }
+  int64_t columns() const { return panels_.back().columns.end; }
+  int64_t bytes() const { return depth_ * columns() * sizeof(float); }
+  const std::vector<Panel>& panels() const { return panels_; }
+  Range all_panels() const { return {0, int64_t(panels_.size())}; }
+
+  // How many left rows to take at a time: few while the panels stay in cache, else many.
+  int64_t block_rows() const;
+  static constexpr int64_t kMostBlockRows = 240;
+
+ private:
+  Isa isa_;
+  int64_t depth_;
+  Floats data_;
+  std::vector<Panel> panels_;
+};
+
+// Row i is the `length` numbers at rows[i] + segments[s], for each s in turn.
+struct LeftRows {
+  const float* const* rows;
+  int64_t count;
+  const int64_t* segments;
+  int64_t segment_count, length;
+};
+
+// out = function(left * right + bias + addend). `addend` may be null, or `out` itself.
+struct Result {
+  Matrix out, addend;
+  Function function;
+
+  Result from(int64_t row, int64_t column) const {
+    return {out.from(row, column), addend.data ? addend.from(row, column) : addend, function};
+  }
+};
+
+void multiply(const LeftRows& left, const PackedMatrix& right, Range panels, const Result&);
+
+// For a left matrix of evenly spaced rows, whose column_step is 1.
+void multiply(Matrix left, int64_t rows, const PackedMatrix& right, Range panels, const Result&);
+
+}  // namespace paddle_ext::cpu

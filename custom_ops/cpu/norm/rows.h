@@ -1,0 +1,23 @@
+// Softmax, layer norm and reductions over matrices of float32, whose column_step is 1.
+//
+//   along a row      [x0 x1 x2 x3][x4 x5 x6 x7] ...  ->  [lanes]  ->  one number
+//   down a column    [x0 x1 x2 x3]                       each lane keeps its own column
+//                    [x0 x1 x2 x3]
+#pragma once
+
+#include "cpu/strided.h"
+
+namespace paddle_ext::cpu {
+
+// Of each row. `out` may be x.
+void softmax(Matrix x, Matrix out, Extent);
+void layer_norm(Matrix x, const float* scale, const float* bias, float epsilon, Matrix out, Extent);
+
+enum class Reduction { kSum, kMean, kMax, kMin };
+
+// Leaves a number for each row.
+void reduce_rows(Reduction, Matrix x, float* out, Extent);
+// Leaves a number for each column.
+void reduce_columns(Reduction, Matrix x, float* out, Extent);
+
+}  // namespace paddle_ext::cpu

@@ -1,0 +1,115 @@
+// The kernels of rows.h.
+
+#include "cpu/simd/floats.h"
+
+// Long sums are made of short ones, which keeps the rounding error low.
+constexpr int64_t kShortSum = 64;
+
+// The lanes past `count` hold `filler`.
+PADDLE_EXT_INLINE Lanes filled(Lanes value, int64_t count, float filler) {
+  return count >= kWidth ? value : lane_numbers<float>() < int(count) ? value : splat(filler);
+}
+
+// Adds up term(index, how many numbers are left) over the vectors of a row.
+template <class Term>
+PADDLE_EXT_INLINE float sum_over(int64_t count, const Term& term) {
+  Lanes total{};
+  for (int64_t start = 0; start < count; start += kShortSum * kWidth) {
+    Lanes sum{}, other{};  // two chains, to hide the latency of adding
+    for (int64_t i = start; i < std::min(start + kShortSum * kWidth, count); i += kWidth) {
+      other = std::exchange(sum, other) + filled(term(i, count - i), count - i, 0);
+    }
+    total += sum + other;
+  }
+  return sum_of_lanes<float>(total);
+}
+
+// The largest of sign * x, times sign.
+float extreme_of(const float* x, int64_t count, float sign) {
+  Lanes best = splat(sign * x[0]);
+  for (int64_t i = 0; i < count; i += kWidth) {
+    best = larger(sign * filled(load_some(x + i, count - i), count - i, x[0]), best);
+  }
+  for (int lane = 1; lane < kWidth; ++lane) best = larger(best, splat(best[lane]));
+  return sign * best[0];
+}
+
+float reduce_row(Reduction reduction, const float* x, int64_t count) {
+  if (reduction >= Reduction::kMax)
+    return extreme_of(x, count, reduction == Reduction::kMax ? 1 : -1);
+  const float sum = sum_over(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+    return load_some(x + i, left);
+  });
+  return reduction == Reduction::kMean ? sum / count : sum;
+}
+
+void softmax_rows(Matrix x, Matrix out, Extent extent) {
+  const int64_t count = extent.columns;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* const from = x.row(row);
+    float* const to = out.row(row);
+    const float peak = extreme_of(from, count, 1);
+    const float share = 1 / sum_over(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+                          const Lanes weight = exponential(load_some(from + i, left) - peak);
+                          store_some(to + i, left, weight);
+                          return weight;
+                        });
+    for (int64_t i = 0; i < count; i += kWidth)
+      store_some(to + i, count - i, load_some(to + i, count - i) * share);
+  }
+}
+
+void normalise_rows(Matrix x, const float* scale, const float* bias, float epsilon, Matrix out,
+                    Extent extent) {
+  const int64_t count = extent.columns;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* const from = x.row(row);
+    const float mean = reduce_row(Reduction::kMean, from, count);
+    const float squares = sum_over(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+      const Lanes deviation = load_some(from + i, left) - mean;
+      return deviation * deviation;
+    });
+    const float gain = 1 / std::sqrt(squares / count + epsilon);
+    for (int64_t i = 0, left = count; left > 0; i += kWidth, left -= kWidth) {
+      const Lanes normal = (load_some(from + i, left) - mean) * gain;
+      store_some(out.row(row) + i, left,
+                 multiply_add(normal, load_some(scale + i, left), load_some(bias + i, left)));
+    }
+  }
+}
+
+// A few rows at a time, so that memory is read nearly in order.
+template <class Join>
+PADDLE_EXT_INLINE void fold_down(Matrix x, float* out, Extent extent, const Join& join) {
+  constexpr int64_t kRows = 16;
+  for (int64_t top = 0; top < extent.rows; top += kRows) {
+    for (int64_t i = 0, left = extent.columns; left > 0; i += kWidth, left -= kWidth) {
+      Lanes value = load_some(x.row(top) + i, left);
+      for (int64_t row = top + 1; row < std::min(top + kRows, extent.rows); ++row) {
+        value = join(value, load_some(x.row(row) + i, left));
+      }
+      store_some(out + i, left, top == 0 ? value : join(value, load_some(out + i, left)));
+    }
+  }
+}
+
+void reduce_down(Reduction reduction, Matrix x, float* out, Extent extent) {
+  if (reduction == Reduction::kMax) {
+    return fold_down(x, out, extent,
+                     [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return larger(a, b); });
+  }
+  if (reduction == Reduction::kMin) {
+    return fold_down(x, out, extent,
+                     [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return smaller(a, b); });
+  }
+  constexpr int64_t kRowsASum = 16 * kShortSum;
+  float* const part = scratch<float>(Slot::kTotals, extent.columns);
+  for (int64_t top = 0; top < extent.rows; top += kRowsASum) {
+    fold_down(x.from(top, 0), top == 0 ? out : part,
+              {std::min(kRowsASum, extent.rows - top), extent.columns},
+              [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return a + b; });
+    for (int64_t i = 0; top > 0 && i < extent.columns; ++i) out[i] += part[i];
+  }
+  for (int64_t i = 0; reduction == Reduction::kMean && i < extent.columns; ++i)
+    out[i] /= extent.rows;
+}

@@ -1,0 +1,26 @@
+#include "cpu/sampling/sampling.h"
+
+#define PADDLE_EXT_SIMD_SOURCE "cpu/sampling/simd.h"
+#include "cpu/simd/for_each_isa.h"
+
+namespace paddle_ext::cpu {
+
+void pool_row(bool takes_max, Image x, int64_t channels, Window down,
+              const std::vector<Window>& across, Matrix out) {
+  assert(down.inputs.end <= x.rows_held && out.column_step == 1);
+  (takes_max ? PADDLE_EXT_FOR_ACTIVE_ISA(pool<true>) : PADDLE_EXT_FOR_ACTIVE_ISA(pool<false>))(
+      x, channels, down, across, out);
+}
+
+void pick_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out) {
+  assert(out.column_step == 1);
+  PADDLE_EXT_FOR_ACTIVE_ISA(resize<false>)(x, channels, down, across, out);
+}
+
+void blend_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across,
+               Matrix out) {
+  assert(out.column_step == 1);
+  PADDLE_EXT_FOR_ACTIVE_ISA(resize<true>)(x, channels, down, across, out);
+}
+
+}  // namespace paddle_ext::cpu

@@ -1,0 +1,30 @@
+// Pools and resizes of channels-last images. A vector holds neighbouring channels, and a table for
+// each axis says which inputs make each output:
+//
+//   inputs   0 1 2 3 4        Window {1, 4}: the largest or the mean of inputs 1 to 3
+//   output       o            Blend {1, 2, 0.25}: three parts of input 1 and one of input 2
+#pragma once
+
+#include <vector>
+
+#include "cpu/strided.h"
+
+namespace paddle_ext::cpu {
+
+struct Window {
+  Range inputs;
+  int64_t divisor;  // of a mean, which may count padding
+};
+
+struct Blend {
+  int64_t first, second;
+  float weight;  // of the second
+};
+
+// Each writes one row of the output, whose pixels are the rows of `out`.
+void pool_row(bool takes_max, Image x, int64_t channels, Window down,
+              const std::vector<Window>& across, Matrix out);
+void pick_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
+void blend_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
+
+}  // namespace paddle_ext::cpu

@@ -1,0 +1,87 @@
+// Vectors of float32: ragged ends of rows, and the functions that every family shares.
+
+using Lanes = Vec<float>;
+constexpr int kWidth = kLanes<float>;
+
+// `count` may exceed the lanes.
+PADDLE_EXT_INLINE Lanes load_some(const float* from, int64_t count) {
+  return count >= kWidth ? load(from) : Lanes(load_first(from, count));
+}
+
+PADDLE_EXT_INLINE void store_some(float* to, int64_t count, Lanes value) {
+  count >= kWidth ? store(to, value) : store_first(to, count, value);
+}
+
+PADDLE_EXT_INLINE Lanes clamped(Lanes x, Lanes low, Lanes high) {
+  return at_most(at_least(x, low), high);
+}
+
+// A NaN in either gives NaN.
+PADDLE_EXT_INLINE Lanes larger(Lanes a, Lanes b) {
+  return Lanes(Mask<float>(at_least(a, b)) | (b != b));
+}
+PADDLE_EXT_INLINE Lanes smaller(Lanes a, Lanes b) {
+  return Lanes(Mask<float>(at_most(a, b)) | (b != b));
+}
+
+PADDLE_EXT_INLINE Lanes magnitude(Lanes x) { return Lanes(Mask<float>(x) & 0x7fffffff); }
+
+// The coefficients start with the constant.
+template <class... Rest>
+PADDLE_EXT_INLINE Lanes polynomial(Lanes x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return multiply_add(polynomial(x, rest...), x, splat(first));
+  }
+}
+
+// 2^x to a relative 2e-7, for x within [-125, 127].
+PADDLE_EXT_INLINE Lanes power_of_two(Lanes x) {
+  constexpr float kRounder = 0x1.8p23f + 127;  // leaves the biased exponent in the low bits
+  const Lanes rounded = x + kRounder, fraction = x - (rounded - kRounder);
+  return Lanes(Vec<uint32_t>(rounded) << 23) * polynomial(fraction, 1, 0.693146977f, 0.240222419f,
+                                                          0.0555073392f, 0.00967152273f,
+                                                          0.00132646903f);
+}
+
+constexpr float kLog2E = 1.44269504f;
+
+// For x below 88. It is exactly 0 where the result would be denormal.
+PADDLE_EXT_INLINE Lanes exponential(Lanes x) {
+  const Lanes exponent = x * kLog2E;
+  return keep<float>(~(exponent < -125),
+                     power_of_two(clamped(exponent, splat(-125.f), splat(127.f))));
+}
+
+// The functions that are cheap enough for a microkernel to apply to its sums, in registers.
+struct Epilogue {
+  Function::Kind kind = Function::kIdentity;
+  float slope = 0, offset = 0, low = 0, high = 0, shift = 0;
+
+  // Otherwise this epilogue does nothing, and the caller applies the function afterwards.
+  static bool takes(const Function& f) {
+    return f.kind == Function::kHardSwish || (f.kind <= Function::kClamp && !f.is_scaled());
+  }
+
+  explicit Epilogue(const Function& f) {
+    if (!takes(f)) return;
+    // Hardswish's scale moves inside its clamp.
+    kind = f.kind, slope = f.slope * f.scale, offset = f.offset * f.scale, shift = f.shift;
+    low = (f.scale < 0 ? f.high : f.low) * f.scale, high = (f.scale < 0 ? f.low : f.high) * f.scale;
+  }
+
+  template <int kCount>
+  PADDLE_EXT_INLINE void apply(Lanes (&sums)[kCount]) const {
+    if (kind == Function::kClamp) {
+#pragma GCC unroll 32
+      for (Lanes& sum : sums) sum = clamped(sum, splat(low), splat(high));
+    } else if (kind == Function::kHardSwish) {
+#pragma GCC unroll 32
+      for (Lanes& sum : sums) {
+        const Lanes gate = multiply_add(sum, splat(slope), splat(offset));
+        sum = multiply_add(sum, clamped(gate, splat(low), splat(high)), splat(shift));
+      }
+    }
+  }
+};
