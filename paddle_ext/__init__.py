@@ -10,6 +10,8 @@ from .conv.functional import depthwise_conv2d
 from .conv.layer import DepthwiseConv2D
 from .guards.ernie import guard_ernie
 from .guards.softmax import safe_softmax, softmax_fallback
+from .inference.layer import optimize
+from .inference.saved import optimize_saved
 
 __version__ = "0.1.0"
 
@@ -25,6 +27,8 @@ __all__ = [
     "guard_ernie",
     "load_ops",
     "numpy_op",
+    "optimize",
+    "optimize_saved",
     "py_func",
     "restore",
     "safe_softmax",

@@ -1,101 +1,25 @@
-"""Builds the ops if needed, checks each against a reference, and describes the installation."""
+"""Without a command: builds the ops if needed, checks each, and describes the installation."""
 
 from __future__ import annotations
 
 import argparse
-import importlib.metadata
-import platform
 import sys
-from collections.abc import Callable
 
-import numpy as np
-import paddle
-
-import paddle_ext as pe
-
-from ._native.build import BuildError, cache_dir
-from ._native.library import active_isa
-
-
-def _convolution_error() -> float:
-    rng = np.random.default_rng(0)
-    x, weight = rng.random((2, 9, 12, 20), "float32"), rng.random((9, 1, 3, 3), "float32")
-    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
-    expected = np.einsum("nchwij,cij->nchw", windows, weight[:, 0])
-    result = pe.depthwise_conv2d(paddle.to_tensor(x), paddle.to_tensor(weight))
-    return float(np.abs(result.numpy() / expected - 1).max())
-
-
-def _iou_error() -> float:
-    boxes = paddle.to_tensor([[0.0, 0, 4, 4], [2, 2, 4, 4]])
-    return float(np.abs(pe.bbox_iou(boxes, boxes).numpy() - [[1, 0.25], [0.25, 1]]).max())
-
-
-def _match_error() -> float:
-    boxes = paddle.to_tensor([[0.0, 0, 4, 4], [5, 5, 6, 6], [2, 2, 4, 4]])
-    value, index = pe.bbox_match(boxes[:1], boxes[1:])
-    return float(abs(value.item() - 0.25) + abs(index.item() - 1))
-
-
-def _negate(x: paddle.Tensor) -> paddle.Tensor:
-    return pe.py_func(np.negative, x, paddle.static.InputSpec([2]))
-
-
-def _py_func_error() -> float:
-    in_graph = paddle.jit.to_static(_negate, full_graph=True)
-    return float(np.abs(in_graph(paddle.to_tensor([1.0, -2])).numpy() - [-1, 2]).max())
-
-
-_CHECKS: dict[str, Callable[[], float]] = {
-    "depthwise_conv2d": _convolution_error,
-    "bbox_iou": _iou_error,
-    "bbox_match": _match_error,
-    "py_func": _py_func_error,
-}
-
-
-def _paddle_distributions() -> list[str]:
-    names = {str(package.metadata["Name"]) for package in importlib.metadata.distributions()}
-    return sorted(name for name in names if name.lower().startswith("paddlepaddle"))
+from . import _self_check
+from .inference import command
 
 
 def main() -> int:
-    argparse.ArgumentParser("python -m paddle_ext", description=__doc__).parse_args()
-    if len(builds := _paddle_distributions()) > 1:
-        print(
-            f"paddle_ext: {' and '.join(builds)} are both installed, and overwrite each other's "
-            "files; uninstall both, then install the one that you want.",
-            file=sys.stderr,
-        )
-        return 1
-    try:
-        pe.load_ops()
-    except (BuildError, ValueError) as error:
-        print(error, file=sys.stderr)
-        return 1
-    others = [*paddle.device.get_available_device(), *paddle.device.get_available_custom_device()]
-    facts = {
-        "paddle_ext": pe.__version__,
-        "paddle": paddle.__version__,
-        "numpy": np.__version__,
-        "python": platform.python_version(),
-        "isa": active_isa(),
-        "threads": pe.get_num_threads(),
-        "devices": ", ".join(dict.fromkeys(["cpu", *others])),
-        "cache": cache_dir(),
-    }
-    for name, value in facts.items():
-        print(f"{name:18}{value}")
-
-    # Some npu chips compute float32 in float16.
-    tolerance = 1e-5 if paddle.get_device() == "cpu" else 1e-2
-    failures = 0
-    for name, check in _CHECKS.items():
-        deviation = check()
-        passed = deviation < tolerance
-        failures += not passed
-        print(f"{name:18}{'ok' if passed else 'FAILED'} (largest error {deviation:.1e})")
-    return 1 if failures else 0
+    parser = argparse.ArgumentParser("python -m paddle_ext", description=__doc__)
+    optimize = parser.add_subparsers(dest="command").add_parser(
+        "optimize", help="write a faster form of an exported model, and check its outputs"
+    )
+    optimize.add_argument("source", help="the model's folder or prefix")
+    optimize.add_argument("target", help="a new folder")
+    arguments = parser.parse_args()
+    if arguments.command is None:
+        return _self_check.main()
+    return command.main(arguments.source, arguments.target)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ Layout::Layout(const Graph& graph, const std::vector<Dims>& dims, Plan& plan)
       views_(dims.size()),
       reserved_(dims.size()),
       reads_(dims.size()),
+      unread_(dims.size()),
       reader_(dims.size(), -1),
       concat_of_(dims.size(), -1) {
   for (size_t index = graph.nodes.size(); index-- > 0;) {
@@ -24,7 +25,7 @@ Layout::Layout(const Graph& graph, const std::vector<Dims>& dims, Plan& plan)
 
 void Layout::bind(int value, const View& view) {
   views_[value] = view;
-  pending_reads_[view.buffer] += reads_[value];
+  pending_reads_[view.buffer] += unread_[value] = reads_[value];
   if (reserved_[value].exists()) --pending_reads_[reserved_[value].buffer];
 }
 
@@ -83,8 +84,14 @@ View Layout::as_rows(const View& view) {
   return rows ? *rows : *copied(view, plain_order(view.dims.size())).as_rows();
 }
 
-View Layout::as_images(const View& view) {
-  return view.transposed(kChannelsLast).as_rows() ? view : copied(view, kChannelsLast);
+View Layout::as_images(int value) {
+  View& view = views_[value];
+  if (!view.transposed(kChannelsLast).as_rows()) {
+    pending_reads_[view.buffer] -= unread_[value];
+    view = copied(view, kChannelsLast);
+    pending_reads_[view.buffer] += unread_[value];
+  }
+  return view;
 }
 
 void Layout::add_step(const std::string& label, Step step, std::initializer_list<View> views,

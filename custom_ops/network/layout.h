@@ -16,7 +16,7 @@ class Layout {
 
   void bind(int value, const View&);
   // Ends one read of a value.
-  void release(int value) { --pending_reads_[views_[value].buffer]; }
+  void release(int value) { --unread_[value], --pending_reads_[views_[value].buffer]; }
   // Whether nothing but the read in progress needs the view's buffer.
   bool is_expiring(const View&) const;
 
@@ -30,7 +30,7 @@ class Layout {
   // These copy a view that does not already lie so.
   View copied(const View&, const Order& order);
   View as_rows(const View&);
-  View as_images(const View&);
+  View as_images(int value);  // later readers get the copy too
 
   // `views` lists all that the step touches, with its output first.
   void add_step(const std::string& label, Step, std::initializer_list<View> views,
@@ -44,7 +44,7 @@ class Layout {
   const std::vector<Dims>& dims_;
   Plan& plan_;
   std::vector<View> views_, reserved_;  // reserved: a concat's space, before the concat is planned
-  std::vector<int> reads_, reader_, concat_of_;
+  std::vector<int> reads_, unread_, reader_, concat_of_;
   std::vector<int> pending_reads_;  // for each buffer
 };
 

@@ -81,9 +81,9 @@ class Planner {
       case Op::kOutput:
         return output(x);
       case Op::kConv:
-        return convolve(node, job, x);
+        return convolve(node, job);
       case Op::kConvTranspose:
-        return convolve_transposed(node, job, x);
+        return convolve_transposed(node, job);
       case Op::kLinear:
         return linear(job, x);
       case Op::kMatmul:
@@ -103,7 +103,7 @@ class Planner {
       case Op::kPool:
       case Op::kAdaptivePool:
       case Op::kResize:
-        return resample(node, job, layout_.as_images(x));
+        return resample(node, job, layout_.as_images(node.inputs[0]));
       case Op::kReshape:
         return reshape(x, dims);
       case Op::kTranspose:
@@ -140,10 +140,10 @@ class Planner {
     return out;
   }
 
-  View convolve(const Node& node, const Job& job, const View& source) {
+  View convolve(const Node& node, const Job& job) {
     const Dims& weight = dims_[node.inputs[1]];
-    const View x = layout_.as_images(source);
-    const View addend = job.addend < 0 ? View{} : layout_.as_images(layout_[job.addend]);
+    const View x = layout_.as_images(node.inputs[0]);
+    const View addend = job.addend < 0 ? View{} : layout_.as_images(job.addend);
     const View y = layout_.allocate(job.result, kChannelsLast);
     add_layer(job, conv_axis(node, 0, x.dims[2], weight[2]),
               conv_axis(node, 1, x.dims[3], weight[3]), x, addend, y);
@@ -182,9 +182,9 @@ class Planner {
   }
 
   // See Packed for the method.
-  View convolve_transposed(const Node& node, const Job& job, const View& source) {
+  View convolve_transposed(const Node& node, const Job& job) {
     const Dims &weight = dims_[node.inputs[1]], &dims = dims_[job.head];
-    const View x = layout_.as_images(source);
+    const View x = layout_.as_images(node.inputs[0]);
     const ConvAxis h = transposed_axis(node, 0, x.dims[2], weight[2]),
                    w = transposed_axis(node, 1, x.dims[3], weight[3]);
     const auto by_phase = [](const ConvAxis& a) {
@@ -264,17 +264,21 @@ class Planner {
   }
 
   View normalise(const Node& node, const Job& job, const View& source) {
+    const auto weights = [&](size_t input) {
+      const View all = layout_[node.inputs[input]].broadcast({source.dims.back()});
+      return layout_.as_rows(all);
+    };
+    const bool is_softmax = node.op == Op::kSoftmax;
+    const View scale = is_softmax ? View{} : weights(1), bias = is_softmax ? View{} : weights(2);
     const View x = layout_.as_rows(source);
     const bool overwrites =
         source.as_rows() && layout_.is_expiring(source) && !source.repeats_elements();
     const View out =
         overwrites ? source : layout_.allocate(job.result, plain_order(source.dims.size()));
     layout_.add_step(node.name,
-                     node.op == Op::kSoftmax
-                         ? softmax_step(x, *out.as_rows())
-                         : layer_norm_step(x, layout_[node.inputs[1]], layout_[node.inputs[2]],
-                                           node.numbers[0], *out.as_rows()),
-                     {out, x});
+                     is_softmax ? softmax_step(x, *out.as_rows())
+                                : layer_norm_step(x, scale, bias, node.numbers[0], *out.as_rows()),
+                     {out, x, scale, bias});
     return out;
   }
 

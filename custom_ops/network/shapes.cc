@@ -102,8 +102,9 @@ class Inference {
         axis_of(x, 0);
         return x;
       case Op::kLayerNorm:
-        check_rows(x, count_elements(input(1)));
-        check_rows(x, count_elements(input(2)));
+        axis_of(x, 0);
+        require(input(1).size() == 1 && input(1) == input(2), "its scale and bias must be alike");
+        if (input(1)[0] != 1) check_rows(x, input(1)[0]);
         return x;
       case Op::kPool:
         check_image(x);

@@ -13,7 +13,7 @@ from .legacy_ops import INERT_ATTRIBUTES, SPELLINGS, Spelling
 from .tensors import dtype_name
 
 _TYPES = core.VarDesc.VarType
-_DENSE = getattr(_TYPES, "DENSE_TENSOR", None) or _TYPES.LOD_TENSOR
+DENSE = getattr(_TYPES, "DENSE_TENSOR", None) or _TYPES.LOD_TENSOR
 _NESTED = (core.AttrType.BLOCK, core.AttrType.BLOCKS)
 
 
@@ -25,7 +25,7 @@ class LegacyGraph(Graph):
 
     def add_parameter(self, name: str, size: int) -> Value:
         variable = self.program.global_block().desc.var(name.encode())
-        variable.set_type(_DENSE)
+        variable.set_type(DENSE)
         variable.set_shape([size])
         variable.set_dtype(_TYPES.FP32)
         variable.set_persistable(True)
@@ -111,7 +111,7 @@ class _BlockReader:
 
     def _new_value(self, name: str) -> Value:
         variable = self._block.desc.find_var_recursive(name.encode())
-        is_dense = variable is not None and variable.type() == _DENSE
+        is_dense = variable is not None and variable.type() == DENSE
         shape, dtype = (
             (tuple(variable.shape()), dtype_name(variable.dtype())) if is_dense else (None, "")
         )

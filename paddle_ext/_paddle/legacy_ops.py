@@ -57,6 +57,8 @@ SPELLINGS = {
         "batch_norm", "X Mean Variance Scale Bias", "Y", "data_layout:data_format"
     ),
     "bilinear_interp_v2": Spelling("bilinear_interp", _RESIZE, renamed="data_layout:data_format"),
+    "bmm": Spelling("bmm", "X Y"),
+    "brelu": Spelling("hardtanh"),
     "cast": Spelling("cast"),
     "clip": Spelling("clip", "X Min|min Max|max"),
     "concat": Spelling("concat", "*X AxisTensor|axis"),
@@ -71,6 +73,7 @@ SPELLINGS = {
     "matmul": Spelling("matmul", "X Y", renamed="transpose_X:transpose_x transpose_Y:transpose_y"),
     "matmul_v2": Spelling("matmul", "X Y", renamed="trans_x:transpose_x trans_y:transpose_y"),
     "nearest_interp_v2": Spelling("nearest_interp", _RESIZE, renamed="data_layout:data_format"),
+    "max_pool2d_with_index": Spelling("pool2d", "X ksize"),
     "pad3d": Spelling("pad3d", "X Paddings|paddings", renamed="value:pad_value"),
     "pool2d": Spelling("pool2d", "X ksize"),
     "pow": Spelling("elementwise_pow", "X FactorTensor|factor"),

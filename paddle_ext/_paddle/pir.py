@@ -105,7 +105,7 @@ class PirGraph(Graph):
     def insert(self, call: Call, before: Node) -> None:
         patches.refuse_second_derivatives_in_pir()
         inputs = [value.handle for value in call.inputs.values()]
-        with self._inserting_before(before.handles[0]):
+        with self._inserting_before(before.handles[-1]):
             results = paddle._C_ops._run_custom_op(call.type, *inputs, *call.attributes.values())
         self._take_over(list(call.outputs.values()), results)
 
@@ -114,7 +114,7 @@ class PirGraph(Graph):
     ) -> None:
         op = next(iter(call.outputs.values())).handle.get_defining_op()
         inputs, outputs = ([[v] for v in values] for values in (op.operands_source(), op.results()))
-        with self._inserting_before(before.handles[0]):
+        with self._inserting_before(before.handles[-1]):
             wanted = [[False]] * len(inputs)
             results = core.call_vjp(op, inputs, outputs, [[upstream.handle]], wanted)
         self._take_over(gradients, [result for (result,) in results])

@@ -1,15 +1,32 @@
 """Slow to compile, so pytest runs it only when it is named."""
 
-import subprocess
+import re
+
+import pytest
 
 from paddle_ext._native.library import active_isa
-from tests.native.build import build_checker
+from tests.native.build import build_checkers, run
+from tests.native.graphs import write_graphs
 
 
-def test_kernels_under_asan_and_ubsan(tmp_path):
-    flags = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    checker = build_checker(tmp_path, "g++", flags)
-    result = subprocess.run([checker], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
+@pytest.fixture(scope="module")
+def checkers(tmp_path_factory):
+    flags = [
+        "-O0",
+        "-fsanitize=address,undefined,float-cast-overflow",
+        "-fno-sanitize-recover=all",
+        "-D_GLIBCXX_ASSERTIONS",
+    ]
+    return build_checkers(tmp_path_factory.mktemp("sanitized"), "g++", flags)
+
+
+def test_kernels_under_asan_and_ubsan(checkers):
+    output = run(checkers["check_kernels"])
     for isa in (active_isa(), "baseline", "avx512"):
-        assert f"{isa} ok" in result.stdout
+        assert f"{isa} ok" in output
+
+
+def test_damaged_graphs_under_asan_and_ubsan(checkers, tmp_path):
+    output = run(checkers["check_network"], 1000, *write_graphs(tmp_path))
+    survived, refused = map(int, re.findall(r"\d+", output))
+    assert survived > 500 and refused > 500

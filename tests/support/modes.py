@@ -115,12 +115,16 @@ def _run_static(mode, function, arrays, upstream, dynamic):
         return [np.asarray(result) for result in executor.run(main, feed=feed, fetch_list=fetch)]
 
 
-def open_predictor(prefix):
-    """The inference predictor, with the settings that users get by default."""
+def predictor_config(prefix):
     graph = next(path for path in (f"{prefix}.json", f"{prefix}.pdmodel") if os.path.exists(path))
     config = paddle.inference.Config(graph, f"{prefix}.pdiparams")
     config.disable_glog_info()
-    return paddle.inference.create_predictor(config)
+    return config
+
+
+def open_predictor(prefix):
+    """The inference predictor, with the settings that users get by default."""
+    return paddle.inference.create_predictor(predictor_config(prefix))
 
 
 def predict(predictor, *arrays):

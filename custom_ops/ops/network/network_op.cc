@@ -9,7 +9,7 @@ namespace paddle_ext::ops {
 namespace {
 
 constexpr char kOp[] = "network";
-constexpr int kMaxInputs = 8, kMaxOutputs = 16;
+constexpr int kMaxInputs = 16, kMaxOutputs = 16;
 
 struct Attributes {
   std::string graph;

@@ -1,0 +1,162 @@
+"""Folds scales, biases, pads and parallel branches into the weights of the layer beside them.
+
+A layer that only the folded term reads is changed in place, and then stands for that term.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .terms import Array, Term, make, tensor
+
+IsReadOnce = Callable[[Term], bool]
+
+_LAYERS = ("conv", "conv_transpose", "linear", "layer_norm")
+_FUNCTIONS = (
+    "affine",
+    "clamp",
+    "hardsigmoid",
+    "hardswish",
+    "leaky_relu",
+    "sigmoid",
+    "swish",
+    "gelu",
+    "gelu_tanh",
+)
+
+
+def _has_constant(term: Term) -> bool:
+    return (
+        term.op in ("add", "multiply")
+        and term.inputs[1].op == "constant"
+        and term.inputs[1].ndim <= term.inputs[0].ndim
+    )
+
+
+def through_transposes(term: Term, is_read_once: IsReadOnce) -> Term | None:
+    """Moves an elementwise op next to the layer that makes its input."""
+    if not (term.op in _FUNCTIONS or _has_constant(term)):
+        return None
+    moved = term.inputs[0]
+    if moved.op != "transpose" or not is_read_once(moved):
+        return None
+    constants = [
+        x.payload.reshape([1] * (moved.ndim - x.ndim) + list(x.payload.shape)).transpose(
+            np.argsort(moved.numbers)
+        )
+        for x in term.inputs[1:]
+    ]
+    return make(
+        "transpose",
+        make(term.op, *moved.inputs, *constants, numbers=term.numbers),
+        numbers=moved.numbers,
+    )
+
+
+def _scale_and_shift(term: Term, axis: int) -> tuple[Any, Any] | None:
+    """The term as input * scale + shift, if those vary only along ``axis``, from the end."""
+    if term.op == "affine":
+        return term.numbers[0], term.numbers[1]
+    if not _has_constant(term):
+        return None
+    array = term.inputs[1].payload
+    if array.size != (array.shape[axis] if array.ndim >= -axis else 1):
+        return None
+    return (1, array.ravel()) if term.op == "add" else (array.ravel(), 0)
+
+
+def into_weights(term: Term, is_read_once: IsReadOnce) -> Term | None:
+    if not term.inputs or (layer := term.inputs[0]).op not in _LAYERS or not is_read_once(layer):
+        return None
+    found = _scale_and_shift(term, -3 if layer.op.startswith("conv") else -1)
+    if found is None or not all(np.isfinite(part).all() for part in found):
+        return None
+    x, weight, bias = layer.inputs[0], layer.inputs[1].payload, layer.inputs[2].payload
+    count = max(map(np.size, found)) if layer.op == "layer_norm" and len(bias) == 1 else len(bias)
+    if any(np.size(part) not in (1, count) for part in found):
+        return None
+    scale, shift = (np.broadcast_to(np.float32(part), count) for part in found)
+    if layer.op == "conv":
+        gains = scale.reshape(-1, 1, 1, 1)
+    elif layer.op == "conv_transpose":  # its weight is [inputs, outputs of a group, ...]
+        groups = int(layer.numbers[-1])
+        gains = np.repeat(scale.reshape(groups, -1, 1, 1), len(weight) // groups, 0)
+    else:
+        gains = scale
+    is_scaled = len(bias) != count or (scale != 1).any()
+    layer.inputs = [
+        x,
+        tensor(weight * gains) if is_scaled else layer.inputs[1],
+        tensor(bias * scale + shift),
+    ]
+    return layer
+
+
+def pads(term: Term, _: object) -> Term | None:
+    if (
+        term.op != "conv"
+        or (pad := term.inputs[0]).op != "pad"
+        or any(pad.numbers[:5])
+        or term.numbers[8]
+    ):
+        return None
+    total = np.add(term.numbers[4:8], pad.numbers[5:]).tolist()
+    if max(total) > 1024:
+        return None
+    return make(
+        "conv",
+        *pad.inputs,
+        *term.inputs[1:],
+        numbers=[*term.numbers[:4], *total, *term.numbers[8:]],
+    )
+
+
+def parallel_branches(term: Term, is_read_once: IsReadOnce) -> Term | None:
+    """A sum of convolutions of one input, and of its batch norm, is one convolution."""
+    if term.op != "add":
+        return None
+    for conv, other in (term.inputs, term.inputs[::-1]):
+        if conv.op != "conv" or conv is other or not is_read_once(conv) or not _is_centred(conv):
+            continue
+        if branch := _as_filters(other, conv):
+            weight, bias = (x.payload for x in conv.inputs[1:])
+            rows, columns = (np.subtract(weight.shape[2:], branch[0].shape[2:]) // 2).tolist()
+            if min(rows, columns) >= 0:
+                grown = np.pad(branch[0], [(0, 0), (0, 0), (rows, rows), (columns, columns)])
+                conv.inputs = [conv.inputs[0], tensor(weight + grown), tensor(bias + branch[1])]
+                return conv
+    return None
+
+
+def _is_centred(conv: Term) -> bool:
+    height, width = conv.inputs[1].payload.shape[2:]
+    pads = [(height - 1) / 2] * 2 + [(width - 1) / 2] * 2
+    return list(conv.numbers[2:9]) == [1, 1, *pads, False]
+
+
+def _as_filters(branch: Term, conv: Term) -> tuple[Array, Array] | None:
+    """A branch's weight and bias, if it can be added to ``conv``'s."""
+    x, (outputs, inputs, _, _) = conv.inputs[0], conv.inputs[1].payload.shape
+    strides, groups = list(conv.numbers[:2]), conv.numbers[-1]
+    if branch.op == "conv" and branch.inputs[0] is x:
+        weight, bias = (part.payload for part in branch.inputs[1:])
+        is_alike = (list(branch.numbers[:2]), branch.numbers[-1], len(bias)) == (
+            strides,
+            groups,
+            outputs,
+        )
+        return (weight, bias) if is_alike and _is_centred(branch) else None
+    scale, shift = np.ones(outputs), np.zeros(outputs)
+    while branch is not x:
+        found = _scale_and_shift(branch, -3)
+        if found is None or any(np.size(part) not in (1, outputs) for part in found):
+            return None
+        branch, scale, shift = branch.inputs[0], scale * found[0], shift + scale * found[1]
+    if strides != [1, 1] or inputs * groups != outputs:
+        return None
+    weight = np.zeros((outputs, inputs, 1, 1))
+    weight[np.arange(outputs), np.arange(outputs) % inputs, 0, 0] = scale
+    return weight, shift

@@ -1,0 +1,145 @@
+"""``optimize``."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import threading
+import types
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+from paddle.static import InputSpec
+from paddle.utils import flatten
+
+from .. import _paddle
+from .._native.library import library
+from .._paddle import overrides
+from .tracing import Trace, is_tensor_like
+
+# Calls that differ in more than sizes need a trace each, and each holds the weights.
+_MOST_TRACES = 4
+
+
+def optimize(model: paddle.nn.Layer, input_spec: Sequence[Any] | None = None) -> paddle.nn.Layer:
+    """Returns a frozen copy of ``model`` for serving on a CPU. The model itself is untouched.
+
+    The copy takes the same arguments and gives the outputs of ``model.eval()`` in the same
+    structure, up to rounding. It has no gradients, and ``paddle.jit.save`` can export it.
+
+    Args:
+        model: Any Layer that ``paddle.jit.save`` can export.
+        input_spec: An ``InputSpec`` or an example for each argument; None marks a size that varies.
+            Without it the copy is made on the first call, and made again when a size first changes.
+    """
+    if not isinstance(model, paddle.nn.Layer):
+        raise TypeError(
+            f"optimize: model must be a paddle.nn.Layer, got {type(model).__name__}; "
+            "optimize_saved takes an exported model."
+        )
+    if isinstance(model, paddle.jit.TranslatedLayer):
+        raise TypeError(
+            "optimize: model came from paddle.jit.load; give its files to optimize_saved."
+        )
+    if input_spec is not None and not isinstance(input_spec, (list, tuple)):
+        raise TypeError(
+            f"optimize: input_spec must be a list, one entry an argument, got {input_spec!r}."
+        )
+    _refuse_other_devices("model's parameters", model.parameters())
+    frozen = overrides.restore(copy.deepcopy(model))
+    frozen.eval()
+    return OptimizedLayer(frozen, input_spec)
+
+
+def _refuse_other_devices(name: str, tensors: Sequence[Any]) -> None:
+    for x in tensors:
+        if isinstance(x, paddle.Tensor) and not x.place.is_cpu_place():
+            raise ValueError(
+                f"optimize: {name} must be on the CPU, got {x.place}; use the model itself there."
+            )
+
+
+class OptimizedLayer(paddle.nn.Layer):
+    def __init__(self, model: paddle.nn.Layer, input_spec: Sequence[Any] | None) -> None:
+        super().__init__()
+        self._traces: list[Trace] = []  # the most recent first
+        self._lock = threading.Lock()
+        self._signature = inspect.signature(model.forward)
+        self.graphs = paddle.nn.LayerList()
+        # Not a sublayer, since its parameters are no part of this one's state.
+        vars(self)["_model"] = None if input_spec is not None else model
+        self.forward = types.MethodType(_forward_like(self._signature), self)
+        self.eval()
+        if input_spec is not None:
+            self._remember(Trace(model, self._bind(input_spec, {})))
+        weakref.finalize(self, _release, self._traces, self.graphs).atexit = False
+
+    def _bind(self, arguments: Sequence[Any], named: dict[str, Any]) -> inspect.BoundArguments:
+        call = self._signature.bind(*arguments, **named)
+        call.apply_defaults()
+        return call
+
+    def _remember(self, trace: Trace) -> Trace:
+        self._traces[:] = [trace, *(t for t in self._traces if t.form != trace.form)][:_MOST_TRACES]
+        del self.graphs[:]
+        self.graphs.extend([t.graph for t in self._traces])
+        return trace
+
+    def _run(self, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+        call = self._bind(arguments, named)
+        tensors = [x for x in flatten(call.arguments) if is_tensor_like(x)]
+        _refuse_other_devices("an input", tensors)
+        with self._lock:  # a loaded graph has one set of variables
+            return self._trace_for(call, tensors).run(tensors)
+
+    def _trace_for(self, call: inspect.BoundArguments, tensors: list[Any]) -> Trace:
+        form = Trace.form_of(call)
+        similar = next((trace for trace in self._traces if trace.form == form), None)
+        if similar and similar.takes(tensors):
+            return similar
+        if self._model is None or not _paddle.in_dygraph():
+            raise ValueError(self._mismatch(call))
+        if similar:
+            try:
+                return self._remember(Trace(self._model, similar.widened(call)))
+            except Exception:  # the model needs to know its sizes; a real fault comes again below
+                pass
+        return self._remember(Trace(self._model, call))
+
+    def _mismatch(self, call: inspect.BoundArguments) -> str:
+        def described(arguments: Any) -> str:
+            return ", ".join(
+                f"{_paddle.dtype_name(x.dtype)} {list(x.shape)}"
+                if is_tensor_like(x) or isinstance(x, InputSpec)
+                else f"{x!r:.40}"
+                for x in flatten(arguments)
+            )
+
+        if not self._traces:
+            return (
+                "optimize: to export the result, give input_spec to optimize or call it once first."
+            )
+        return (
+            f"optimize: the inputs must be like ({described(self._traces[0].specs)}), "
+            f"where -1 is any size, got ({described(call.arguments)}); "
+            "give optimize an input_spec that allows them."
+        )
+
+
+def _forward_like(signature: inspect.Signature) -> Any:
+    """``paddle.jit.save`` names a model's inputs after the parameters of its forward."""
+
+    def forward(self: OptimizedLayer, *arguments: Any, **named: Any) -> Any:
+        return self._run(arguments, named)
+
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    forward.__signature__ = signature.replace(parameters=[own, *signature.parameters.values()])  # type: ignore[attr-defined]
+    return paddle.jit.not_to_static(forward)
+
+
+def _release(traces: list[Trace], graphs: paddle.nn.LayerList) -> None:
+    traces.clear()
+    del graphs[:]
+    library().paddle_ext_trim_networks()

@@ -1,0 +1,145 @@
+"""Cuts a model into regions, and replaces each by one op.
+
+A region is a run of the ops that we take, which ends before any other op needs one of its results
+or changes a tensor. So Paddle's ops keep their order, and no region can feed itself through them.
+"""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+from .._native.library import on_load
+from .._native.op import Op
+from .._paddle.graph import Graph, Node, Value
+from . import text
+from .lowering import MOST_INPUTS, MOST_OUTPUTS, Lowering, lower
+from .simplify import simplify
+from .terms import Array, Term, in_order
+
+OP_PREFIX = "paddle_ext_network_"
+_MOST_NODES = 2000  # keeps a region far below the format's limit
+_NOT_OPS = ("parameter", "data", "feed", "fetch")
+
+
+@on_load
+def _define_ops(library: ctypes.CDLL) -> None:
+    library.paddle_ext_define_networks()
+
+
+@dataclasses.dataclass
+class Report:
+    """What became of a model's ops."""
+
+    regions: int
+    taken: collections.Counter[str]
+    left: collections.Counter[tuple[str, str]]  # by type and reason
+
+    def __str__(self) -> str:
+        taken = ", ".join(f"{count} {op}" for op, count in self.taken.most_common())
+        lines = [f"took {sum(self.taken.values())} ops into {self.regions} region(s): {taken}"]
+        lines += [f"left {count} {op}: {reason}" for (op, reason), count in self.left.most_common()]
+        return "\n".join(lines if self.left else [*lines, "left no op to Paddle"])
+
+
+def replace_regions(
+    graph: Graph, parameters: Mapping[str, Array]
+) -> tuple[dict[str, Array], Report]:
+    """Edits the program, and returns the parameters that it gains."""
+    nodes = graph.blocks[0]
+    lowering = lower(nodes, parameters)
+    kept = _kept(nodes, lowering)
+    readers = collections.defaultdict(set)
+    for node in nodes:
+        for value in node.reads() if node in kept else lowering.reads.get(node, ()):
+            readers[value].add(node)
+
+    weights: dict[str, Array] = {}
+    for run in _runs(nodes, kept, lowering):
+        for region, inputs, outputs in _within_limits(run, lowering, readers):
+            graph_text, array = _compile(inputs, outputs, lowering.definitions)
+            name = f"paddle_ext_weights_{len(weights)}_{array[:3].astype('<u2').tobytes().hex()}"
+            weights[name] = array
+            shapes = [
+                n for value in outputs for n in (len(value.shape or ()), *(value.shape or ()))
+            ]
+            call = Op(f"{OP_PREFIX}{len(inputs)}_{len(outputs)}").call(
+                [graph.add_parameter(name, array.size), *inputs],
+                outputs,
+                {"graph": graph_text, "outputs": shapes},
+            )
+            graph.insert(call, before=region[-1])
+    graph.remove([node for node in nodes if node not in kept], has_other_owners=False)
+
+    left = [node for node in nodes if node in lowering.reasons and node.type not in _NOT_OPS]
+    return weights, Report(
+        len(weights),
+        collections.Counter(node.type for node in lowering.reads),
+        collections.Counter(
+            (node.type.removeprefix("legacy."), lowering.reasons[node]) for node in left
+        ),
+    )
+
+
+def _kept(nodes: Sequence[Node], lowering: Lowering) -> set[Node]:
+    """The nodes that Paddle will still run."""
+    kept, needed = set(), set[Value]()
+    for node in reversed(nodes):
+        if node in lowering.reasons or (
+            node in lowering.folded and not needed.isdisjoint(node.outputs)
+        ):
+            kept.add(node)
+            needed.update(node.reads())
+    return kept
+
+
+def _runs(nodes: Sequence[Node], kept: set[Node], lowering: Lowering) -> Iterator[list[Node]]:
+    run, results = list[Node](), set["Value | None"]()
+    for node in nodes:
+        if node in lowering.reads:
+            run.append(node)
+            results.update(node.outputs)
+        elif node in kept and (node.overwrites or not results.isdisjoint(node.reads())):
+            yield run
+            run, results = [], set()
+    yield run
+
+
+def _within_limits(
+    run: list[Node], lowering: Lowering, readers: Mapping[Value, set[Node]]
+) -> Iterator[tuple[list[Node], list[Value], list[Value]]]:
+    """Regions that the op can hold, with their inputs and outputs."""
+    members = set(run)
+    results = {
+        value: None for node in run for value in node.outputs if value in lowering.definitions
+    }
+    inputs = list(
+        {value: None for node in run for value in lowering.reads[node] if value not in results}
+    )
+    outputs = [value for value in results if value and not readers[value] <= members]
+    if len(inputs) > MOST_INPUTS or len(outputs) > MOST_OUTPUTS or len(run) > _MOST_NODES:
+        for half in (run[: len(run) // 2], run[len(run) // 2 :]):
+            yield from _within_limits(half, lowering, readers)
+    elif outputs:
+        yield run, inputs, outputs
+
+
+def _compile(
+    inputs: Sequence[Value], outputs: Sequence[Value], definitions: Mapping[Value, Term]
+) -> tuple[str, Array]:
+    """Joins copies of the nodes' terms into one graph, since regions may share a size."""
+    sources = {value: Term("input", [], (), len(value.shape or ())) for value in inputs}
+
+    def parts(term: Term) -> list[Term]:
+        if term.op != "value":
+            return term.inputs
+        return [sources.get(term.payload) or definitions[term.payload]]
+
+    copies: dict[Term, Term] = {}
+    for term in in_order([definitions[value] for value in outputs], parts):
+        joined = [copies[part] for part in parts(term)]
+        copies[term] = joined[0] if term.op == "value" else dataclasses.replace(term, inputs=joined)
+    results = simplify([copies[definitions[value]] for value in outputs])
+    return text.write([copies.get(term, term) for term in sources.values()], results)

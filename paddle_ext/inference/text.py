@@ -1,0 +1,47 @@
+"""Writes a region in the format of docs/format.md."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from .terms import Array, Size, Term, in_order
+
+_HEADER = "paddle_ext network 1"
+_ALIGNMENT = 16  # floats; the digest takes the first such line
+
+
+def write(inputs: Sequence[Term], outputs: Sequence[Term]) -> tuple[str, Array]:
+    """The graph's text, and its weights."""
+    lines: list[str] = []
+    index_of: dict[Term, int] = {}
+    index_of_size: dict[str, int] = {}
+    parts, offset = [np.zeros(_ALIGNMENT, "float32")], _ALIGNMENT
+    for term in in_order([*inputs, *outputs]):
+        numbers = [-1] * term.ndim if term.op == "input" else term.numbers
+        if term.op == "constant":
+            array = term.payload
+            numbers = [offset, *array.shape]
+            parts += [array.ravel(), np.zeros(-array.size % _ALIGNMENT, "float32")]
+            offset += array.size + len(parts[-1])
+        words = [term.op, *(str(index_of[x]) for x in term.inputs)]
+        line = " ".join([*words, ":", *map(_spelt, numbers)] if numbers else words)
+        index_of[term] = (
+            index_of_size.setdefault(line, len(lines)) if isinstance(term, Size) else len(lines)
+        )
+        if index_of[term] == len(lines):
+            lines.append(line)
+    lines += [f"output {index_of[term]}" for term in outputs]
+
+    weights = np.concatenate(parts)
+    weights[:_ALIGNMENT] = np.frombuffer(hashlib.sha256(weights.data).digest(), "<u2")
+    return "\n".join([_HEADER, *lines, "end"]), weights
+
+
+def _spelt(number: float) -> str:
+    if abs(number) < 2**31 and number == int(number):
+        return str(int(number))
+    with np.errstate(over="ignore"):
+        return repr(float(np.float32(number)))

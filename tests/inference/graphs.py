@@ -1,0 +1,254 @@
+"""Seeded random graphs over every op that ``optimize`` takes."""
+
+import numpy as np
+import paddle
+from paddle import nn
+from paddle.nn import functional as F
+
+ACTIVATIONS = [
+    *(
+        F.relu,
+        F.relu6,
+        F.hardswish,
+        F.hardsigmoid,
+        F.swish,
+        F.sigmoid,
+        F.tanh,
+        F.gelu,
+        F.mish,
+        F.leaky_relu,
+        paddle.abs,
+        paddle.erf,
+    ),
+    lambda x: F.gelu(x, approximate=True),
+    lambda x: F.hardsigmoid(x, 0.2),
+    lambda x: x * F.sigmoid(x),
+    lambda x: x * F.relu6(x + 3) / 6,
+    lambda x: 0.5 * x * (1 + paddle.erf(x / 2**0.5)),
+    lambda x: -0.7 * F.hardswish(x) + 0.3,
+    lambda x: paddle.clip(x, -0.5, 1.5),
+    lambda x: paddle.exp(-x * x),
+    lambda x: paddle.log(paddle.sqrt(x**2 + 1)),
+    lambda x: F.dropout(x, 0.3, training=False, mode="downscale_in_infer"),
+    lambda x: paddle.sin(x),  # stays with Paddle, and cuts the region
+]
+
+
+class RandomGraph:
+    """Builds on 4-D values whose channels are known. Sizes are tracked for the smallest input."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def pick(self, *choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def weight(self, *shape, scale=1.0, low=None):
+        values = (
+            self.rng.standard_normal(shape) * scale
+            if low is None
+            else self.rng.uniform(low, low + 1, shape)
+        )
+        start = nn.initializer.Assign(values.astype("float32"))
+        return paddle.static.create_parameter(list(shape), "float32", default_initializer=start)
+
+    def build(self, x, length):
+        values = [x]
+        for _ in range(length):
+            step = self.pick(*self.STEPS, *self.STEPS[:4])
+            values.append(step(self, self.pick(*values[-3:])))
+        return [values[-1], *(value for value in values[1:-1] if self.rng.random() < 0.25)]
+
+    def conv(self, x):
+        channels = x.shape[1]
+        groups = self.pick(1, 1, channels, channels, *(g for g in (2, 3) if channels % g == 0))
+        outputs = groups * self.pick(1, 1, 2, 5) if groups > 1 else self.pick(1, 4, 7, 16, 24, 41)
+        outputs = channels if outputs > 100 else outputs
+        taps = self.pick((1, 1), (1, 1), (3, 3), (3, 3), (5, 5), (7, 7), (1, 7), (2, 2), (4, 3))
+        dilation = self.pick(1, 1, 1, 2)
+        enough = [k // 2 * dilation for k in taps]
+        padding = self.pick(
+            enough, enough, "SAME", [enough[0], enough[0] + 1, enough[1] + 2, enough[1]]
+        )
+        weight = self.weight(
+            outputs,
+            channels // groups,
+            *taps,
+            scale=(channels // groups * taps[0] * taps[1]) ** -0.5,
+        )
+        bias, stride = self.pick(None, self.weight(outputs)), self.pick(1, 1, 1, 2, (2, 1), (1, 3))
+        if self.rng.random() < 0.15 and groups == 1 and not isinstance(padding, str):
+            y = F.conv2d(
+                x.transpose([0, 2, 3, 1]), weight, bias, stride, padding, dilation, 1, "NHWC"
+            )
+            return F.relu(y).transpose([0, 3, 1, 2])
+        return F.conv2d(x, weight, bias, stride, padding, dilation, groups)
+
+    def batch_norm(self, x):
+        mean, variance, scale, bias = (
+            self.weight(x.shape[1], low=low) for low in (-0.5, 0.5, 0.5, -0.5)
+        )
+        return F.batch_norm(x, mean, variance, scale, bias, training=False)
+
+    def activation(self, x):
+        return self.pick(*ACTIVATIONS)(x)
+
+    def pointwise(self, x, outputs=None):
+        return F.conv2d(
+            x, self.weight(outputs or x.shape[1], x.shape[1], 1, 1, scale=x.shape[1] ** -0.5)
+        )
+
+    def depthwise(self, x, taps=3):
+        return F.conv2d(
+            x,
+            self.weight(x.shape[1], 1, taps, taps, scale=1 / taps),
+            padding=taps // 2,
+            groups=x.shape[1],
+        )
+
+    def residual(self, x):
+        wide = self.activation(self.depthwise(self.activation(self.pointwise(x, 20))))
+        return self.activation(x + self.pointwise(wide, x.shape[1]))
+
+    def branches(self, x):
+        return sum(
+            self.batch_norm(y)
+            for y in (x, self.depthwise(x, 1), self.depthwise(x, 5), self.depthwise(x))
+        )
+
+    def squeeze_excite(self, x):
+        gated = x * F.hardsigmoid(self.pointwise(F.adaptive_avg_pool2d(x, 1)))
+        return self.pick(gated, x + gated)
+
+    def arithmetic(self, x):
+        other = self.pick(
+            self.weight(x.shape[1], 1, 1),
+            self.weight(1),
+            self.pointwise(x),
+            self.pointwise(x, 1),
+            x,
+        )
+        a, b = self.pick((x, other), (other, x))
+        return self.pick(
+            paddle.add,
+            paddle.subtract,
+            paddle.maximum,
+            paddle.minimum,
+            lambda a, b: a * F.tanh(b),
+            lambda a, b: a / (b * b + 1),
+        )(a, b)
+
+    def prelu(self, x):
+        return F.prelu(x, self.weight(self.pick(1, x.shape[1])))
+
+    def pool(self, x):
+        taps = self.pick(2, 3, 5)
+        options = {"stride": self.pick(1, 2), "padding": self.pick(taps // 2, "SAME")}
+        options["ceil_mode"] = taps > 2 and options["padding"] != "SAME" and self.pick(False, True)
+        return self.pick(
+            lambda: F.max_pool2d(x, taps, **options),
+            lambda: F.avg_pool2d(x, taps, exclusive=self.pick(False, True), **options),
+            lambda: F.adaptive_avg_pool2d(x, (3, 5)),
+            lambda: F.adaptive_max_pool2d(x, (2, 3)),
+        )()
+
+    def resize(self, x):
+        target = self.pick(
+            {"scale_factor": 2},
+            {"scale_factor": (1.5, 1.3)},
+            {"size": (7, 12)},
+            {"size": paddle.shape(x)[2:] + 3},
+        )
+        mode = self.pick(
+            {"mode": "nearest"},
+            *(
+                {"mode": "bilinear", **more}
+                for more in ({}, {"align_corners": True}, {"align_mode": 1})
+            ),
+        )
+        return F.interpolate(x, **target, **mode)
+
+    def conv_transpose(self, x):
+        channels = x.shape[1]
+        groups, (taps, stride, padding, extra) = (
+            self.pick(1, 1, channels),
+            self.pick((2, 2, 0, 0), (4, 2, 1, 0), (3, 2, 1, 1), (3, 1, 1, 0), (1, 2, 0, 0)),
+        )
+        outputs = self.pick(1, 6) if groups == 1 else 1
+        weight = self.weight(channels, outputs, taps, taps, scale=(channels // groups) ** -0.5)
+        return F.conv2d_transpose(
+            x, weight, self.weight(outputs * groups), stride, padding, extra, groups=groups
+        )
+
+    def concat(self, x):
+        inner = paddle.concat([self.pointwise(x, 5), self.activation(self.depthwise(x))], 1)
+        y = paddle.concat([inner, x, self.pointwise(inner, 8), inner][: self.pick(2, 3, 4)], 1)
+        return self.pointwise(self.pick(y, paddle.concat([y, y * 2], self.pick(2, 3))), 12)
+
+    def shuffle(self, x):
+        left, right = paddle.split(self.pointwise(x, 2 * (half := self.pick(3, 10))), 2, 1)
+        y = paddle.concat([left, self.depthwise(right)], 1)
+        height, width = paddle.shape(y)[2], paddle.shape(y)[3]
+        by_hand = (
+            y.reshape([0, 2, half, height, width])
+            .transpose([0, 2, 1, 3, 4])
+            .reshape([0, 2 * half, height, width])
+        )
+        return self.pick(
+            by_hand, F.channel_shuffle(y, half), F.pixel_shuffle(self.pointwise(y, 8), 2)
+        )
+
+    def reduce(self, x):
+        reduction = self.pick(
+            paddle.mean, paddle.max, paddle.min, lambda *a, **k: paddle.sum(*a, **k) / 50
+        )
+        return x - 0.5 * reduction(x, self.pick(1, 2, 3, [2, 3], [1, 3], [0, 1]), keepdim=True)
+
+    def normalise(self, x):
+        x = self.pointwise(x, channels := self.pick(9, 32))
+        scale, bias = self.weight(channels), self.weight(channels)
+        centred = x - x.mean(1, keepdim=True)
+        by_hand = (
+            centred
+            / paddle.sqrt(centred.pow(2).mean(1, keepdim=True) + 0.1)
+            * scale.reshape([-1, 1, 1])
+        )
+        rows = F.layer_norm(x.transpose([0, 2, 3, 1]), channels, scale, bias, 1e-3)
+        rows = F.gelu(F.linear(rows, self.weight(channels, 11, scale=0.2), self.weight(11)))
+        return self.pick(by_hand, rows.transpose([0, 3, 1, 2]), F.softmax(x, self.pick(1, 2, 3)))
+
+    def attention(self, x):
+        q, k, v = paddle.split(self.pointwise(x, 18), [4, 4, -1], 1)
+        scores = paddle.matmul(
+            q.transpose([0, 2, 3, 1]), k.transpose([0, 2, 3, 1]), transpose_y=True
+        )
+        return paddle.matmul(F.softmax(scores * 0.2), v.transpose([0, 2, 3, 1])).transpose(
+            [0, 3, 1, 2]
+        )
+
+    def crop_and_pad(self, x):
+        padded = F.pad(x, [1, 2, 0, 3], value=self.pick(0.0, 0.0, 1.5))
+        return self.pick(
+            self.depthwise(padded), padded[:, :, 1:-1, ::2], padded[:, -1].unsqueeze(1)
+        )
+
+    STEPS = (
+        conv,
+        batch_norm,
+        activation,
+        conv,
+        residual,
+        branches,
+        squeeze_excite,
+        arithmetic,
+        prelu,
+        pool,
+        resize,
+        conv_transpose,
+        concat,
+        shuffle,
+        reduce,
+        normalise,
+        attention,
+        crop_and_pad,
+    )

@@ -1,0 +1,141 @@
+"""Optimised graphs give Paddle's results."""
+
+import numpy as np
+import paddle
+import pytest
+from paddle.nn import functional as F
+
+import paddle_ext as pe
+from tests.inference.graphs import ACTIVATIONS, RandomGraph
+from tests.inference.support import (
+    assert_agree,
+    export_function,
+    noise,
+    optimised,
+    plain_predictor,
+    steps,
+)
+from tests.support import modes
+
+
+def both(tmp_path, function, shape):
+    """Predictors of the stock graph and of the optimised one, and the report."""
+    source = export_function(modes.DEFAULT_IR, function, tmp_path / "stock" / "model", shape)
+    target, report = optimised(source)
+    return plain_predictor(source), modes.open_predictor(target), report
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_graph(isa, seed, tmp_path):
+    graph = RandomGraph(seed + 1000 * len(isa))
+    channels = graph.pick(1, 3, 8, 19)
+    stock, fast, report = both(tmp_path, lambda x: graph.build(x, 8), [None, channels, None, None])
+    assert {op for op, _ in report.left} <= {"sin"}
+    for shape in ((2, channels, 9, 14), (1, channels, 21, 8)):
+        assert_agree(modes.predict(fast, noise(*shape)), modes.predict(stock, noise(*shape)), 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_layers_that_run_a_few_rows_at_a_time_give_the_same_bits_on_any_threads(seed, tmp_path):
+    graph = RandomGraph(seed)
+
+    def network(x):
+        x = graph.pointwise(x, 16)
+        for _ in range(3):
+            x = graph.pointwise(graph.conv(F.relu(graph.pointwise(graph.residual(x), 24))), 16)
+        return x
+
+    stock, fast, _ = both(tmp_path, network, [None, 3, None, None])
+    x, results = noise(2, 3, 401, 63), []
+    for threads in (1, 2, 5):
+        pe.set_num_threads(threads)
+        with steps() as labels:
+            results += modes.predict(fast, x)
+    assert any(", " in label for label in labels)
+    assert results[0].tobytes() == results[1].tobytes() == results[2].tobytes()
+    assert_agree(results[:1], modes.predict(stock, x), 1e-4)
+
+
+def test_activations_over_their_whole_range_and_a_nan_stays(isa, tmp_path):
+    def each(x):
+        layers = (
+            x,
+            F.conv2d(x, paddle.ones([1, 1, 1, 1])),
+            F.conv2d(x.expand([1, 16, 1, -1]), paddle.ones([16, 1, 1, 1]), groups=16),
+        )
+        return [f(y * 1.0) for y in layers for f in ACTIVATIONS]
+
+    stock, fast, _ = both(tmp_path, each, [1, 1, 1, None])
+    magnitudes = np.float32([0, *np.geomspace(1e-6, 80, 300), 500, 1e6])
+    x = np.concatenate([magnitudes, -magnitudes]).reshape(1, 1, 1, -1)
+    for result, expected in zip(modes.predict(fast, x), modes.predict(stock, x)):
+        np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)
+    assert all(np.isnan(y).all() for y in modes.predict(fast, x * np.nan))
+
+
+@pytest.mark.parametrize("step", RandomGraph.STEPS, ids=lambda step: step.__name__)
+def test_a_nan_reaches_all_that_it_does_in_paddle(step, tmp_path):
+    graph = RandomGraph(1)
+    stock, fast, _ = both(tmp_path, lambda x: step(graph, x), [2, 8, 9, 10])
+    x = noise(2, 8, 9, 10)
+    x[0, :, 2:7, 2:7] = np.nan
+    (result,), (expected,) = modes.predict(fast, x), modes.predict(stock, x)
+    assert np.isnan(result[0]).any() and np.isnan(result[np.isnan(expected)]).all()
+
+
+FUSED = {
+    "conv, norm and activation": (
+        lambda g, x: F.hardswish(g.batch_norm(g.pointwise(x))) * 2 + 1,
+        ["conv1x1"],
+    ),
+    "spelt-out hardswish": (lambda g, x: (y := g.pointwise(x)) * F.relu6(y + 3) / 6, ["conv1x1"]),
+    "residual": (
+        lambda g, x: F.relu((y := g.depthwise(x)) + g.pointwise(y)),
+        ["depthwise3x3", "conv1x1"],
+    ),
+    "parallel branches": (RandomGraph.branches, ["depthwise5x5"]),
+    "pad": (lambda g, x: g.depthwise(F.pad(x, [0, 1, 0, 1])), ["depthwise3x3"]),
+    "concat": (
+        lambda g, x: paddle.concat([g.pointwise(x), g.depthwise(x)], 1),
+        ["conv1x1", "depthwise3x3"],
+    ),
+    "a value that is read twice": (
+        lambda g, x: g.batch_norm(y := g.pointwise(x)) * y,
+        ["conv1x1", "multiply", "add", "multiply"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_what_is_fused(name, tmp_path):
+    (function, expected), x = FUSED[name], noise(1, 8, 6, 7)
+    stock, fast, _ = both(tmp_path, lambda x: function(RandomGraph(0), x), x.shape)
+    with steps() as labels:
+        assert_agree(modes.predict(fast, x), modes.predict(stock, x))
+    assert [label.split()[0] for label in labels] == ["copy", *expected, "copy"]
+
+
+def test_shared_weights_are_folded_apart(tmp_path):
+    graph = RandomGraph(0)
+
+    def twice(x):
+        weight = graph.weight(8, 8, 3, 3)
+        return [graph.batch_norm(F.conv2d(x, weight)), F.conv2d(x * 2 + 1, weight, padding=1) * 3]
+
+    stock, fast, _ = both(tmp_path, twice, [1, 8, 5, 5])
+    assert_agree(modes.predict(fast, noise(1, 8, 5, 5)), modes.predict(stock, noise(1, 8, 5, 5)))
+
+
+def test_more_inputs_and_outputs_than_one_op_holds(tmp_path):
+    def wide(x):
+        return [F.relu(y) for y in [paddle.sin(x * float(i)) for i in range(40)]]
+
+    stock, fast, report = both(tmp_path, wide, [2, 3])
+    assert_agree(modes.predict(fast, noise(2, 3)), modes.predict(stock, noise(2, 3)))
+    assert report.taken["relu"] == 40
+
+
+@pytest.mark.skipif(not modes.HAS_PIR, reason="Paddle 2.6 cannot feed an empty tensor")
+def test_an_empty_batch(tmp_path):
+    _, fast, _ = both(tmp_path, RandomGraph(0).residual, [None, 8, 6, 7])
+    assert modes.predict(fast, noise(0, 8, 6, 7))[0].shape == (0, 8, 6, 7)

@@ -1,0 +1,171 @@
+"""``optimize``, on Layers."""
+
+import collections
+import gc
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+from paddle.static import InputSpec
+
+import paddle_ext as pe
+from paddle_ext._native.library import library
+from tests.inference.support import assert_agree, noise, small_network, steps
+from tests.support import modes
+
+X = paddle.to_tensor(noise(2, 3, 12, 17))
+ANY_SIZE = [InputSpec([None, 3, None, None])]
+Pair = collections.namedtuple("Pair", "total rank")
+
+
+class Structured(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2D(3, 4, 1)
+
+    def forward(self, batch, gain=1.0, mask=None):
+        y = self.conv(batch["image"]) * gain + batch["offsets"][0]
+        return {
+            "twice": [y, y],
+            "input": batch["image"],
+            "pair": Pair(y.sum(), y.argmax(1)),
+            "no": None,
+            "text": "a",
+        }
+
+
+class Branching(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.before, self.inside, self.after = (nn.Conv2D(3, 3, 1) for _ in range(3))
+
+    def forward(self, x):
+        y = self.before(x)
+        if x.mean() > 0:
+            y = self.inside(y)
+        count = paddle.zeros([1])
+        while count < 2:
+            y, count = y * 0.5, count + 1
+        return self.after(y) + y
+
+
+def test_gives_the_outputs_of_eval_and_leaves_the_model_alone():
+    model = small_network()
+    expected = model(X)
+    model.train()
+    before = [set(vars(layer)) for layer in model.sublayers(True)]
+    fast = pe.optimize(model)
+    with steps() as labels:
+        result = fast(paddle.to_tensor(X, stop_gradient=False))
+    assert_agree([result], [expected])
+    assert result.stop_gradient and any(label.startswith("depthwise") for label in labels)
+    assert model.training and before == [set(vars(layer)) for layer in model.sublayers(True)]
+
+
+@pytest.mark.parametrize("spec", [None, ANY_SIZE])
+def test_is_frozen_when_it_is_made(spec):
+    model = small_network()
+    expected, fast = model(X), pe.optimize(model, spec)
+    model[0].weight.set_value(paddle.zeros_like(model[0].weight))
+    assert_agree([fast(X)], [expected])
+
+
+def test_keeps_the_structure_of_arguments_and_outputs():
+    model, batch = Structured(), {"image": X, "offsets": [paddle.ones([1])]}
+    fast = pe.optimize(model)
+    for options in ({}, {"gain": 2.0}, {"gain": 1.0}):
+        result, expected = fast(batch=batch, **options), model(batch, **options)
+        assert (list(result), type(result["pair"])) == (list(expected), Pair)
+        assert (result.pop("no"), result.pop("text")) == (expected.pop("no"), expected.pop("text"))
+        assert_agree(paddle.utils.flatten(result), paddle.utils.flatten(expected))
+
+
+def test_without_a_spec_it_is_traced_again_only_when_a_size_first_changes():
+    model = small_network()
+    fast = pe.optimize(model)
+    with mock.patch.object(paddle.jit, "save", wraps=paddle.jit.save) as save:
+        for width in (8, 8, 9, 30, 8):
+            x = paddle.to_tensor(noise(1, 3, 8, width))
+            assert_agree([fast(x)], [model(x)])
+    assert save.call_count == 2
+
+
+@pytest.mark.parametrize(
+    "x", [X[:, :2], X[0], X.astype("float64")], ids=["channels", "rank", "dtype"]
+)
+def test_an_input_outside_the_spec_is_refused(x):
+    fast = pe.optimize(nn.Conv2D(3, 3, 1), ANY_SIZE)
+    with pytest.raises(
+        ValueError, match=r"must be like \(float32 \[-1, 3, -1, -1\]\).* got \(float"
+    ):
+        fast(x)
+
+
+def test_control_flow_stays_with_paddle():
+    model = Branching()
+    fast = pe.optimize(model, ANY_SIZE)
+    for x in (X + 1, X - 1):
+        assert_agree([fast(x)], [model(x)])
+
+
+def test_float64_stays_with_paddle():
+    model, x = nn.Conv2D(3, 3, 1), X.astype("float64")
+    model.to(dtype="float64")
+    with steps() as labels:
+        np.testing.assert_array_equal(pe.optimize(model)(x).numpy(), model(x).numpy(), strict=True)
+    assert not labels
+
+
+def test_takes_our_own_convolution():
+    model = pe.accelerate(
+        nn.Sequential(pe.DepthwiseConv2D(3, 3, depth_multiplier=2), nn.Conv2D(6, 6, 3, groups=6))
+    )
+    with steps() as labels:
+        assert_agree([pe.optimize(model)(X)], [model(X)])
+    assert sum("3x3" in label for label in labels) == 2
+
+
+def test_can_be_exported(tmp_path):
+    model = small_network()
+    fast = pe.optimize(model, ANY_SIZE)
+    paddle.jit.save(fast, str(tmp_path / "model"), ANY_SIZE)
+    predictor = modes.open_predictor(tmp_path / "model")
+    with steps() as labels:
+        assert_agree(modes.predict(predictor, X.numpy()), [model(X)])
+    assert labels and predictor.get_input_names() == ["input"]
+    assert_agree([paddle.jit.load(str(tmp_path / "model"))(X), fast(X)], [model(X)] * 2)
+
+
+def test_exporting_before_the_first_call_says_what_to_do(tmp_path):
+    with pytest.raises(ValueError, match="give input_spec to optimize or call it once first"):
+        paddle.jit.save(pe.optimize(small_network()), str(tmp_path / "model"), ANY_SIZE)
+
+
+def test_threads_may_share_it():
+    model = small_network()
+    fast, inputs = pe.optimize(model, ANY_SIZE), [X * scale for scale in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_agree(list(pool.map(fast, inputs)), [model(x) for x in inputs])
+
+
+def test_packed_weights_die_with_their_model():
+    gc.collect()
+    before = library().paddle_ext_trim_networks()
+    fast = pe.optimize(small_network())
+    fast(X)
+    assert library().paddle_ext_trim_networks() == before + 1
+    del fast
+    gc.collect()
+    assert library().paddle_ext_trim_networks() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [(["model.json"], "optimize_saved takes"), ([nn.ReLU(), ANY_SIZE[0]], "must be a list")],
+)
+def test_bad_arguments(arguments, text):
+    with pytest.raises(TypeError, match=text):
+        pe.optimize(*arguments)

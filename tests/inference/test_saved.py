@@ -1,0 +1,249 @@
+"""``optimize_saved`` and its command: files, formats, errors, and serving the result."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import paddle
+import pytest
+from paddle.nn import functional as F
+
+import paddle_ext as pe
+import paddle_ext.dataflow as df
+from paddle_ext._native import library
+from paddle_ext._paddle.saved_models import SavedModel
+from paddle_ext.inference import command, text
+from paddle_ext.inference.regions import replace_regions
+from tests.inference.graphs import RandomGraph
+from tests.inference.support import (
+    assert_agree,
+    export,
+    export_function,
+    noise,
+    optimised,
+    plain_predictor,
+    small_network,
+)
+from tests.support import modes, process
+
+X = noise(2, 3, 12, 17)
+GRAPH = "inference.json" if modes.HAS_PIR else "inference.pdmodel"
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    model, folder = small_network(), tmp_path_factory.mktemp("exported")
+    export(model, folder / "inference", [None, 3, None, None])
+    (folder / "inference.yml").write_text("labels: [猫]", encoding="utf-8")
+    (folder / "fonts").mkdir()
+    (folder / "fonts" / "sans.ttf").write_bytes(b"\0")
+    return folder, model(paddle.to_tensor(X)).numpy()
+
+
+@pytest.fixture
+def source(exported, tmp_path):
+    return Path(shutil.copytree(exported[0], tmp_path / "O'Neil's {model} 模型"))
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")
+    }
+
+
+@pytest.mark.parametrize("spelling", [str, Path, lambda p: p / "inference", lambda p: p / GRAPH])
+def test_the_target_has_the_sources_names(source, exported, spelling, tmp_path):
+    before, target = contents(source), tmp_path / "new" / "fast"
+    pe.optimize_saved(spelling(source), str(target))
+    is_folder = Path(spelling(source)).is_dir()
+    assert set(contents(target)) == {
+        path for path in before if is_folder or "fonts" not in path.parts
+    }
+    assert (
+        contents(source) == before
+        and contents(target)[Path("inference.yml")] == before[Path("inference.yml")]
+    )
+    stock, fast = (modes.open_predictor(folder / "inference") for folder in (source, target))
+    assert (fast.get_input_names(), fast.get_output_names()) == (
+        stock.get_input_names(),
+        stock.get_output_names(),
+    )
+    loaded = paddle.jit.load(str(target / "inference"))
+    assert_agree([*modes.predict(fast, X), loaded(paddle.to_tensor(X))], [exported[1]] * 2)
+
+
+def test_both_formats_with_stock_ops_around_a_region(static_mode, tmp_path):
+    def network(x):
+        graph = RandomGraph(0)
+        mixed = F.conv2d(x, paddle.cumsum(graph.weight(8, 3, 1, 1), 0))  # its weight is no constant
+        return F.conv2d(F.relu(graph.depthwise(mixed)), paddle.cumsum(graph.weight(8, 8, 1, 1), 0))
+
+    source = export_function(static_mode, network, tmp_path / "stock" / "model", X.shape)
+    target, report = optimised(source)
+    assert (report.regions, report.left["conv2d", "its weight is not a constant"]) == (1, 2)
+    assert_agree(modes.predict(target, X), modes.predict(plain_predictor(source), X))
+
+
+def test_an_attribute_that_we_do_not_know_leaves_its_op(source):
+    model = SavedModel(source / GRAPH)
+    conv = next(node for node in model.graph.blocks[0] if node.type == "conv2d")
+    conv.attributes["novel"] = True
+    ((op, reason),) = replace_regions(model.graph, model.arrays)[1].left
+    assert op == "conv2d" and "'novel'" in reason
+
+
+def test_a_result_can_be_replaced_and_optimised_again(source, exported, tmp_path):
+    for origin, target in ((source, "fast"), (source, "fast"), (tmp_path / "fast", "again")):
+        pe.optimize_saved(origin, tmp_path / target)
+    assert_agree(modes.predict(tmp_path / "again" / "inference", X), [exported[1]])
+
+
+def truncate(name):
+    return lambda folder: (folder / name).write_bytes((folder / name).read_bytes()[:700])
+
+
+def add_model(folder):
+    shutil.copy(folder / GRAPH, folder / f"other{Path(GRAPH).suffix}")
+
+
+@pytest.mark.parametrize(
+    ("damage", "error", "text"),
+    [
+        (truncate(GRAPH), ValueError, f"{GRAPH} is damaged"),
+        (lambda folder: (folder / GRAPH).write_text(""), ValueError, f"{GRAPH} is damaged"),
+        (truncate("inference.pdiparams"), ValueError, "pdiparams is truncated"),
+        (
+            lambda folder: (folder / "inference.pdiparams").unlink(),
+            FileNotFoundError,
+            "inference.pdiparams",
+        ),
+        (lambda folder: (folder / GRAPH).unlink(), FileNotFoundError, "has no .json or .pdmodel"),
+        (shutil.rmtree, FileNotFoundError, "has no .json or .pdmodel"),
+        (add_model, ValueError, "give the prefix of one"),
+    ],
+)
+def test_a_bad_source_is_named_and_nothing_is_written(source, damage, error, text, tmp_path):
+    damage(source)
+    before = contents(tmp_path)
+    with pytest.raises(error, match=text):
+        pe.optimize_saved(source, tmp_path / "fast")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("target", [".", "..", "../link", "../copy", "fonts", "inference.yml"])
+def test_a_target_that_would_lose_files_is_refused(source, target, tmp_path):
+    (tmp_path / "link").symlink_to(source)
+    shutil.copytree(source, tmp_path / "copy")
+    before = contents(tmp_path)
+    with pytest.raises(
+        (ValueError, FileExistsError), match=r"must not be, or hold, the source|would be lost"
+    ):
+        pe.optimize_saved(source, source / target)
+    assert contents(tmp_path) == before
+
+
+def test_a_failed_write_keeps_the_earlier_result(source, tmp_path):
+    pe.optimize_saved(source, tmp_path / "fast")
+    before = contents(tmp_path)
+    with (
+        mock.patch.object(SavedModel, "write", side_effect=OSError("disk full")),
+        pytest.raises(OSError),
+    ):
+        pe.optimize_saved(source, tmp_path / "fast")
+    assert contents(tmp_path) == before
+
+
+def test_the_command(source, tmp_path):
+    out, _ = process.finish(
+        process.start("-m", "paddle_ext", "optimize", source, tmp_path / "fast")
+    )
+    assert "into 1 region(s): " in out and "left no op" in out and "outputs agree" in out
+
+
+def test_the_command_writes_nothing_when_the_outputs_differ(source, tmp_path, capsys):
+    write = text.write
+    with mock.patch.object(text, "write", lambda *graph: (write(*graph)[0], write(*graph)[1] * 2)):
+        assert command.main(source, tmp_path / "fast") == 1
+    assert "the outputs differ" in capsys.readouterr().err and not (tmp_path / "fast").exists()
+
+
+@pytest.mark.parametrize(
+    ("x", "text"),
+    [
+        (X[:, :2].copy(), "x must have 3 channels, got 2"),
+        (X[0], r"must have shape \[-1, -1, -1, -1\]"),
+        (X.astype("float64"), "takes float32, got float64"),
+    ],
+)
+def test_a_wrong_input_is_named(source, x, text, exported):
+    predictor = modes.open_predictor(optimised(source / "inference")[0])
+    with pytest.raises(ValueError, match=text):
+        modes.predict(predictor, x)
+    assert_agree(modes.predict(predictor, X), [exported[1]])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        ("network 1", "network 2", "has version 2.* upgrade paddle_ext"),
+        ("conv 0", "conv 9", "damaged at node 3.* not yet defined"),
+        ("constant : 16 16", "constant : 16 99", "beyond the .* weights"),
+        ("hardswish", "softswish", "no such op"),
+    ],
+)
+def test_a_damaged_graph_is_named(source, old, new, text):
+    target, _ = optimised(source / "inference")
+    stored = target.with_name(GRAPH).read_bytes()
+    target.with_name(GRAPH).write_bytes(stored.replace(old.encode(), new.encode(), 1))
+    with pytest.raises(ValueError, match=text):
+        modes.predict(target, X)
+
+
+def test_clones_run_at_once_on_many_widths(source):
+    stock, first = (
+        plain_predictor(source / "inference"),
+        modes.open_predictor(optimised(source / "inference")[0]),
+    )
+    inputs = [noise(1, 3, 16, width) for width in range(8, 60)]
+    expected = [modes.predict(stock, x)[0] for x in inputs]
+    modes.predict(first, X)
+    networks = library.library().paddle_ext_trim_networks()
+    with ThreadPoolExecutor(4) as pool:
+        for results in pool.map(
+            lambda clone: [modes.predict(clone, x)[0] for x in inputs],
+            [first.clone() for _ in range(4)],
+        ):
+            assert_agree(results, expected)
+    assert library.library().paddle_ext_trim_networks() <= networks
+
+
+def test_models_with_one_graph_keep_their_own_weights(tmp_path):
+    """Each is likely to be loaded where the one before it was."""
+    for index in range(4):
+        model = small_network()
+        target, _ = optimised(export(model, tmp_path / str(index) / "model", [None, 3, None, None]))
+        assert_agree(modes.predict(target, X), [model(paddle.to_tensor(X))])
+
+
+def test_new_weights_in_a_loaded_model_are_used(tmp_path):
+    models, x = [small_network(), small_network()], paddle.to_tensor(X)
+    first, second = (pe.optimize(model, [x]) for model in models)
+    first(x)
+    first.parameters()[0].set_value(second.parameters()[0])
+    assert_agree([first(x)], [models[1](x)])
+
+
+def test_runs_as_a_dataflow_node(source, exported):
+    node = df.FlowNode(1, 1)
+    node.add_process_point(
+        df.GraphProcessPoint(df.Framework.PADDLE, optimised(source / "inference")[0])
+    )
+    data = df.FlowData()
+    graph = df.FlowGraph([node(data)])
+    df.init()
+    try:
+        graph.feed({data: X})
+        assert_agree(graph.fetch()[0], [exported[1]])
+    finally:
+        df.finalize()

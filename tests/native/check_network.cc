@@ -1,0 +1,113 @@
+// Fuzzes the parser and the planner with damaged forms of the graphs named on the command line, and
+// runs those that survive. Any error but our own two, and any report of a sanitizer, is a failure.
+// Undamaged graphs must give Paddle's results under every instruction set.
+#include <cmath>
+#include <cstdio>
+#include <fstream>
+#include <iterator>
+#include <random>
+
+#include "cpu/threads.h"
+#include "network/network.h"
+
+namespace {
+
+using namespace paddle_ext;
+
+std::mt19937 random_bits(0);
+
+size_t below(size_t count) { return random_bits() % count; }
+
+std::string damaged(const std::string& text) {
+  static const char* const kWords[] = {
+      "0",           "1",      "2",       "3",       "-1",   "7",      "4096",   "2147483647",
+      "-2147483647", "1e38",   "0.5",     "inf",     "",     ":",      "\n",     "\xff",
+      "add",         "concat", "reshape", "softmax", "mean", "expand", "matmul", "output"};
+  std::string result = text;
+  for (size_t edits = 1 + below(2); edits > 0; --edits) {
+    const size_t begin = result.find_first_of(" \n", below(result.size())) + 1;
+    const std::string word =
+        below(3) ? kWords[below(std::size(kWords))] : std::to_string(below(60));
+    result.replace(begin, result.find_first_of(" \n", begin) - begin, word);
+  }
+  return below(50) ? result : result.substr(0, below(result.size()));
+}
+
+int64_t work_of(const network::Plan& plan) {
+  double work = plan.arena_size;
+  for (const auto& step : plan.steps) work += step.multiply_adds + step.bytes;
+  for (const Dims& dims : plan.outputs) work += network::count_elements(dims);
+  return std::min(work, 1e18);
+}
+
+// Every buffer has its exact size, so that a sanitizer sees any stray access.
+std::vector<std::vector<float>> run(const std::string& text, const std::vector<float>& weights,
+                                    const Dims& shape, int64_t most_work) {
+  const network::Network model(text, weights.data(), weights.size());
+  const auto plan = model.plan({shape});
+  if (work_of(*plan) > most_work) return {};
+  std::vector<float> x(network::count_elements(shape));
+  for (size_t i = 0; i < x.size(); ++i) x[i] = std::sin(float(i));
+  std::vector<std::vector<float>> results;
+  std::vector<float*> outputs;
+  for (const Dims& dims : plan->outputs)
+    outputs.push_back(results.emplace_back(network::count_elements(dims), NAN).data());
+  network::run(*plan, weights.data(), {x.data()}, outputs);
+  return results;
+}
+
+bool agree(const std::vector<std::vector<float>>& a, const std::vector<std::vector<float>>& b) {
+  for (size_t i = 0; i < a.size(); ++i) {
+    float scale = 1e-3;
+    for (float value : b[i]) scale = std::max(scale, std::abs(value));
+    for (size_t j = 0; j < a[i].size(); ++j) {
+      if (!(std::abs(a[i][j] - b[i][j]) <= 1e-4 * scale)) return false;
+    }
+  }
+  return !a.empty();
+}
+
+template <class Item>
+std::vector<Item> read(const std::string& path) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  std::vector<Item> items(file.tellg() / sizeof(Item));
+  file.seekg(0).read(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item));
+  return items;
+}
+
+}  // namespace
+
+// Arguments: the damaged forms to try of each graph, then prefixes. Each has the files .graph,
+// .weights, .shape (of the input) and .expected (the output, as Paddle computes it).
+int main(int count, char** arguments) {
+  int survived = 0, refused = 0;
+  for (int index = 2; index < count; ++index) {
+    const std::string prefix = arguments[index];
+    const auto letters = read<char>(prefix + ".graph");
+    const std::string text(letters.begin(), letters.end());
+    const auto weights = read<float>(prefix + ".weights"),
+               expected = read<float>(prefix + ".expected");
+    const Dims shape = read<int64_t>(prefix + ".shape");
+    for (const char* isa : {"baseline", "avx2", "avx512"}) {
+      cpu::cap_isa(isa);
+      cpu::thread_limit = 1 + below(3);
+      if (!agree(run(text, weights, shape, INT64_MAX), {expected})) {
+        std::printf("%s is wrong under %s\n", prefix.c_str(), name_of(cpu::active_isa()));
+        return 1;
+      }
+    }
+    cpu::cap_isa("avx2");
+    for (int round = std::atoi(arguments[1]); round > 0; --round) {
+      const Dims other{int64_t(below(3)), shape[1], int64_t(below(12)), int64_t(below(12))};
+      try {
+        run(below(8) ? damaged(text) : text, weights, other, 1 << 20);
+        ++survived;
+      } catch (const BadArgument&) {
+        ++refused;
+      } catch (const TooLarge&) {
+        ++refused;
+      }
+    }
+  }
+  std::printf("%d survived, %d refused\n", survived, refused);
+}
