@@ -5,9 +5,15 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from . import chart, conv, dataflow, ernie, iou, py_func
+from . import chart, conv, dataflow, ernie, iou, networks, py_func
 
 SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
+    "networks": networks.one_thread,
+    "networks-two-threads": networks.two_threads,
+    "other-networks": networks.other_networks,
+    "networks-no-environment": networks.without_environment,
+    "profile": networks.profile,
+    "network-memory": networks.memory,
     "forward": conv.forward,
     "backward": conv.backward,
     "two-threads": conv.two_threads,
@@ -15,7 +21,7 @@ SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "avx2": conv.avx2,
     "scaling": conv.scaling,
     "calls": conv.calls,
-    "model": conv.model,
+    "awkward-layers": conv.awkward_layers,
     "iou": iou.speed,
     "iou-memory": iou.memory,
     "py_func": py_func.cost,

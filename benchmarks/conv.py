@@ -1,4 +1,4 @@
-"""Depthwise convolution: layers, threads, layouts, batch scaling and a whole model."""
+"""Depthwise convolution: layers, threads, layouts, batch scaling and awkward shapes."""
 
 from __future__ import annotations
 
@@ -152,26 +152,42 @@ def calls() -> None:
         (row,) = harness.compare(timed, {}, pixel)
         lines.append([job, *(f"{seconds * 1e6:.1f}" for seconds in row.values())])
     table("A whole call on one pixel (µs)", ["job", *rivals], lines)
-    (row,) = harness.compare({"wrapper": engines.wrapper_alone}, {}, pixel)
-    print(f"\nOur wrapper and dispatch alone, forward: {row['wrapper'] * 1e6:.1f} µs")
 
 
-def model() -> None:
-    jobs = ["inference", "training step, batch 8"]
-    ours, stock, free = (
-        partial(engines.mobilenet, depthwise=kind) for kind in ("ours", "stock", "free")
-    )
-    rows = harness.compare({"ours": ours}, {"stock": stock}, jobs)
-    lines = [
-        [
-            job,
-            f"{row['stock'] * 1e3:.0f}",
-            f"{row['ours'] * 1e3:.0f}",
-            f"{row['stock'] / row['ours']:.2f}x",
-        ]
-        for job, row in zip(jobs, rows)
+def awkward_layers() -> None:
+    """``accelerate`` must make no layer slower, whether it takes the layer or leaves it."""
+    layers = [
+        padded(8, 1, (64, 300), (5, 300))._replace(padding=(0,) * 4, multiplier=100),  # TextCNN
+        padded(1, 1, 224, 16, 16)._replace(multiplier=192),  # a patch embedding
+        padded(4, 1, (1, 16000), (1, 400), (1, 160))._replace(multiplier=257),  # an STFT
+        padded(1, 1, 256, 31),
+        *(
+            padded(4, channels, 56, 3)._replace(multiplier=m)
+            for channels, m in ((2, 2), (3, 7), (16, 4), (4, 16))
+        ),
+        padded(2, 3, 64, 15)._replace(multiplier=7),
+        padded(1, 2, (1, 16000), (1, 400), (1, 160))._replace(multiplier=7),
+        padded(2, 3, 224, 16, 16)._replace(multiplier=7),
+        padded(2, 3, 224, 16, 16),
+        padded(1, 2, 200, 51),
+        padded(4, 32, 112, 3, 8),
+        padded(4, 32, 112, 1, 4),
+        padded(4, 64, 28, 3, dilation=12),
+        padded(1, 2, 1, 1),
+        padded(64, 2, 2, 3),
+        padded(1, 1024, 1, 3),
+        padded(8, 512, 7, 7)._replace(padding=(0,) * 4),
     ]
-    table("MobileNetV2 in dygraph (ms)", ["job", "stock", "accelerated", "speed-up"], lines)
-    (row,) = harness.compare({"ours": ours, "free": free}, {"stock": stock}, jobs[:1])
-    gains = [f"{row['stock'] / row[name]:.2f}x" for name in ("free", "ours")]
-    print(f"\nInference with depthwise layers that cost nothing: {gains[0]}, beside our {gains[1]}")
+    lines = [
+        [f"{layer} m{layer.multiplier}", "taken" if engines.is_taken(layer) else "left"]
+        for layer in layers
+    ]
+    for backward in (False, True):
+        rivals = {str(fast): partial(engines.as_layer, fast, backward) for fast in (False, True)}
+        for line, row in zip(lines, harness.compare(rivals, {}, layers, MKL_DEBUG_CPU_TYPE="5")):
+            line.append(f"{row['False'] / row['True']:.2f}")
+    table(
+        "Awkward layers: stock time / time after accelerate",
+        ["layer", "", "forward", "with backward"],
+        lines,
+    )

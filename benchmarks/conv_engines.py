@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from tests.support.shapes import Conv
@@ -37,21 +36,6 @@ def ours_on(threads: int, layer: Conv) -> Call:
 
     paddle_ext.set_num_threads(threads)
     return ours(layer)
-
-
-def wrapper_alone(layer: Conv) -> Call:
-    """A call's way into C++ and back, with no result to allocate and no kernel to run."""
-    import paddle
-
-    import paddle_ext
-    from paddle_ext.conv import functional
-
-    x, weight, _, _ = map(paddle.to_tensor, layer.arrays())
-    # C++ reads all three tensors, and turns back on finding that the last is of integers.
-    bias = paddle.zeros([1], "int32")
-    enter = functional._DIRECT._function
-    functional._DIRECT._function = lambda *arguments: enter(*arguments) or x
-    return partial(paddle_ext.depthwise_conv2d, x, weight, bias, **layer.options)
 
 
 def stock(layer: Conv, backward: bool = False) -> Call:
@@ -104,18 +88,7 @@ def onnx_runtime(layer: Conv) -> Call:
     return lambda: session.run(None, {"x": x})
 
 
-def _remembering(forward: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    results: list[Any] = []
-
-    def recall(x: Any) -> Any:
-        if not results:
-            results.append(forward(x))
-        return results[0]
-
-    return recall
-
-
-def mobilenet(job: str, depthwise: str) -> Call:
+def _conv2d(layer: Conv, accelerated: bool) -> Any:
     import logging
 
     import paddle
@@ -123,24 +96,22 @@ def mobilenet(job: str, depthwise: str) -> Call:
     import paddle_ext
 
     logging.getLogger("paddle_ext").setLevel(logging.WARNING)
-    model = paddle.vision.models.mobilenet_v2()
-    if depthwise == "ours":
-        paddle_ext.accelerate(model)
-    elif depthwise == "free":  # no kernel could do better than one that reuses its last result
-        for layer in model.sublayers():
-            if getattr(layer, "_groups", 1) > 1:
-                layer.forward = _remembering(layer.forward)
-    if job == "inference":
-        model.eval()
-        image = paddle.randn([1, 3, 224, 224])
-        return paddle.no_grad()(lambda: model(image))
+    options = {**layer.options, "groups": layer.channels}
+    conv = paddle.nn.Conv2D(
+        layer.channels, layer.channels * layer.multiplier, layer.kernel, **options
+    )
+    return paddle_ext.accelerate(conv) if accelerated else conv
 
-    images, labels = paddle.randn([8, 3, 224, 224]), paddle.randint(0, 1000, [8])
-    optimizer = paddle.optimizer.Momentum(0.01, parameters=model.parameters())
 
-    def step() -> None:
-        paddle.nn.functional.cross_entropy(model(images), labels).backward()
-        optimizer.step()
-        optimizer.clear_grad()
+def is_taken(layer: Conv) -> bool:
+    return "forward" in vars(_conv2d(layer, accelerated=True))
 
-    return step
+
+def as_layer(accelerated: bool, backward: bool, layer: Conv) -> Call:
+    import paddle
+
+    conv = _conv2d(layer, accelerated)
+    x, _, _, dy = (paddle.to_tensor(array, stop_gradient=False) for array in layer.arrays())
+    if backward:
+        return lambda: paddle.grad(conv(x), [x, *conv.parameters()], dy)
+    return paddle.no_grad()(lambda: conv(x))

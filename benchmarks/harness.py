@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 from unittest import mock
 
-# Given a case, sets it up and returns the call to time.
+# Given a case, sets it up and returns the call to time, or None if it cannot run the case.
 Engine = Callable[[Any], Callable[[], object]]
 
 ROUNDS = 6
@@ -23,14 +23,22 @@ HOPELESS = 5  # a peer this many times behind the best peer is timed once
 
 
 @contextlib.contextmanager
-def process(threads: int = 1, **environment: str) -> Iterator[ProcessPoolExecutor]:
-    """A new process in which page faults and idle spinning threads do not decide a result."""
+def process(
+    threads: int = 1, as_users_run: bool = False, **environment: str
+) -> Iterator[ProcessPoolExecutor]:
+    """A new process in which page faults and idle spinning threads do not decide a result.
+
+    ``as_users_run`` leaves those to their defaults.
+    """
     names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
-    settings = {
-        **dict.fromkeys(names, str(threads)),
+    tuning = {
         "MALLOC_MMAP_THRESHOLD_": str(2**32),
         "MALLOC_TRIM_THRESHOLD_": str(2**32),
         "KMP_BLOCKTIME": "5",
+    }
+    settings = {
+        **dict.fromkeys(names, str(threads)),
+        **({} if as_users_run else tuning),
         "PYTHONWARNINGS": "ignore",
         "GLOG_minloglevel": "2",
         **environment,
@@ -51,8 +59,9 @@ def best_time(call: Callable[[], object], seconds: float = SECONDS_A_ROUND) -> f
     return best
 
 
-def time_case(engine: Engine, case: Any) -> float:
-    return best_time(engine(case))
+def time_case(engine: Engine, case: Any, seconds: float = SECONDS_A_ROUND) -> float:
+    call = engine(case)
+    return best_time(call, seconds) if call else math.inf
 
 
 def compare(
@@ -60,7 +69,8 @@ def compare(
     peers: Mapping[str, Engine],
     cases: Sequence[Any],
     threads: int = 1,
-    **environment: str,
+    seconds: float = SECONDS_A_ROUND,
+    **environment: Any,
 ) -> list[dict[str, float]]:
     """For each case, the best seconds of each engine. Rounds alternate, to share out any noise."""
     engines = {**ours, **peers}
@@ -71,8 +81,8 @@ def compare(
             cutoff = HOPELESS * min((row[name] for name in peers), default=math.inf)
             for name, engine in engines.items():
                 if name in ours or row[name] <= cutoff:
-                    seconds = pools[name].submit(time_case, engine, case).result()
-                    row[name] = min(row[name], seconds)
+                    taken = pools[name].submit(time_case, engine, case, seconds).result()
+                    row[name] = min(row[name], taken)
                     time.sleep(0.05 if threads > 1 else 0)  # until its workers stop spinning
     return rows
 

@@ -15,12 +15,12 @@ def test_mobilenet_with_a_users_image_and_weights(tmp_path):
     image, params = tmp_path / "my photo.png", tmp_path / "tuned.pdparams"
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (50, 80), "uint8")).save(image)
     paddle.save(paddle.vision.models.mobilenet_v2(num_classes=3).state_dict(), str(params))
-    assert "the outputs agree" in demo("accelerate_mobilenet", "--image", image, "--params", params)
+    assert "the outputs agree" in demo("mobilenet", "--image", image, "--params", params)
 
 
 def test_mobilenet_refuses_another_models_weights(tmp_path):
     paddle.save(paddle.nn.Linear(2, 2).state_dict(), str(tmp_path / "other.pdparams"))
-    output = demo("accelerate_mobilenet", "--params", tmp_path / "other.pdparams", status=2)
+    output = demo("mobilenet", "--params", tmp_path / "other.pdparams", status=2)
     assert "not a checkpoint of paddle.vision's MobileNetV2" in output
 
 

@@ -77,7 +77,7 @@ def check_target(target: Path, graph: Path, names: set[str]) -> None:
 
 @contextlib.contextmanager
 def new_folder(target: Path, copies: list[Path]) -> Iterator[Path]:
-    """Yields a folder that holds the copies, and that becomes ``target`` unless the caller fails."""
+    """Yields a folder that holds the copies, and becomes ``target`` unless the caller fails."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
         folder, earlier = Path(scratch, "new"), Path(scratch, "earlier")

@@ -69,7 +69,7 @@ class OptimizedLayer(paddle.nn.Layer):
         self._signature = inspect.signature(model.forward)
         self.graphs = paddle.nn.LayerList()
         # Not a sublayer, since its parameters are no part of this one's state.
-        vars(self)["_model"] = None if input_spec is not None else model
+        object.__setattr__(self, "_model", None if input_spec is not None else model)
         self.forward = types.MethodType(_forward_like(self._signature), self)
         self.eval()
         if input_spec is not None:

@@ -204,7 +204,7 @@ def _layer_norm(x: Known, scale: Any, bias: Any, *, epsilon: float, begin_norm_a
 
 @rule("softmax")
 def _softmax(x: Known, *, axis: int = -1, data_format: str = "") -> Any:
-    return along_last_axis(x, *axes(axis, x.ndim), "softmax")
+    return along_last_axis(x, axes(axis, x.ndim)[0], "softmax")
 
 
 def _reduction(

@@ -57,7 +57,11 @@ def _merge_repeats(term: Term, _: object) -> Term | None:
             else None
         )
     if term.op == "clamp":
-        return make("clamp", *inner.inputs, numbers=np.clip(inner.numbers, *term.numbers).tolist())
+        return make(
+            "clamp",
+            *inner.inputs,
+            numbers=np.clip(inner.numbers, term.numbers[0], term.numbers[1]).tolist(),
+        )
     if term.op == "transpose":
         order = [inner.numbers[int(axis)] for axis in term.numbers]
         return (

@@ -44,10 +44,10 @@ class Size(Term):
         return Size("size_floor_divide", [self, size(other)], (), 0)
 
     def __sub__(self, other: Any) -> Size:
-        return self + other * -1
+        return self.__add__(other * -1)
 
     def __rsub__(self, other: Any) -> Size:
-        return self * -1 + other
+        return (self * -1).__add__(other)
 
     def __rfloordiv__(self, other: Any) -> Size:
         return size(other) // self
@@ -91,7 +91,7 @@ def _are_known(*operands: Any) -> bool:
     return not any(isinstance(x, Term) for x in operands)
 
 
-_FOLDS = {
+_FOLDS: dict[str, Callable[[Array, Array], Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,

@@ -57,7 +57,7 @@ def _unpack(layer: _WithFlatTensors, tensors: list[Any]) -> inspect.BoundArgumen
 
 @paddle.jit.not_to_static
 def _pack(layer: _WithFlatTensors, outputs: Any) -> list[Any]:
-    vars(layer)["outputs"] = map_structure(lambda y: _TENSOR if is_tensor_like(y) else y, outputs)
+    layer.outputs = map_structure(lambda y: _TENSOR if is_tensor_like(y) else y, outputs)
     # Exporting would merge an output that comes twice, or that is an input.
     return [paddle.assign(y) for y in flatten(outputs) if is_tensor_like(y)]
 

@@ -1,9 +1,10 @@
-"""Accelerates paddle.vision's MobileNetV2, and compares its outputs and speed with the original."""
+"""Runs paddle.vision's MobileNetV2 as it comes, accelerated and optimised, side by side."""
 
 from __future__ import annotations
 
 import argparse
 import copy
+import logging
 import sys
 import timeit
 
@@ -58,21 +59,27 @@ def main() -> None:
     except Exception as error:  # paddle.load has no error type of its own
         parser.error(f"--params {arguments.params}: {error}")
     stock.eval()
-    fast = pe.accelerate(copy.deepcopy(stock))
+    logging.getLogger("paddle_ext").setLevel(logging.WARNING)
+    models = {
+        "stock": stock,
+        "accelerate": pe.accelerate(copy.deepcopy(stock)),
+        "optimize": pe.optimize(stock),
+    }
 
-    with paddle.no_grad():
-        expected, result = stock(x).numpy(), fast(x).numpy()
-        before, after = (
-            min(timeit.repeat(lambda m=m: m(x), number=1, repeat=10)) for m in (stock, fast)
-        )
-    difference = np.abs(result - expected).max() / np.abs(expected).max()
-    print(f"top class        {expected.argmax()} before, {result.argmax()} after")
-    print(f"largest change   {difference:.1e} of the largest output")
-    print(
-        f"time             {before * 1e3:.1f} ms before, {after * 1e3:.1f} ms after "
-        f"({before / after:.1f}x)"
-    )
-    if not difference < 1e-4:
+    paddle.set_grad_enabled(False)
+    outputs = {name: model(x).numpy() for name, model in models.items()}
+    times = {
+        name: min(timeit.repeat(lambda m=model: m(x), number=1, repeat=10))
+        for name, model in models.items()
+    }
+    changes = {
+        name: np.abs(y - outputs["stock"]).max() / np.abs(y).max() for name, y in outputs.items()
+    }
+    print(f"{'MobileNetV2':12}{'time':>10}{'speed':>8}{'top class':>11}{'largest change':>16}")
+    for name, seconds in times.items():
+        speed, top = times["stock"] / seconds, outputs[name].argmax()
+        print(f"{name:12}{seconds * 1e3:7.1f} ms{speed:7.1f}x{top:11}{changes[name]:16.1e}")
+    if not all(change < 1e-4 for change in changes.values()):
         sys.exit("the outputs disagree")
     print("the outputs agree")
 

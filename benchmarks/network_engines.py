@@ -1,0 +1,95 @@
+"""Whole networks through each engine's Python API, with the copies in and out."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .network_models import Network
+
+Run = Callable[[np.ndarray], np.ndarray]
+
+
+class WrongOutput(Exception):
+    pass
+
+
+def _threads() -> int:
+    return int(os.environ["OMP_NUM_THREADS"])
+
+
+def _predictor(form: str, network: Network) -> Run:
+    import paddle.inference
+
+    from tests.support import modes
+
+    config = modes.predictor_config(network.path(form))
+    config.set_cpu_math_library_num_threads(_threads())
+    predictor = paddle.inference.create_predictor(config)
+    return lambda x: modes.predict(predictor, x)[0]
+
+
+def ours(network: Network) -> Run:
+    import paddle_ext
+
+    paddle_ext.load_ops()
+    return _predictor("optimised", network)
+
+
+def paddle(network: Network) -> Run:
+    return _predictor("stock", network)
+
+
+def onnxruntime(network: Network) -> Run:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = _threads(), 3
+    session = onnxruntime.InferenceSession(
+        f"{network.path('onnx')}.onnx", options, ["CPUExecutionProvider"]
+    )
+    name = session.get_inputs()[0].name
+    return lambda x: session.run(None, {name: x})[0]
+
+
+def openvino(network: Network) -> Run:
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(f"{network.path('onnx')}.onnx")
+    model.reshape(list(network.shape))
+    settings = {
+        "INFERENCE_NUM_THREADS": _threads(),
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda x: request.infer([x])[0]
+
+
+def example(network: Network) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(network.shape, "float32")
+
+
+@functools.cache
+def _checked_call(engine: Callable[[Network], Run], network: Network) -> Any:
+    run, x = engine(network), example(network)
+    expected = np.load(network.path("stock").parents[1] / "expected.npy")
+    if not np.abs(run(x) - expected).max() <= 1e-3 * np.abs(expected).max():
+        raise WrongOutput
+    return functools.partial(run, x)
+
+
+def timed(engine: Callable[[Network], Run], network: Network) -> Any:
+    """The call to time. A peer that fails, or whose output is not Paddle's, gets no time."""
+    try:
+        return _checked_call(engine, network)
+    except Exception:
+        if engine is ours:
+            raise
+        return None

@@ -1,0 +1,188 @@
+"""``optimize``: whole networks beside the peers, a profile of each step, and memory."""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from . import harness, machine
+from . import network_engines as engines
+from .harness import summary, table
+from .network_models import CLASSIFIERS, DENSE, OCR, OTHER_MOBILE, Network, prepare
+
+Ratios = dict[str, list[float]]
+_PEERS = {
+    "Paddle": engines.paddle,
+    "onnxruntime": engines.onnxruntime,
+    "OpenVINO": engines.openvino,
+}
+
+
+def _prepare(networks: Sequence[Network]) -> None:
+    with harness.process() as pool:
+        list(pool.map(prepare, networks))
+
+
+def _millis(seconds: float) -> str:
+    return f"{seconds * 1e3:.1f}" if seconds < math.inf else "fails"
+
+
+def _compare(title: str, networks: Sequence[Network], threads: int = 1) -> dict[Network, float]:
+    _prepare(networks)
+    peers = {name: partial(engines.timed, engine) for name, engine in _PEERS.items()}
+    rows = harness.compare(
+        {"ours": partial(engines.timed, engines.ours)},
+        peers,
+        networks,
+        threads,
+        seconds=0.15,
+        MKL_DEBUG_CPU_TYPE="5",
+    )
+    ratios = [min(row[name] for name in peers) / row["ours"] for row in rows]
+    lines = [
+        [network, *map(_millis, row.values()), f"{ratio:.2f}"]
+        for network, row, ratio in zip(networks, rows, ratios)
+    ]
+    table(
+        f"{title}, {threads} thread{'s' * (threads > 1)} (ms)",
+        ["network", *rows[0], "best peer / ours"],
+        lines,
+    )
+    print(f"\n- {summary(ratios)}")
+    return dict(zip(networks, ratios))
+
+
+def _main_networks(threads: int) -> dict[Network, float]:
+    ratios = _compare("Classifiers and PP-OCR", CLASSIFIERS + OCR, threads)
+    for name, group in (("The classifiers", CLASSIFIERS), ("PP-OCR", OCR)):
+        print(f"- {name}: {summary([ratios[network] for network in group])}")
+    return ratios
+
+
+def one_thread() -> Ratios:
+    return {network.name: [ratio] for network, ratio in _main_networks(1).items()}
+
+
+def two_threads() -> None:
+    _main_networks(2)
+
+
+def other_networks() -> None:
+    _compare("Other mobile networks", OTHER_MOBILE)
+    _compare("Networks with little depthwise work", DENSE)
+
+
+def _profile(network: Network) -> list[tuple[str, float, float, float]]:
+    """Each step's label, multiply-adds, bytes and best seconds."""
+    from paddle_ext._native.library import library
+
+    run, steps = engines.timed(engines.ours, network), []
+    observer = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_double] * 3)(
+        lambda *step: steps.append(step)
+    )
+    library().paddle_ext_observe_networks(observer)
+    runs = []
+    for _ in range(20):
+        run()
+        runs.append(steps.copy())
+        steps.clear()
+    library().paddle_ext_observe_networks(None)
+    return [
+        (same[0][0].decode(), *same[0][1:3], min(step[3] for step in same)) for same in zip(*runs)
+    ]
+
+
+def profile(networks: Sequence[Network] = (*CLASSIFIERS, *OCR), rows: int = 12) -> None:
+    """Steps by the time that they lose to their floor: the FMA peak, or a copy of their bytes."""
+    _prepare(networks)
+    size = 16 << 20
+    peak, bandwidth = machine.peak_flops(), size / machine.seconds(machine.copy, [size])[0]
+    print(f"\nPeak: {peak / 1e9:.0f} GFLOP/s, and {bandwidth / 1e9:.0f} GB/s in a 16 MiB copy")
+    for network in networks:
+        with harness.process() as pool:
+            steps = pool.submit(_profile, network).result()
+        totals = collections.defaultdict(lambda: np.zeros(5))
+        for label, multiply_adds, moved, seconds in steps:
+            computing, moving = 2 * multiply_adds / peak, moved / bandwidth
+            totals[label] += (1, seconds, computing, moving, max(computing, moving))
+        worst = sorted(totals.items(), key=lambda item: item[1][4] - item[1][1])[:rows]
+        lines = [
+            [
+                label,
+                int(count),
+                f"{seconds * 1e6:.0f}",
+                f"{computing / seconds:.0%}",
+                f"{moving / seconds:.0%}",
+                f"{(seconds - floor) * 1e6:.0f}",
+            ]
+            for label, (count, seconds, computing, moving, floor) in [
+                *worst,
+                ("all steps", sum(totals.values())),
+            ]
+        ]
+        table(
+            str(network), ["step", "times", "µs", "of FMA peak", "of bandwidth", "µs lost"], lines
+        )
+
+
+def _peak_memory(
+    engine: Callable[[Network], engines.Run], network: Network, widths: int
+) -> list[int]:
+    """The process's peak after the widest input, and after as many others."""
+    run, peaks = engine(network), []
+    x = engines.example(network)
+    run(x)
+    peaks.append(harness.memory("VmHWM"))
+    for width in range(network.shape[3] - widths, network.shape[3]):
+        run(np.ascontiguousarray(x[..., :width]))
+    return [*peaks, harness.memory("VmHWM")]
+
+
+def _seconds_to_optimise(network: Network) -> float:
+    import paddle_ext
+
+    paddle_ext.load_ops()
+    start = time.perf_counter()
+    paddle_ext.optimize_saved(network.path("stock").parent, network.path("optimised").parent)
+    return time.perf_counter() - start
+
+
+def memory() -> None:
+    widths = Network("PP-OCRv4 recognition", (1, 3, 48, 1032))
+    networks, lines = [*CLASSIFIERS, *OCR, DENSE[1], widths], []
+    _prepare(networks)
+    for network in networks:
+        line = [network]
+        for engine in (engines.ours, engines.paddle):
+            with harness.process(as_users_run=True) as pool:
+                count = 1000 * (network is widths and engine is engines.ours)
+                first, last = pool.submit(_peak_memory, engine, network, count).result()
+            line.append(
+                f"{first >> 20}" + (f", then {last >> 20} over {count} widths" if count else "")
+            )
+        with harness.process() as pool:
+            lines.append([*line, f"{pool.submit(_seconds_to_optimise, network).result():.1f}"])
+    table(
+        "Peak memory of the process (MiB)",
+        ["network", "ours", "Paddle", "seconds to optimise"],
+        lines,
+    )
+
+
+def without_environment() -> None:
+    """As users run: no allocator thresholds, and MKL left to choose its own code."""
+    networks = [*CLASSIFIERS[:3], *OCR]
+    _prepare(networks)
+    rivals = {
+        "ours": partial(engines.timed, engines.ours),
+        "Paddle": partial(engines.timed, engines.paddle),
+    }
+    rows = harness.compare(rivals, {}, networks, seconds=0.15, as_users_run=True)
+    lines = [[network, *map(_millis, row.values())] for network, row in zip(networks, rows)]
+    table("With no environment variable set (ms)", ["network", *rivals], lines)

@@ -1,0 +1,42 @@
+"""PicoDet and PP-YOLOE, built from PaddleDetection's parts, since its wheel has no configs."""
+
+from ppdet.modeling import architectures, assigners, backbones, heads, layers, losses, necks
+
+
+def _nms():
+    return layers.MultiClassNMS(
+        score_threshold=0.025, nms_top_k=1000, keep_top_k=100, nms_threshold=0.6
+    )
+
+
+def picodet(classes=80):
+    backbone = backbones.LCNet(scale=0.75, feature_maps=[3, 4, 5])
+    neck = necks.LCPAN(
+        [shape.channels for shape in backbone.out_shape], 96, use_depthwise=True, num_features=4
+    )
+    head = heads.PicoHeadV2(
+        heads.pico_head.PicoFeat(96, 96, 4, 2, "bn", share_cls_reg=True, use_se=True),
+        dgqp_module=None,
+        num_classes=classes,
+        fpn_stride=[8, 16, 32, 64],
+        loss_class=losses.VarifocalLoss(use_sigmoid=False, iou_weighted=True),
+        loss_dfl=losses.DistributionFocalLoss(loss_weight=0.5),
+        loss_bbox=losses.GIoULoss(loss_weight=2.5),
+        static_assigner=assigners.ATSSAssigner(9, classes),
+        assigner=assigners.TaskAlignedAssigner(13),
+        reg_max=7,
+        feat_in_chan=96,
+        nms=_nms(),
+        cell_offset=0.5,
+    )
+    return architectures.PicoDet(backbone, neck, head)
+
+
+def pp_yoloe(classes=80):
+    size = {"width_mult": 0.5, "depth_mult": 0.33}
+    backbone = backbones.CSPResNet(return_idx=[1, 2, 3], use_large_stem=True, **size)
+    neck = necks.CustomCSPPAN(
+        [s.channels for s in backbone.out_shape], [768, 384, 192], act="swish", spp=True, **size
+    )
+    head = heads.PPYOLOEHead([s.channels for s in neck.out_shape], classes, nms=_nms())
+    return architectures.YOLOv3(backbone, neck, head, post_process=None)

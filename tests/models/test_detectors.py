@@ -1,0 +1,37 @@
+import numpy as np
+import paddle
+import pytest
+from paddle.static import InputSpec
+
+from tests.inference.support import assert_agree, noise, optimised, plain_predictor, with_statistics
+from tests.models import detectors
+from tests.support import modes
+
+
+@pytest.mark.parametrize("build", [detectors.picodet, detectors.pp_yoloe])
+def test_an_optimised_detector_finds_the_same_boxes(build, tmp_path):
+    model, x = build(3), noise(1, 3, 192, 256)
+    for layer in model.sublayers():
+        if isinstance(layer, paddle.nn.Conv2D) and abs(layer.weight).max() < 0.1:
+            layer.weight.set_value(paddle.randn(layer.weight.shape) * 0.05)  # or every score ties
+    model.eval()
+    neck_of = paddle.nn.Sequential(model.backbone, model.neck)
+    neck_of.forward = lambda image: model.neck(model.backbone({"image": image}))
+    with_statistics(neck_of, noise(2, 3, 192, 256, seed=1))
+    specs = {
+        "image": InputSpec([None, 3, 192, 256], name="image"),
+        "scale_factor": InputSpec([None, 2], name="scale_factor"),
+    }
+    paddle.jit.save(model, str(tmp_path / "stock" / "model"), [specs])
+
+    target, report = optimised(tmp_path / "stock" / "model")
+    print(report)
+    assert not {op for op, _ in report.left if "conv" in op or "interp" in op or "pool" in op}
+    inputs = (x, np.ones((1, 2), "float32"))
+    (boxes, count), expected = (
+        modes.predict(target, *inputs),
+        modes.predict(plain_predictor(tmp_path / "stock" / "model"), *inputs),
+    )
+    best = [found[np.argsort(-found[:, 1])[:10]] for found in (boxes, expected[0])]
+    assert count == expected[1] > 10
+    assert_agree(best[:1], best[1:], 1e-3)
