@@ -20,6 +20,7 @@ struct ConvRows {
 struct Filters {
   const float *weights, *bias;
   int64_t outputs, inputs_a_group, height, width, groups;
+  bool is_unit_step;  // whether strides and dilations are 1
 
   int64_t taps() const { return height * width; }
 };
@@ -33,6 +34,8 @@ class Convolution {
   virtual void run(const ConvRows&) const = 0;
   // Sets of output channels that threads may share out.
   virtual int64_t parts() const = 0;
+  // A run must start on a multiple of this. Above 1, it also needs its whole input at once.
+  virtual int64_t rows_together() const { return 1; }
   virtual bool takes_addend() const = 0;
 
   int64_t weight_count() const { return weight_count_; }

@@ -65,7 +65,9 @@ bool Chain::extend(const Layer& next) {
   const bool leaves_cache = next.x.height * next.x.bytes_a_row() > cache / 2;
   // The tensor before an expansion is the cheapest to put in memory.
   const bool expands = layers_.size() > 1 && next.y.channels > 2 * next.x.channels;
-  if (!leaves_cache || expands || layers_.size() == kMostLayers) return false;
+  const bool needs_whole_rows =
+      next.convolution->rows_together() > 1 || layers_[0].convolution->rows_together() > 1;
+  if (!leaves_cache || needs_whole_rows || expands || layers_.size() == kMostLayers) return false;
   layers_.push_back(next);
   if (working_bytes() <= cache * 3 / 4) return true;
   layers_.pop_back();
@@ -80,7 +82,9 @@ void Chain::run_alone(const Buffers& buffers) const {
     layer.x.height = layer.y.height = layer.addend.height = h.out = h.in *= std::exchange(batch, 1);
   }
   // Threads share out whichever is larger, the weights or the input, and each reads all the other.
-  const Range rows{0, batch * layer.height.out}, parts{0, layer.convolution->parts()};
+  const int64_t together = layer.convolution->rows_together(),
+                bands = ceil_div(layer.height.out, together);
+  const Range rows{0, batch * bands}, parts{0, layer.convolution->parts()};
   const bool by_parts =
       parts.size() >= cpu::thread_limit &&
       layer.convolution->weight_count() > batch * layer.x.height * layer.x.width * layer.x.channels;
@@ -88,7 +92,9 @@ void Chain::run_alone(const Buffers& buffers) const {
   in_parallel(
       (by_parts ? parts : rows).size(), batch * layer.operations() + reading_weights,
       [&](Range own) {
-        for_each_group(by_parts ? rows : own, layer.height.out, [&](int64_t image, Range its_rows) {
+        for_each_group(by_parts ? rows : own, bands, [&](int64_t image, Range its_bands) {
+          const Range its_rows{its_bands.begin * together,
+                               std::min(its_bands.end * together, layer.height.out)};
           layer.convolution->run({layer.height, layer.width, layer.x.at(buffers, image),
                                   layer.y.at(buffers, image), layer.addend.at(buffers, image),
                                   layer.function, its_rows, by_parts ? own : parts});

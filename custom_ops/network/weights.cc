@@ -52,8 +52,8 @@ std::unique_ptr<cpu::Convolution> pack_transposed(const Node& node, const Consta
     const float* const first = bias.data + set / phases * outputs;
     biases.insert(biases.end(), first, first + outputs);
   }
-  return cpu::Convolution::pack(
-      {filters.data(), biases.data(), int64_t(biases.size()), inputs, taps[0], taps[1], groups});
+  return cpu::Convolution::pack({filters.data(), biases.data(), int64_t(biases.size()), inputs,
+                                 taps[0], taps[1], groups, true});
 }
 
 Packed pack(const Node& node, const Constant& weight, const Constant& bias, Budget& budget) {
@@ -70,9 +70,10 @@ Packed pack(const Node& node, const Constant& weight, const Constant& bias, Budg
     packed.matrix.emplace(dims[0], dims[1])
         .pack({const_cast<float*>(weight.data), dims[1]}, bias.data);
   } else if (node.op == Op::kConv) {
+    const bool is_unit_step = std::count(&node.numbers[0], &node.numbers[4], 1) == 4;
     budget.spend(count / dims[0] * groups, dims[0] / groups);
     packed.convolution = cpu::Convolution::pack(
-        {weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups});
+        {weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups, is_unit_step});
   } else {
     packed.convolution = pack_transposed(node, weight, bias, budget);
   }

@@ -98,6 +98,17 @@ class RandomGraph:
             x, self.weight(outputs or x.shape[1], x.shape[1], 1, 1, scale=x.shape[1] ** -0.5)
         )
 
+    def wide_3x3(self, x):
+        """Wide enough for Winograd's method."""
+        x = self.pointwise(x, channels := self.pick(16, 27))
+        y = F.conv2d(
+            x, self.weight(channels, channels, 3, 3, scale=0.08), self.weight(channels), padding=1
+        )
+        y = self.activation(self.pick(y, x + y))
+        return F.conv2d(
+            y, self.weight(21, channels, 3, 3, scale=0.08), padding=self.pick(1, [2, 0, 0, 3])
+        )
+
     def depthwise(self, x, taps=3):
         return F.conv2d(
             x,
@@ -229,7 +240,10 @@ class RandomGraph:
     def crop_and_pad(self, x):
         padded = F.pad(x, [1, 2, 0, 3], value=self.pick(0.0, 0.0, 1.5))
         return self.pick(
-            self.depthwise(padded), padded[:, :, 1:-1, ::2], padded[:, -1].unsqueeze(1)
+            self.depthwise(padded),
+            padded[:, :, 1:-1, ::2],
+            padded[:, -1].unsqueeze(1),
+            paddle.roll(x, [-2, 17], [2, 3]),
         )
 
     STEPS = (
@@ -238,6 +252,7 @@ class RandomGraph:
         activation,
         conv,
         residual,
+        wide_3x3,
         branches,
         squeeze_excite,
         arithmetic,

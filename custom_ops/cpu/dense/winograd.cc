@@ -1,0 +1,94 @@
+#include "cpu/dense/winograd.h"
+
+#include <numeric>
+
+#include "cpu/elementwise/elementwise.h"
+#include "cpu/processor.h"
+
+#define PADDLE_EXT_SIMD_SOURCE "cpu/dense/winograd_tile.h"
+#include "cpu/simd/for_each_isa.h"
+
+namespace paddle_ext::cpu {
+namespace {
+
+// What tap `tap` contributes to point `point`: the point's power, over its Lagrange denominator.
+double filter_factor(int point, int tap) {
+  const double near = WinogradConvolution::kNear, far = WinogradConvolution::kFar;
+  const double points[] = {0, near, -near, far, -far};
+  if (point == 5) return tap == 2;
+  double factor = std::pow(points[point], tap);
+  for (double other : points) factor /= other == points[point] ? 1 : points[point] - other;
+  return factor;
+}
+
+}  // namespace
+
+WinogradConvolution::WinogradConvolution(const Filters& f)
+    : Convolution(f), direct_(f), bias_(f.outputs), zeros_(f.inputs_a_group) {
+  assert(takes(f));
+  if (f.bias) bias_.assign(f.bias, f.bias + f.outputs);
+  std::vector<float> transformed(f.outputs * f.inputs_a_group);
+  for (int point = 0; point < kPoints; ++point) {
+    double factors[9];
+    for (int tap = 0; tap < 9; ++tap)
+      factors[tap] =
+          filter_factor(point / kInputs, tap / 3) * filter_factor(point % kInputs, tap % 3);
+    for (size_t i = 0; i < transformed.size(); ++i) {
+      transformed[i] = std::inner_product(factors, factors + 9, f.weights + 9 * i, 0.0);
+    }
+    points_.emplace_back(f.inputs_a_group, f.outputs)
+        .pack({transformed.data(), 1, f.inputs_a_group}, nullptr);
+  }
+}
+
+void WinogradConvolution::run_directly(ConvRows job, Range rows) const {
+  job.rows = rows, job.parts = {0, direct_.parts()};
+  direct_.run(job);
+}
+
+void WinogradConvolution::run(const ConvRows& job) const {
+  assert(job.rows.begin % kOutputs == 0 && job.x.rows_held == job.height.in);
+  const int64_t across = ceil_div(job.width.out, kOutputs),
+                down = ceil_div(job.height.out, kOutputs);
+  if (across * down < 9)
+    return run_directly(job, job.rows);  // too few to repay reading the weights
+
+  // Few tiles at a time keep their points in cache, and many make good use of large weights.
+  const int64_t inputs = zeros_.size(), outputs = bias_.size();
+  const int64_t block_tiles = kPoints * points_[0].bytes() > cache_bytes() ? 48
+                              : inputs + outputs > 80                      ? 12
+                                                                           : 24;
+  // An odd number of cache lines apart, or the 36 would compete for one set.
+  const auto pitch = [&](int64_t channels) { return round_up(block_tiles * channels, 32) + 16; };
+  auto* const before =
+      static_cast<float*>(scratch_bytes(Slot::kSource, kPoints * pitch(inputs) * sizeof(float)));
+  auto* const after =
+      static_cast<float*>(scratch_bytes(Slot::kTarget, kPoints * pitch(outputs) * sizeof(float)));
+  const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs);
+  const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs);
+
+  std::vector<int64_t> spoilt_rows;
+  const Range tiles{job.rows.begin / kOutputs * across, ceil_div(job.rows.end, kOutputs) * across};
+  for_each_block(tiles, block_tiles, [&](Range block) {
+    for (int64_t i = 0; i < block.size(); ++i) {
+      const int64_t top = (block.begin + i) / across * kOutputs,
+                    left = (block.begin + i) % across * kOutputs;
+      to_points(job, top, left, zeros_.data(), inputs, {before + i * inputs, pitch(inputs)});
+    }
+    for (int point = 0; point < kPoints; ++point) {
+      multiply({before + point * pitch(inputs), inputs}, block.size(), points_[point],
+               points_[point].all_panels(), {{after + point * pitch(outputs), outputs}, {}, {}});
+    }
+    for (int64_t i = 0; i < block.size(); ++i) {
+      const int64_t top = (block.begin + i) / across * kOutputs,
+                    left = (block.begin + i) % across * kOutputs;
+      const bool is_finite =
+          from_points(job, top, left, bias_.data(), outputs, {after + i * outputs, pitch(outputs)});
+      if (!is_finite && (spoilt_rows.empty() || spoilt_rows.back() != top))
+        spoilt_rows.push_back(top);
+    }
+  });
+  for (int64_t top : spoilt_rows) run_directly(job, {top, std::min(top + kOutputs, job.rows.end)});
+}
+
+}  // namespace paddle_ext::cpu

@@ -1,0 +1,111 @@
+// The two transforms of one Winograd tile, a vector of channels at a time. The last vector overlaps
+// its neighbour. Row i of `points` holds point i's channels.
+
+#include "cpu/simd/floats.h"
+
+constexpr int kInputs = WinogradConvolution::kInputs, kOutputs = WinogradConvolution::kOutputs;
+constexpr float kNear = WinogradConvolution::kNear, kFar = WinogradConvolution::kFar;
+
+PADDLE_EXT_INLINE Lanes plus(Lanes a, float factor, Lanes b) {
+  return multiply_add(splat(factor), b, a);
+}
+
+// Calls put(point, value) for six inputs along one axis.
+template <class Get, class Put>
+PADDLE_EXT_INLINE void to_points(const Get& get, const Put& put) {
+  constexpr float kNear2 = kNear * kNear, kFar2 = kFar * kFar;
+  const Lanes d1 = get(1), d2 = get(2), d3 = get(3), d4 = get(4);
+  const Lanes near_even = plus(d4, -kFar2, d2), near_odd = plus(d3, -kFar2, d1);
+  const Lanes far_even = plus(d4, -kNear2, d2), far_odd = plus(d3, -kNear2, d1);
+  put(0, plus(plus(d4, -kNear2 - kFar2, d2), kNear2 * kFar2, get(0)));
+  put(1, plus(near_even, kNear, near_odd));
+  put(2, plus(near_even, -kNear, near_odd));
+  put(3, plus(far_even, kFar, far_odd));
+  put(4, plus(far_even, -kFar, far_odd));
+  put(5, plus(plus(get(5), -kNear2 - kFar2, d3), kNear2 * kFar2, d1));
+}
+
+template <class Get>
+PADDLE_EXT_INLINE void to_outputs(const Get& get, Lanes (&y)[kOutputs]) {
+  const Lanes near_even = get(1) + get(2), near_odd = get(1) - get(2);
+  const Lanes far_even = get(3) + get(4), far_odd = get(3) - get(4);
+  y[0] = get(0) + near_even + far_even;
+  y[1] = plus(near_odd * kNear, kFar, far_odd);
+  y[2] = plus(near_even * (kNear * kNear), kFar * kFar, far_even);
+  y[3] = plus(plus(get(5), kNear * kNear * kNear, near_odd), kFar * kFar * kFar, far_odd);
+}
+
+void transform_inputs(const ConvRows& job, int64_t top, int64_t left, const float* zeros,
+                      int64_t channels, Matrix points) {
+  const float* pixels[kInputs][kInputs];
+  for (int i = 0; i < kInputs; ++i) {
+    const uint64_t y = top + i - job.height.pad_before;
+    const float* const row = y < uint64_t(job.height.in) ? job.x.row(y) : nullptr;
+    for (int j = 0; j < kInputs; ++j) {
+      const uint64_t x = left + j - job.width.pad_before;
+      pixels[i][j] = row && x < uint64_t(job.width.in) ? row + x * job.x.pixel_step : zeros;
+    }
+  }
+  for (int64_t next = 0; next < channels; next += kWidth) {
+    const int64_t channel = std::min(next, channels - kWidth);
+    Lanes half[kInputs][kInputs];
+#pragma GCC unroll 1
+    for (int i = 0; i < kInputs; ++i) {
+      to_points([&](int j) PADDLE_EXT_INLINE_LAMBDA { return load(pixels[i][j] + channel); },
+                [&](int j, Lanes value) PADDLE_EXT_INLINE_LAMBDA { half[j][i] = value; });
+    }
+#pragma GCC unroll 1
+    for (int j = 0; j < kInputs; ++j) {
+      to_points([&](int i) PADDLE_EXT_INLINE_LAMBDA { return half[j][i]; },
+                [&](int i, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
+                  store(points.row(i * kInputs + j) + channel, value);
+                });
+    }
+  }
+}
+
+// Returns whether the tile's sums are finite.
+bool transform_outputs(const ConvRows& job, int64_t top, int64_t left, const float* bias,
+                       int64_t channels, Matrix points) {
+  const int rows = std::min<int64_t>(kOutputs, job.rows.end - top),
+            columns = std::min<int64_t>(kOutputs, job.width.out - left);
+  const auto corner = [&](const Image& image, int i) {
+    return image.row(top + i) + left * image.pixel_step;
+  };
+  const Epilogue epilogue(job.function);
+  Lanes total{};
+  for (int64_t next = 0; next < channels; next += kWidth) {
+    const int64_t channel = std::min(next, channels - kWidth);
+    Lanes half[kInputs][kOutputs];
+#pragma GCC unroll 1
+    for (int j = 0; j < kInputs; ++j) {
+      to_outputs(
+          [&](int i)
+              PADDLE_EXT_INLINE_LAMBDA { return load(points.row(i * kInputs + j) + channel); },
+          half[j]);
+    }
+#pragma GCC unroll 1
+    for (int i = 0; i < rows; ++i) {
+      Lanes y[kOutputs];
+      to_outputs([&](int j) PADDLE_EXT_INLINE_LAMBDA { return half[j][i]; }, y);
+      total += (y[0] + y[1]) + (y[2] + y[3]);
+      const float* const addend = job.addend.data ? corner(job.addend, i) + channel : nullptr;
+#pragma GCC unroll 4
+      for (int j = 0; j < kOutputs; ++j) {
+        y[j] += load(bias + channel);
+        if (addend && j < columns) y[j] += load(addend + j * job.addend.pixel_step);
+      }
+      epilogue.apply(y);
+      float* const out = corner(job.y, i) + channel;
+#pragma GCC unroll 4
+      for (int j = 0; j < kOutputs; ++j) {
+        if (j < columns) store(out + j * job.y.pixel_step, y[j]);
+      }
+    }
+  }
+  for (int i = 0; i < rows && !Epilogue::takes(job.function); ++i) {
+    const Matrix out{corner(job.y, i), job.y.pixel_step};
+    apply(job.function, out, out, {columns, channels});
+  }
+  return std::isfinite(sum_of_lanes<float>(total));
+}
