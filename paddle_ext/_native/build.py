@@ -16,7 +16,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from .. import _paddle
 
@@ -39,17 +39,22 @@ def files_in(root: Path, suffixes: Sequence[str] = SOURCE_SUFFIXES + HEADER_SUFF
     return sorted(path for path in root.rglob("*") if path.suffix in suffixes)
 
 
+class Folder(NamedTuple):
+    """How the sources in one of the root's own folders differ."""
+
+    cflags: Sequence[str] = ()
+    sees_paddle: bool = True  # if not, its objects serve every Paddle
+    shared_header: str | None = None  # compiled once, for all of them
+
+
 def build(
     name: str,
     root: Path,
     cflags: Sequence[str],
     ldflags: Sequence[str] = (),
-    folder_cflags: Mapping[str, Sequence[str]] = {},
+    folders: Mapping[str, Folder] = {},
 ) -> Path:
-    """Returns the library for the sources under ``root``, compiling it unless it is cached.
-
-    ``folder_cflags`` holds further flags for the sources in some of ``root``'s own folders.
-    """
+    """Returns the library for the sources under ``root``, compiling it unless it is cached."""
     if sys.platform != "linux":
         raise BuildError(f"paddle_ext: the ops need Linux, and this is {platform.system()}.")
     cflags, ldflags = [*_flags_in(*_COMPILER_VARIABLES), *cflags], [*_flags_in("LDFLAGS"), *ldflags]
@@ -58,13 +63,13 @@ def build(
     # serving image has none.
     target = (_paddle.paddle_build(), platform.machine(), sys.implementation.cache_tag)
     content = [(str(path), hashlib.sha256(text).digest()) for path, text in sources.items()]
-    library = cache_dir() / f"{name}-{_key(target, cflags, ldflags, folder_cflags, content)}.so"
+    library = cache_dir() / f"{name}-{_key(target, cflags, ldflags, folders, content)}.so"
     if _is_whole(library):
         return library
 
     import fcntl  # Linux only
 
-    workspace = cache_dir() / f"{name}-{_key(target, _compiler_identity())}.build"
+    workspace = cache_dir() / f"{name}-{_key(platform.machine(), _compiler_identity())}.build"
     try:
         workspace.mkdir(parents=True, exist_ok=True)
         with (workspace / "lock").open("w") as lock:
@@ -72,7 +77,7 @@ def build(
             if not _is_whole(library):
                 print(f"paddle_ext: compiling {name} once, into {library}", file=sys.stderr)
                 _mirror(sources, workspace / "source")
-                _write_rules(workspace, list(sources), cflags, ldflags, folder_cflags)
+                _write_rules(workspace, list(sources), _key(target), cflags, ldflags, folders)
                 _run_ninja(name, workspace, lock)
                 _publish(workspace / "library.so", library)
     except OSError as error:
@@ -130,9 +135,10 @@ def _mirror(sources: Mapping[Path, bytes], folder: Path) -> None:
 def _write_rules(
     workspace: Path,
     files: Sequence[Path],
+    target: str,
     cflags: Sequence[str],
     ldflags: Sequence[str],
-    folder_cflags: Mapping[str, Sequence[str]],
+    folders: Mapping[str, Folder],
 ) -> None:
     from ninja.ninja_syntax import Writer, escape
 
@@ -140,18 +146,36 @@ def _write_rules(
         return str(escape(shlex.join(arguments)))
 
     paddle_cflags, paddle_ldflags = _paddle.extension_flags()
-    compile_ = words(*_compiler(), "-fPIC", "-Isource", *paddle_cflags, *cflags)
-    link = f"{words(*_compiler())} -shared $in -o $out {words(*paddle_ldflags, *ldflags)}"
+    # Ninja does not watch Paddle's headers, but does notice a change of command.
+    paddle_cflags.append(f"-DPADDLE_EXT_TARGET={target}")
+
+    def flags_of(folder: Folder) -> list[str]:
+        return [*(paddle_cflags if folder.sees_paddle else ()), *cflags, *folder.cflags]
+
     with (workspace / "build.ninja").open("w", encoding="utf-8") as file:
-        rules = Writer(file, width=sys.maxsize)
-        command = f"{compile_} $flags -MMD -MF $out.d -c $in -o $out"
+        rules, compiler = Writer(file, width=sys.maxsize), words(*_compiler())
+        command = f"{compiler} -fPIC -Isource $flags -MMD -MF $out.d -c $in -o $out"
         rules.rule("compile", command, depfile="$out.d", deps="gcc")
-        rules.rule("link", link)
-        sources = [path for path in files if path.suffix in SOURCE_SUFFIXES]
-        objects = [escape(f"objects/{path}.o") for path in sources]
-        for output, path in zip(objects, sources):
-            flags = words(*folder_cflags.get(path.parts[0], ()))
-            rules.build(output, "compile", escape(f"source/{path}"), variables={"flags": flags})
+        rules.rule("link", f"{compiler} -shared $in -o $out {words(*paddle_ldflags, *ldflags)}")
+        for folder in folders.values():
+            if header := folder.shared_header:
+                flags = words(*flags_of(folder), "-xc++-header")
+                rules.build(
+                    f"source/{header}.gch",
+                    "compile",
+                    f"source/{header}",
+                    variables={"flags": flags},
+                )
+        objects = []
+        for path in (path for path in files if path.suffix in SOURCE_SUFFIXES):
+            folder = folders.get(path.parts[0], Folder())
+            shared = [f"source/{folder.shared_header}"] if folder.shared_header else []
+            flags = words(*flags_of(folder), *(f"-include{header}" for header in shared))
+            objects.append(escape(f"objects/{path}.o"))
+            needs = [f"{header}.gch" for header in shared]
+            rules.build(
+                objects[-1], "compile", escape(f"source/{path}"), needs, variables={"flags": flags}
+            )
         rules.build("library.so", "link", objects)
 
 

@@ -20,8 +20,12 @@ SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_op
 
 # Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
 CFLAGS = ("-std=c++17", "-O3", "-g0", "-DNDEBUG", "-ffp-contract=off", "-fopenmp")
-# No hot loop runs in these, and optimising them fully would take much of a cold build.
-_FOLDER_CFLAGS = {"ops": ["-O1"], "npu": ["-O1"], "network": ["-O1"]}
+# Only `cpu` and `core` hold hot loops. Optimising the rest fully would take much of a cold build.
+_FOLDERS = {
+    **dict.fromkeys(["core", "cpu"], build.Folder(sees_paddle=False)),
+    **dict.fromkeys(["network", "npu"], build.Folder(["-O1"], sees_paddle=False)),
+    "ops": build.Folder(["-O1"], shared_header="ops/paddle/headers.h"),
+}
 
 _MAX_THREADS = 1024
 
@@ -65,7 +69,7 @@ def library() -> ctypes.CDLL:
         with _lock:
             if _loaded is None:
                 _loaded = _open(
-                    build.build("paddle_ext_ops", SOURCES, CFLAGS, _ldflags(), _FOLDER_CFLAGS)
+                    build.build("paddle_ext_ops", SOURCES, CFLAGS, _ldflags(), _FOLDERS)
                 )
     return _loaded
 

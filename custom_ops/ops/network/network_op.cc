@@ -26,7 +26,7 @@ struct Attributes {
 class Networks {
  public:
   std::shared_ptr<const network::Network> of(const Tensor& weights, const std::string& text) {
-    const std::shared_ptr<phi::Allocation>& memory = dense(weights).Holder();
+    const std::shared_ptr<phi::Allocation>& memory = memory_of(weights);
     const float* const data = weights.data<float>();
     const std::vector<uint32_t> sample = sample_of(data, weights.numel());
     const std::lock_guard lock(mutex_);

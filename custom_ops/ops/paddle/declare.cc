@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "paddle/phi/core/enforce.h"
-
 // Paddle exports the symbols below, but ships no header that we can use for them.
 namespace paddle_flags {
 extern bool FLAGS_check_nan_inf;

@@ -4,9 +4,7 @@
 #include <atomic>
 
 #include "core/memory.h"
-#include "paddle/phi/api/ext/op_meta_info.h"
-#include "paddle/phi/api/include/api.h"
-#include "paddle/phi/core/dense_tensor.h"
+#include "ops/paddle/headers.h"
 
 namespace paddle_ext::ops {
 
@@ -33,6 +31,14 @@ inline bool is_floating(DataType type) {
 // Only ever by reference: copying a DenseTensor corrupts the heap on Paddle 2.6.
 inline phi::DenseTensor& dense(const Tensor& x) {
   return static_cast<phi::DenseTensor&>(*x.impl());
+}
+
+// Before Paddle 3.3, custom ops are not shown DenseTensor::Holder.
+inline std::shared_ptr<phi::Allocation>& memory_of(const Tensor& x) {
+  struct Access : phi::DenseTensor {
+    static constexpr auto holder() { return &Access::holder_; }
+  };
+  return dense(x).*Access::holder();
 }
 
 inline Tensor as_type(const Tensor& x, DataType type) {
