@@ -68,6 +68,7 @@ SPELLINGS = {
     "flatten_contiguous_range": Spelling("flatten"),
     "hard_sigmoid": Spelling("hardsigmoid"),
     "hard_swish": Spelling("hardswish"),
+    "index_select": Spelling("index_select", "X Index dim"),
     "layer_norm": Spelling("layer_norm", "X Scale Bias", "Y"),
     "leaky_relu": Spelling("leaky_relu", renamed="alpha:negative_slope"),
     "matmul": Spelling("matmul", "X Y", renamed="transpose_X:transpose_x transpose_Y:transpose_y"),
@@ -79,6 +80,7 @@ SPELLINGS = {
     "pow": Spelling("elementwise_pow", "X FactorTensor|factor"),
     "prelu": Spelling("prelu", "X Alpha"),
     "reshape2": Spelling("reshape", "X *ShapeTensor|Shape|shape"),
+    "roll": Spelling("roll", "X ShiftsTensor|shifts"),
     "scale": Spelling("scale", "X ScaleTensor|scale"),
     "shape": Spelling("shape", "Input"),
     "slice": Spelling(

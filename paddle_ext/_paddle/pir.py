@@ -65,6 +65,8 @@ class PirGraph(Graph):
             node.type, node.attributes = "parameter", {"parameter_name": attributes["name"]}
         elif node.type == "batch_norm_" and attributes["is_test"]:
             node.type = "batch_norm"  # it then leaves its statistics alone
+        elif node.type == "set_value_with_tensor_":
+            node.overwrites = node.inputs[:1]
         elif node.type.endswith("_"):
             node.overwrites = list(node.reads())
         for inner in (inner for block in op.blocks() for inner in self._read_block(block)):

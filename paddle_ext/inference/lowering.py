@@ -29,15 +29,22 @@ class Lowering:
 def lower(nodes: Sequence[Node], parameters: Mapping[str, Array]) -> Lowering:
     lowering = Lowering({}, {}, set(), {})
     overwritten = {value for node in nodes for value in node.overwrites}
-    read = {value for node in nodes for value in node.reads()}
+    last_reader = {value: node for node in nodes for value in node.reads()}
     known: dict[Value, Array] = {}
     for node in nodes:
         try:
-            need(not node.overwrites, "it works in place")
+            # Changing a result of ours that nothing reads again is making a new one.
+            is_pure = all(
+                x in lowering.definitions and last_reader.get(x) is node for x in node.overwrites
+            )
+            need(is_pure, "it works in place")
             results = _apply_rule(node, known, parameters)
             outputs = [value for value in node.outputs[: len(results)] if value is not None]
             need(len(outputs) == len(results), "its outputs are unusual")
-            need(read.isdisjoint(node.outputs[len(results) :]), "a second output is used")
+            need(
+                last_reader.keys().isdisjoint(node.outputs[len(results) :]),
+                "a second output is used",
+            )
             if all(isinstance(result, np.ndarray) for result in results):
                 need(overwritten.isdisjoint([*outputs, *node.reads()]), "it is changed in place")
                 known.update(zip(outputs, map(_as_output, results, outputs)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,14 @@ from .terms import (
 )
 
 
-def _function(op: str, *numbers: float) -> Any:
-    return lambda x: make(op, x, numbers=numbers)
+def _function(op: str, fold: Callable[[Array], Any], *numbers: float) -> Callable[[Known], Known]:
+    def apply(x: Known) -> Known:
+        if isinstance(x, Term) or x.dtype.kind != "f":
+            return make(op, x, numbers=numbers)
+        with np.errstate(all="ignore"):
+            return np.asarray(fold(x))
+
+    return apply
 
 
 def _operator(op: str, x: Known, y: Known, *, axis: int = -1) -> Known:
@@ -41,11 +48,13 @@ def _operator(op: str, x: Known, y: Known, *, axis: int = -1) -> Known:
 
 
 RULES.update(
-    {name: _function(name) for name in ("sigmoid", "tanh", "exp", "abs", "erf", "log")},
-    relu=_function("clamp", 0, math.inf),
-    silu=_function("swish"),
-    sqrt=_function("power", 0.5),
-    rsqrt=_function("power", -0.5),
+    {name: _function(name, getattr(np, name)) for name in ("tanh", "exp", "abs", "log")},
+    erf=lambda x: make("erf", x),
+    silu=lambda x: make("swish", x),
+    sigmoid=_function("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
+    relu=_function("clamp", lambda x: np.maximum(x, 0), 0, math.inf),
+    sqrt=_function("power", np.sqrt, 0.5),
+    rsqrt=_function("power", lambda x: 1 / np.sqrt(x), -0.5),
     square=lambda x: combine("multiply", x, x),
     add_n=lambda parts: functools.reduce(functools.partial(combine, "add"), parts),
     **{

@@ -99,6 +99,28 @@ def _slice(
     return x
 
 
+@rule("set_value_with_tensor_")
+def _set_slice(
+    x: Known,
+    values: Known,
+    starts: Any,
+    ends: Any,
+    steps: Any,
+    *,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+) -> Known:
+    is_plain = integers(steps, "step") == [1] and not decrease_axes and not none_axes
+    need(is_plain and values.ndim <= x.ndim, "it sets more than a plain slice of one axis")
+    axis, (begin,), (end,) = axes[0] % x.ndim, integers(starts, "start"), integers(ends, "end")
+    need(0 <= begin <= end, "it counts from the end")
+    middle = make("expand", values, *extents(terms.take(x, axis, begin, end)), ndim=x.ndim)
+    return terms.concat(
+        [terms.take(x, axis, 0, begin), middle, terms.take(x, axis, end, INT32_MAX)], axis
+    )
+
+
 @rule("split")
 def _split(x: Known, sections: Any, axis: Any, *, num: int = 0) -> list[Known]:
     (along,) = axes(axis, x.ndim)
@@ -142,6 +164,29 @@ def _concat(parts: list[Known], axis: Any) -> Known:
 def _stack(parts: list[Known], *, axis: int) -> Known:
     (along,) = axes(axis, parts[0].ndim + 1)
     return _concat([terms.unsqueeze(part, along) for part in parts], along)
+
+
+@rule("roll")
+def _roll(x: Known, shifts: Any, *, axis: list[int]) -> Known:
+    need(axis, "it rolls the flattened tensor")
+    for along, shift in zip(axes(axis, x.ndim), integers(shifts, "shift")):
+        whole = extents(x)[along]
+        cut = whole - (shift - shift // whole * whole)
+        x = terms.concat([terms.take(x, along, cut, whole), terms.take(x, along, 0, cut)], along)
+    return x
+
+
+@rule("index_select", "gather")
+def _index_select(x: Any, index: Any, axis: Any) -> Known:
+    """Such as a transformer's table of relative positions."""
+    table, rows = constant(x, "input"), constant(index, "index")
+    (axis,) = axes(axis, table.ndim)
+    need(rows.ndim <= 1, "its index is not a vector")
+    need(
+        ((rows >= 0) & (rows < table.shape[axis])).all(),
+        "an index is out of range",
+    )
+    return np.asarray(table.take(rows, axis))
 
 
 @rule("expand")

@@ -43,7 +43,7 @@ def test_layers_that_run_a_few_rows_at_a_time_give_the_same_bits_on_any_threads(
         x = graph.pointwise(x, 16)
         for _ in range(3):
             x = graph.pointwise(graph.conv(F.relu(graph.pointwise(graph.residual(x), 24))), 16)
-        return x
+        return graph.wide_3x3(x)
 
     stock, fast, _ = both(tmp_path, network, [None, 3, None, None])
     x, results = noise(2, 3, 401, 63), []
@@ -83,6 +83,20 @@ def test_a_nan_reaches_all_that_it_does_in_paddle(step, tmp_path):
     assert np.isnan(result[0]).any() and np.isnan(result[np.isnan(expected)]).all()
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_winograds_method_keeps_a_bad_number_to_its_own_windows(value, tmp_path):
+    stock, fast, _ = both(
+        tmp_path,
+        lambda x: F.conv2d(x, RandomGraph(0).weight(16, 16, 3, 3), padding=1),
+        [1, 16, 20, 20],
+    )
+    x = noise(1, 16, 20, 20)
+    x[0, 3, 9, 9] = value
+    (result,) = modes.predict(fast, x)
+    assert (~np.isfinite(result)).sum() == 16 * 9
+    assert_agree([result], modes.predict(stock, x))
+
+
 FUSED = {
     "conv, norm and activation": (
         lambda g, x: F.hardswish(g.batch_norm(g.pointwise(x))) * 2 + 1,
@@ -113,6 +127,20 @@ def test_what_is_fused(name, tmp_path):
     with steps() as labels:
         assert_agree(modes.predict(fast, x), modes.predict(stock, x))
     assert [label.split()[0] for label in labels] == ["copy", *expected, "copy"]
+
+
+@pytest.mark.parametrize("is_read_again", [False, True])
+def test_assignment_to_a_slice(is_read_again, tmp_path):
+    def shortcut(x):
+        y = RandomGraph(0).pointwise(x, 9)
+        doubled = y * 2
+        y[:, 1:4] = y[:, 1:4] + x
+        return [F.relu(y), doubled][: 1 + is_read_again]
+
+    x = noise(2, 3, 4, 5)
+    stock, fast, report = both(tmp_path, shortcut, x.shape)
+    assert_agree(modes.predict(fast, x), modes.predict(stock, x))
+    assert not modes.HAS_PIR or (report.regions, report.left) == (1, {})
 
 
 def test_shared_weights_are_folded_apart(tmp_path):

@@ -1,12 +1,20 @@
 """PicoDet and PP-YOLOE, built from PaddleDetection's parts, since its wheel has no configs."""
 
-from ppdet.modeling import architectures, assigners, backbones, heads, layers, losses, necks
+import importlib
+
+import paddle
+from ppdet.modeling import architectures, assigners, backbones, heads, necks
+
+losses = importlib.import_module("ppdet.modeling.losses")  # another module hides the name
+importlib.import_module("ppdet.modeling.losses.varifocal_loss")
 
 
-def _nms():
-    return layers.MultiClassNMS(
-        score_threshold=0.025, nms_top_k=1000, keep_top_k=100, nms_threshold=0.6
+def _nms(boxes, scores):
+    """Paddle's own. PaddleDetection 2.6 can add it to graphs of the legacy IR only."""
+    found, index, counts = paddle._C_ops.multiclass_nms3(
+        boxes, scores, None, 0.01, 1000, 100, 0.6, False, 1.0, -1
     )
+    return found, counts, index
 
 
 def picodet(classes=80):
@@ -19,14 +27,14 @@ def picodet(classes=80):
         dgqp_module=None,
         num_classes=classes,
         fpn_stride=[8, 16, 32, 64],
-        loss_class=losses.VarifocalLoss(use_sigmoid=False, iou_weighted=True),
+        loss_class=losses.varifocal_loss.VarifocalLoss(use_sigmoid=False, iou_weighted=True),
         loss_dfl=losses.DistributionFocalLoss(loss_weight=0.5),
         loss_bbox=losses.GIoULoss(loss_weight=2.5),
         static_assigner=assigners.ATSSAssigner(9, classes),
         assigner=assigners.TaskAlignedAssigner(13),
         reg_max=7,
         feat_in_chan=96,
-        nms=_nms(),
+        nms=_nms,
         cell_offset=0.5,
     )
     return architectures.PicoDet(backbone, neck, head)
@@ -38,5 +46,5 @@ def pp_yoloe(classes=80):
     neck = necks.CustomCSPPAN(
         [s.channels for s in backbone.out_shape], [768, 384, 192], act="swish", spp=True, **size
     )
-    head = heads.PPYOLOEHead([s.channels for s in neck.out_shape], classes, nms=_nms())
+    head = heads.PPYOLOEHead([s.channels for s in neck.out_shape], classes, nms=_nms)
     return architectures.YOLOv3(backbone, neck, head, post_process=None)
