@@ -9,6 +9,7 @@ from .conv.accelerate import accelerate
 from .conv.functional import depthwise_conv2d
 from .conv.layer import DepthwiseConv2D
 from .guards.ernie import guard_ernie
+from .guards.serving import check_ernie_inputs
 from .guards.softmax import safe_softmax, softmax_fallback
 from .inference.layer import optimize
 from .inference.saved import optimize_saved
@@ -21,6 +22,7 @@ __all__ = [
     "accelerate",
     "bbox_iou",
     "bbox_match",
+    "check_ernie_inputs",
     "depthwise_conv2d",
     "extension_args",
     "get_num_threads",

@@ -1,1 +1,1 @@
-"""Opt-in protection for softmax and for ERNIE models."""
+"""Opt-in protection for softmax, and for ERNIE and its relatives."""

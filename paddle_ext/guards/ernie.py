@@ -1,26 +1,27 @@
-"""``guard_ernie``: PaddleNLP's ERNIE models, recognised by name so that it is not a dependency."""
+"""``guard_ernie``: PaddleNLP's encoders, recognised by name so that it is not a dependency."""
 
 from __future__ import annotations
 
+import functools
 import inspect
+import pkgutil
 import types
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
 import paddle
 
-from .. import _paddle
 from .._native import checks
 from .._paddle import overrides, tracing
-from . import inputs as check
-from . import masks, slicing
-from .inputs import OP, Array
-from .softmax import softmax_fallback
+from . import calls, labels
+from .calls import OP
+from .families import FAMILIES, parse_class_name
 
 Model = TypeVar("Model")
 
 # 256 MiB of float32 scores; a layer holds about three such tensors at once.
 DEFAULT_MAX_ATTENTION_ELEMENTS = 2**26
+_GUARD_OF = "guard of "  # stored in pickles
 
 
 def guard_ernie(
@@ -35,13 +36,13 @@ def guard_ernie(
     ``to_static`` or ``jit.save`` holds the plain model. :func:`restore` undoes it.
 
     Args:
-        model: An ``ErnieModel``, or any Layer that contains one. The token- and
-            sequence-classification heads also have their labels checked.
+        model: An ERNIE, ERNIE-M, ERNIE-Gram, ERNIE-Layout, BERT or RoBERTa encoder of PaddleNLP, a
+            subclass, or any Layer that contains one. Their task heads have labels checked too.
         max_attention_elements: The largest batch x heads x length^2 to run at once. Above it, rows
             run in slices, with the same results at every position.
-        drop_padding: Leave out of those slices the tokens that the mask hides. That is much
-            faster on a ragged batch, but their outputs are then unspecified: use it only if
-            neither the head nor the loss reads them.
+        drop_padding: Group the rows of every batch by length, and leave out the tokens that the
+            mask hides. That is much faster on a ragged batch, but their outputs are then
+            unspecified: use it only if neither the head nor the loss reads them.
 
     Returns:
         The model.
@@ -50,156 +51,100 @@ def guard_ernie(
     if not isinstance(drop_padding, bool):
         raise TypeError(f"{OP}: drop_padding must be True or False, got {drop_padding!r}.")
     layers = model.sublayers(include_self=True) if isinstance(model, paddle.nn.Layer) else []
-    guards = [(layer, guard) for layer in layers if (guard := _guard_for(layer))]
-    if not any(guard is _GuardedModel for _, guard in guards):
+    stock_classes = [
+        (layer, stock)
+        for layer in layers
+        if not overrides.has_foreign_forward(layer) and (stock := _stock_class(layer))
+    ]
+    if not any(stock.__name__.endswith("Model") for _, stock in stock_classes):
+        names = ", ".join(f"{family.prefix}Model" for family in FAMILIES.values())
         raise TypeError(
-            f"{OP}: model must be or contain PaddleNLP's ErnieModel with its own forward, got "
+            f"{OP}: model must be or contain PaddleNLP's {names} or a subclass, got "
             f"{type(model).__name__}; guard it before calling to_static."
         )
-    for layer, guard in guards:
-        overrides.apply(layer, guard)
+    for layer, stock in stock_classes:
+        overrides.apply(layer, _guard_of(stock))
         layer._paddle_ext_attention_budget = budget
         layer._paddle_ext_drop_padding = drop_padding
     return model
 
 
-def _guard_for(layer: paddle.nn.Layer) -> type | None:
-    forward = type(layer).forward
-    guard: Any = _GUARDS.get(getattr(forward, "__qualname__", "").removesuffix(".forward"))
-    if guard is None or overrides.has_foreign_forward(layer):
-        return None
-    names = [list(inspect.signature(function).parameters) for function in (forward, guard.forward)]
-    return guard if names[0] == names[1] else None
+def _stock_class(layer: paddle.nn.Layer) -> Any:
+    """The encoder or head that `layer` is an instance of, or None."""
+    for base in reversed(type(layer).__mro__):
+        parsed, forward = parse_class_name(base.__name__), vars(base).get("forward")
+        if parsed and forward and hasattr(layer, "config"):
+            (family, role), parameters = parsed, inspect.signature(forward).parameters
+            if any(p.kind is not p.POSITIONAL_OR_KEYWORD for p in parameters.values()):
+                continue
+            if role == "Model" and parameters.keys() >= set(family.inputs):
+                return base
+            if role in labels.HEADS and "input_ids" in parameters and _encoder_in(layer):
+                return base
+    return None
 
 
-# Pickles name these two classes, so they must stay in this module.
-# The signatures are spelled out because to_static and PaddleNLP's Trainer read them. The original
-# forward is bound before the call, because to_static converts methods but not unbound functions.
-class _GuardedModel:
-    def forward(
-        self: Any,
-        input_ids: Any = None,
-        token_type_ids: Any = None,
-        position_ids: Any = None,
-        attention_mask: Any = None,
-        task_type_ids: Any = None,
-        past_key_values: Any = None,
-        inputs_embeds: Any = None,
-        use_cache: Any = None,
-        output_hidden_states: Any = None,
-        output_attentions: Any = None,
-        return_dict: Any = None,
-    ) -> Any:
-        arguments = (
-            input_ids,
-            token_type_ids,
-            position_ids,
-            attention_mask,
-            task_type_ids,
-            past_key_values,
-            inputs_embeds,
-            use_cache,
-            output_hidden_states,
-            output_attentions,
-            return_dict,
-        )
+def _encoder_in(head: paddle.nn.Layer) -> paddle.nn.Layer | None:
+    return next(filter(_stock_class, head.children()), None)
+
+
+@functools.cache
+def _guard_of(stock: Any) -> type:
+    """The override for `stock`. As a subclass, it is also where a user's ``super()`` leads."""
+    name = f"{_GUARD_OF}{stock.__module__}:{stock.__qualname__}".replace(".", "/")
+    forward = _guarded_forward(stock, inspect.signature(stock.forward))
+    forward.__qualname__ = f"{name}.forward"
+    members = {"forward": forward, "__module__": __name__, "__qualname__": name}
+    return type(f"Guarded{stock.__name__}", (stock,), members)
+
+
+def __getattr__(name: str) -> type:
+    """Lets pickle find an override by its name, which says what it guards."""
+    if not name.startswith(_GUARD_OF):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _guard_of(pkgutil.resolve_name(name.removeprefix(_GUARD_OF).replace("/", ".")))
+
+
+def _guarded_forward(stock: Any, signature: inspect.Signature) -> Callable[..., Any]:
+    """With no `stock`, it guards the forward of the layer's own class."""
+
+    def forward(self: Any, *arguments: Any, **options: Any) -> Any:
+        # It is bound before the call, because to_static converts methods but not functions.
+        original = types.MethodType((type(self) if stock is None else stock).forward, self)
         if tracing.runs_eagerly():
-            return _run_model(self, arguments)
-        original = types.MethodType(type(self).forward, self)
-        return original(*arguments)
+            values = signature.bind(self, *arguments, **options).arguments
+            del values["self"]
+            return _run(self, stock or _stock_class(self), original, values)
+        return original(*arguments, **options)
+
+    # to_static and PaddleNLP's Trainer read it.
+    forward.__signature__ = signature  # type: ignore[attr-defined]
+    return forward
+
+
+def _run(layer: Any, stock: type, forward: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    parsed = parse_class_name(stock.__name__)
+    assert parsed
+    family, role = parsed
+    if role == "Model":
+        return calls.run_encoder(layer, family, forward, arguments)
+    if any(arguments.get(name) is not None for name in labels.HEADS[role][1]):
+        calls.check_labels(layer, _encoder_in(layer), family, role, arguments)
+    return forward(**arguments)
+
+
+def _first_release_forward(names: str) -> Callable[..., Any]:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    names = f"input_ids token_type_ids position_ids attention_mask {names}"
+    names += " output_hidden_states output_attentions return_dict"
+    parameters = [inspect.Parameter(name, kind, default=None) for name in names.split()]
+    return _guarded_forward(None, inspect.Signature([inspect.Parameter("self", kind), *parameters]))
+
+
+# The first release's pickles name these two overrides.
+class _GuardedModel:
+    forward = _first_release_forward("task_type_ids past_key_values inputs_embeds use_cache")
 
 
 class _GuardedHead:
-    def forward(
-        self: Any,
-        input_ids: Any = None,
-        token_type_ids: Any = None,
-        position_ids: Any = None,
-        attention_mask: Any = None,
-        inputs_embeds: Any = None,
-        labels: Any = None,
-        output_hidden_states: Any = None,
-        output_attentions: Any = None,
-        return_dict: Any = None,
-    ) -> Any:
-        arguments = (
-            input_ids,
-            token_type_ids,
-            position_ids,
-            attention_mask,
-            inputs_embeds,
-            labels,
-            output_hidden_states,
-            output_attentions,
-            return_dict,
-        )
-        if tracing.runs_eagerly():
-            return _run_head(self, arguments)
-        original = types.MethodType(type(self).forward, self)
-        return original(*arguments)
-
-
-_GUARDS = {
-    "ErnieModel": _GuardedModel,
-    "ErnieForTokenClassification": _GuardedHead,
-    "ErnieForSequenceClassification": _GuardedHead,
-}
-
-
-def _by_name(layer: Any, arguments: tuple[Any, ...]) -> dict[str, Any]:
-    return dict(zip(layer._paddle_ext_override.forward.__code__.co_varnames[1:], arguments))
-
-
-def _run_head(head: Any, arguments: tuple[Any, ...]) -> Any:
-    inputs, forward = _by_name(head, arguments), type(head).forward
-    if inputs["labels"] is not None:
-        _, shape = check.check_tokens(head.ernie, inputs)
-        if "Token" in forward.__qualname__:
-            check.check_token_labels(inputs["labels"], shape, head.num_labels)
-        else:
-            check.check_sequence_labels(
-                inputs["labels"], shape[0], head.num_labels, head.config.problem_type
-            )
-    return forward(head, **inputs)
-
-
-def _run_model(model: Any, arguments: tuple[Any, ...]) -> Any:
-    inputs, heads = _by_name(model, arguments), model.config.num_attention_heads
-    past = 0 if inputs["past_key_values"] is None else inputs["past_key_values"][0][0].shape[2]
-    ids, shape = check.check_tokens(model, inputs)
-    check.check_other_ids(model, inputs, ids, shape, past)
-    is_padding = None if ids is None else ids == model.pad_token_id
-    visible = masks.visible_tokens(inputs["attention_mask"], is_padding, shape, heads, past)
-    in_float16 = _paddle.amp_is_on() or model.pooler.dense.weight.dtype == paddle.float16
-    inputs["attention_mask"] = masks.safe_in_float16(inputs["attention_mask"], in_float16)
-
-    def forward(**part: Any) -> Any:
-        with softmax_fallback():
-            return type(model).forward(model, **part)
-
-    budget = model._paddle_ext_attention_budget
-    if shape[0] * heads * shape[1] ** 2 <= budget:
-        return forward(**inputs)
-    if past or inputs["use_cache"] or inputs["output_attentions"]:
-        check.warn(
-            f"a batch of shape {list(shape)} exceeds max_attention_elements, but runs whole "
-            "because it returns attentions or uses a cache"
-        )
-        return forward(**inputs)
-
-    drops = getattr(model, "_paddle_ext_drop_padding", False)  # the first release's pickles lack it
-    keep = _tokens_read_by_model(visible, shape) if drops else np.ones(shape, bool)
-    # Prediction often runs without no_grad, and autograd would then hold every slice's scores.
-    is_training = any(layer.training for layer in model.sublayers(include_self=True))
-    if paddle.is_grad_enabled() and not is_training:
-        return slicing.run(slicing.recomputed(model, forward), inputs, keep, heads, budget)
-    return slicing.run(forward, inputs, keep, heads, budget)
-
-
-def _tokens_read_by_model(visible: Array, shape: tuple[int, int]) -> Array:
-    if visible.shape[2] > 1:  # a mask that differs by query does not say what is padding
-        return np.ones(shape, bool)
-    # A head that may see nothing attends to everything.
-    keep = np.asarray(visible.any((1, 2)) | ~np.asarray(visible.any(3)).all(1))
-    keep[:, 0] = True  # the pooler reads it
-    return keep
+    forward = _first_release_forward("inputs_embeds labels")

@@ -1,191 +1,174 @@
-"""Checks an ERNIE model's ids and labels before any kernel sees them."""
+"""Checks an encoder's inputs before any kernel sees them."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from .. import _paddle
 from .._native import checks
-from .._paddle import Tensor
+from . import masks
+from .arguments import INTEGER_TYPES, Arguments, Array, first_place, to_host
+from .families import Encoder
 
-Array = np.ndarray[Any, Any]
-OP = "guard_ernie"
-IGNORED_LABEL = -100
-_INTEGER_TYPES = ("int32", "int64")
-_THIRD_SLOT = "the third positional argument is position_ids, so pass attention_mask by name"
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 
 
-def warn(text: str) -> None:
-    warnings.warn(f"{OP}: {text}.", stacklevel=2)
+class Tokens(NamedTuple):
+    ids: Array | None  # None for embeddings
+    shape: tuple[int, int]  # batch, length
 
 
-def to_host(tensor: Tensor) -> Array:
-    is_half = _paddle.dtype_name(tensor.dtype) in checks.HALF_TYPES
-    return np.asarray((tensor.astype("float32") if is_half else tensor).numpy())
+def check(encoder: Encoder, given: Arguments, past: int = 0) -> tuple[Tokens, Array]:
+    """Returns the tokens and :func:`masks.visible_tokens`. `past` is the length of a cache."""
+    tokens = check_tokens(encoder, given)
+    if encoder.family.reads_pages:
+        _check_page(encoder, given, tokens)
+    _check_types(encoder, given, tokens)
+    if "position_ids" in given:
+        _check_positions(encoder, given, tokens)
+    else:
+        _check_length(encoder, given, tokens, past)
+    return tokens, masks.visible_tokens(encoder, given, tokens.ids, tokens.shape, past)
 
 
-def first_place(found: Array) -> str:
-    index = np.unravel_index(found.argmax(), found.shape)
-    return f"row {index[0]}, position {index[1]}" if len(index) > 1 else f"index {found.argmax()}"
+def check_tokens(encoder: Encoder, given: Arguments) -> Tokens:
+    if ("input_ids" in given) == ("inputs_embeds" in given):
+        if "inputs_embeds" not in encoder.family.inputs:
+            raise ValueError(f"{given.op}: pass input_ids.")
+        raise ValueError(f"{given.op}: pass exactly one of input_ids and inputs_embeds.")
+    if "inputs_embeds" in given:
+        return Tokens(None, _check_embeddings(given, encoder.size("hidden_size")))
+    ids = given.on_host("input_ids")
+    if ids.ndim != 2 or ids.size == 0:
+        hints = {1: "add a batch axis with [None]", 2: "the batch or its text is empty"}
+        hint = hints.get(max(ids.ndim, 1), "remove the extra axis")
+        given.refuse("input_ids", "have shape [batch, length] with neither 0", [*ids.shape], hint)
+    hint = "check that the tokenizer belongs to this model, and pad with pad_token_id"
+    check_ids(encoder, given, "input_ids", ids, "vocab_size", hint)
+    return Tokens(ids, (ids.shape[0], ids.shape[1]))
 
 
-def check_shape(
-    name: str, shape: Sequence[int], allowed: Sequence[Sequence[int]], hint: str
+def check_ids(
+    encoder: Encoder, given: Arguments, name: str, ids: Array, setting: str, hint: str
 ) -> None:
-    if list(shape) not in map(list, allowed):
-        raise ValueError(
-            f"{OP}: {name} must have shape {list(allowed[0])}, got {list(shape)}; {hint}."
-        )
+    """Checks that ids index a table whose size is the config's `setting`."""
+    limit = encoder.size(setting)
+    given.check_range(name, ids, limit, f"{setting} is {limit}", hint)
 
 
-def _integers(name: str, tensor: Any) -> Array:
-    checks.tensor(OP, name, tensor, _INTEGER_TYPES)
-    return to_host(tensor)
+def default_positions(encoder: Encoder, tokens: Tokens, past: int = 0) -> Array:
+    """The position_ids that have the effect of passing none."""
+    positions = np.broadcast_to(np.arange(tokens.shape[1]), tokens.shape)
+    if not encoder.family.positions_skip_padding:
+        return positions + past
+    if tokens.ids is None:
+        return positions + encoder.pad_id + 1
+    is_real = tokens.ids != encoder.pad_id
+    return np.asarray((is_real.cumsum(1) + past) * is_real + encoder.pad_id)
 
 
-def _check_range(name: str, values: Array, limit: int, setting: str, hint: str) -> None:
-    outside = (values < 0) | (values >= limit)
-    if outside.any():
-        raise ValueError(
-            f"{OP}: {name} must be from 0 to {limit - 1} ({setting} is {limit}), got "
-            f"{values[outside][0]} at {first_place(outside)}; {hint}."
-        )
-
-
-def check_tokens(model: Any, inputs: Mapping[str, Any]) -> tuple[Array | None, tuple[int, int]]:
-    """Returns the ids on the host, or None for embeddings, and (batch, length)."""
-    ids, embeds = inputs["input_ids"], inputs["inputs_embeds"]
-    if (ids is None) == (embeds is None):
-        raise ValueError(f"{OP}: pass exactly one of input_ids and inputs_embeds.")
-    if ids is None:
-        return None, _check_embeddings(embeds, model.config.hidden_size, inputs["attention_mask"])
-    values = _integers("input_ids", ids)
-    if values.ndim != 2 or values.size == 0:
-        hint = {1: "add a batch axis with unsqueeze(0)", 2: "the batch or its text is empty"}
-        raise ValueError(
-            f"{OP}: input_ids must have shape [batch, length] with neither 0, got "
-            f"{list(values.shape)}; {hint.get(values.ndim, 'remove the extra axis')}."
-        )
-    vocabulary = model.embeddings.word_embeddings.weight.shape[0]
-    hint_text = "check that the tokenizer belongs to this model, and pad with pad_token_id"
-    _check_range("input_ids", values, vocabulary, "the vocabulary size", hint_text)
-    return values, (values.shape[0], values.shape[1])
-
-
-def _check_embeddings(embeds: Any, hidden: int, mask: Any) -> tuple[int, int]:
-    checks.tensor(OP, "inputs_embeds", embeds, checks.FLOAT_TYPES)
-    if len(embeds.shape) != 3 or embeds.shape[2] != hidden or 0 in embeds.shape:
-        raise ValueError(
-            f"{OP}: inputs_embeds must have shape [batch, length, {hidden}] with none 0, got "
-            f"{list(embeds.shape)}."
-        )
-    if mask is None:
-        raise ValueError(
-            f"{OP}: inputs_embeds needs an attention_mask, as no id marks the padding."
-        )
-    sums = to_host(embeds.detach().astype("float32").sum(-1))
+def _check_embeddings(given: Arguments, hidden: int) -> tuple[int, int]:
+    name = "inputs_embeds"
+    given.dtype(name, checks.FLOAT_TYPES)
+    shape = list(given[name].shape)
+    if len(shape) != 3 or shape[2] != hidden or 0 in shape:
+        rule = f"have shape [batch, length, {hidden}] with none 0"
+        given.refuse(name, rule, shape, "it takes a vector for each token")
+    if "attention_mask" not in given:
+        raise ValueError(f"{given.op}: {name} needs an attention_mask, as no id marks the padding.")
+    sums = to_host(given[name].astype("float32").sum(-1))
     if (broken := ~np.isfinite(sums)).any():
-        raise ValueError(
-            f"{OP}: inputs_embeds must be finite, got {sums[broken][0]} at {first_place(broken)}; "
-            "Paddle's softmax can hide a NaN, so look for its source upstream."
+        hint = "Paddle's softmax can hide a NaN, so look for its source upstream"
+        given.refuse(name, "be finite", f"{sums[broken][0]} at {first_place(broken)}", hint)
+    return shape[0], shape[1]
+
+
+def _per_token(given: Arguments, name: str, shape: tuple[int, int], hint: str) -> Array:
+    values, (batch, length) = given.on_host(name), shape
+    if values.shape == (batch, 1) and length > 1:
+        given.warn(
+            f"{name} has shape [{batch}, 1], so one value covers each row of {length} tokens; "
+            f"{hint}"
         )
-    return embeds.shape[0], embeds.shape[1]
+    else:
+        given.check_shape(name, [shape, (1, length), (length,)], hint)
+    return values
 
 
-def check_other_ids(
-    model: Any, inputs: Mapping[str, Any], ids: Array | None, shape: tuple[int, int], past: int
-) -> None:
-    config, (batch, length) = model.config, shape
-
-    def per_token(name: str, hint: str) -> Array:
-        values = _integers(name, inputs[name])
-        if values.shape == (batch, 1) and length > 1:
-            warn(
-                f"{name} has shape [{batch}, 1], so one value covers each row of {length} tokens; "
-                f"{hint}"
-            )
-        else:
-            check_shape(name, values.shape, [shape, (1, length), (length,)], hint)
-        return values
-
-    if inputs["token_type_ids"] is not None and config.type_vocab_size > 0:
+def _check_types(encoder: Encoder, given: Arguments, tokens: Tokens) -> None:
+    if "token_type_ids" in given and (count := encoder.size("type_vocab_size", 0)):
         hint = "it takes a segment for each token, not the rows' lengths"
-        types = per_token("token_type_ids", hint)
-        if ids is not None and ids.max() < config.type_vocab_size:
+        types = _per_token(given, "token_type_ids", tokens.shape, hint)
+        if tokens.ids is not None and tokens.ids.max() < count:
             hint = "input_ids and token_type_ids look swapped"
-        _check_range("token_type_ids", types, config.type_vocab_size, "type_vocab_size", hint)
-
-    if inputs["task_type_ids"] is not None and config.use_task_id:
+        check_ids(encoder, given, "token_type_ids", types, "type_vocab_size", hint)
+    if "task_type_ids" in given and encoder.config.get("use_task_id"):
         hint = "it takes a task for each token"
-        _check_range(
-            "task_type_ids",
-            per_token("task_type_ids", hint),
-            config.task_type_vocab_size,
-            "task_type_vocab_size",
-            hint,
-        )
+        tasks = _per_token(given, "task_type_ids", tokens.shape, hint)
+        check_ids(encoder, given, "task_type_ids", tasks, "task_type_vocab_size", hint)
 
-    table = model.embeddings.position_embeddings.weight.shape[0]
-    truncate = f"tokenise with truncation=True, max_length={table}"
-    if inputs["position_ids"] is not None:
-        if checks.tensor(OP, "position_ids", inputs["position_ids"]) not in _INTEGER_TYPES:
-            raise TypeError(
-                f"{OP}: position_ids must be integers, got "
-                f"{_paddle.dtype_name(inputs['position_ids'].dtype)}; {_THIRD_SLOT}."
-            )
-        positions = per_token("position_ids", _THIRD_SLOT)
-        _check_range("position_ids", positions, table, "max_position_embeddings", truncate)
-        if length > 2 and positions.max() == 1:
-            warn(
-                f"position_ids holds only 0 and 1 in rows of {length} tokens, like a mask; "
-                f"{_THIRD_SLOT}"
-            )
-    elif past + length > table:
-        longest = (
-            ""
-            if ids is None
-            else f" (row {(ids != model.pad_token_id).sum(1).argmax()} is the longest)"
-        )
-        raise ValueError(
-            f"{OP}: {'inputs_embeds' if ids is None else 'input_ids'} may have at most {table} "
-            "tokens a row "
-            f"(max_position_embeddings), got {past + length}{longest}; {truncate}."
+
+def _position_table(encoder: Encoder, reserved: int) -> tuple[int, str]:
+    """How many positions are free for tokens, and why."""
+    size = encoder.size("max_position_embeddings")
+    less = f", less {reserved} that this model reserves" if reserved else ""
+    return size - reserved, f"max_position_embeddings is {size}{less}"
+
+
+def _truncate(limit: int) -> str:
+    return f"tokenise with truncation=True, max_length={limit}"
+
+
+def _check_positions(encoder: Encoder, given: Arguments, tokens: Tokens) -> None:
+    name, length = "position_ids", tokens.shape[1]
+    slot = _ORDINALS[encoder.family.inputs.index(name)]
+    by_name = f"the {slot} positional argument is {name}, so pass attention_mask by name"
+    if (dtype := given.dtype(name)) not in INTEGER_TYPES:
+        raise TypeError(f"{given.op}: {name} must be int32 or int64, got {dtype}; {by_name}.")
+    positions = _per_token(given, name, tokens.shape, by_name)
+    limit, reason = _position_table(encoder, encoder.family.position_offset)
+    given.check_range(name, positions, limit, reason, _truncate(limit))
+    if length > 2 and positions.max() <= 1:
+        given.warn(
+            f"{name} holds only 0 and 1 in rows of {length} tokens, like token types or like a "
+            f"mask; {by_name}"
         )
 
 
-def check_token_labels(labels: Any, shape: tuple[int, int], classes: int) -> None:
-    values, (batch, length) = _integers("labels", labels), shape
-    hint = {
-        (length, batch): "they look transposed",
-        (batch, length - 2): f"add {IGNORED_LABEL} for [CLS] and [SEP]",
-    }.get(values.shape, f"give each token a label, and {IGNORED_LABEL} to [CLS], [SEP] and padding")
-    check_shape(
-        "labels", values.shape, [shape, (*shape, 1), (batch * length,), (batch * length, 1)], hint
-    )
-    _check_classes(values.reshape(shape), classes)
+def _check_length(encoder: Encoder, given: Arguments, tokens: Tokens, past: int) -> None:
+    first = encoder.pad_id + 1 if encoder.family.positions_skip_padding else 0
+    limit, reason = _position_table(encoder, first + encoder.family.position_offset)
+    length = int(default_positions(encoder, tokens, past).max()) + 1 - first
+    if length <= limit:
+        return
+    name, got = "inputs_embeds", str(length)
+    if tokens.ids is not None:
+        row = (tokens.ids != encoder.pad_id).sum(1).argmax()
+        name, got = "input_ids", f"{length} (row {row} is the longest)"
+    given.refuse(name, f"have at most {limit} tokens a row ({reason})", got, _truncate(limit))
 
 
-def check_sequence_labels(labels: Any, batch: int, classes: int, problem_type: str | None) -> None:
-    is_integer = checks.tensor(OP, "labels", labels) in _INTEGER_TYPES
-    is_one_class = problem_type == "single_label_classification" or (
-        problem_type is None and is_integer and classes > 1
-    )
-    single = [(batch,), (batch, 1), (1, batch), *[()] * (batch == 1)]
-    allowed = single if is_one_class or classes == 1 else [(batch, classes)]
-    hint = (
-        "they look transposed"
-        if list(labels.shape) == [classes, batch]
-        else "give each row its own label"
-    )
-    check_shape("labels", labels.shape, allowed, hint)
-    if is_one_class:
-        _check_classes(_integers("labels", labels).reshape(batch), classes)
+def _check_page(encoder: Encoder, given: Arguments, tokens: Tokens) -> None:
+    hint = "give each token its [left, top, right, bottom], scaled to a page of 1000 x 1000"
+    if "bbox" not in given:
+        given.refuse("bbox", "be given", None, hint)
+    boxes = given.on_host("bbox")
+    given.check_shape("bbox", [(*tokens.shape, 4)], hint)
+    check_ids(encoder, given, "bbox", boxes, "max_2d_position_embeddings", hint)
+    if (flipped := np.asarray((boxes[..., 2:] < boxes[..., :2]).any(-1))).any():
+        got = f"{boxes[flipped][0].tolist()} at {first_place(flipped)}"
+        given.refuse("bbox", "have left <= right and top <= bottom", got, hint)
 
+    if "image" in given:
+        given.dtype("image")
+        shape, batch = list(given["image"].shape), tokens.shape[0]
+        if len(shape) != 4 or shape[:2] != [batch, 3] or 0 in shape:
+            rule = f"have shape [{batch}, 3, height, width]"
+            given.refuse("image", rule, shape, "give each row its page, channels first")
 
-def _check_classes(values: Array, classes: int) -> None:
-    hint = f"the loss ignores only {IGNORED_LABEL}, so pad with that, and check num_labels"
-    _check_range("labels", values * (values != IGNORED_LABEL), classes, "num_labels", hint)
+    # These are joined to the image's own, so they do not broadcast.
+    for name in ("attention_mask", "position_ids"):
+        if name in given:
+            given.dtype(name)
+            given.check_shape(name, [tokens.shape], "it takes a value for each token of the text")

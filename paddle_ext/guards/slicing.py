@@ -10,19 +10,24 @@ import paddle
 from paddle.distributed.fleet.utils import recompute
 
 from .._paddle import Tensor
-from .inputs import Array
+from .arguments import Array
 
 _PER_TOKEN_IDS = ("input_ids", "token_type_ids", "position_ids", "task_type_ids")
+_PER_TOKEN_VECTORS = ("inputs_embeds", "bbox")
+
+# Its rows, and the [rows, length] columns that it takes from them.
+Slice = tuple[Array, Array]
 
 
-def plan(keep: Array, heads: int, budget: int) -> list[tuple[Array, Array]]:
-    """For each slice, its rows and the [rows, length] columns that it takes from them."""
+def plan(keep: Array, heads: int, budget: int, image_tokens: int) -> list[Slice]:
+    """Groups rows of similar length. `keep` is [batch, length]."""
     lengths = keep.sum(1)
     order, slices = np.argsort(-lengths, kind="stable"), []
     while len(order):
         length = int(lengths[order[0]])
-        rows = order[: max(budget // (heads * length**2), 1)]
-        rows = rows[2 * lengths[rows] > length]  # much shorter rows would be mostly padding
+        rows = order[: max(budget // (heads * (length + image_tokens) ** 2), 1)]
+        # Much shorter rows would be mostly padding.
+        rows = rows[2 * lengths[rows] + image_tokens > length]
         # Shorter rows are filled up with tokens of their own that the mask hides.
         slices.append((rows, np.sort(np.argsort(~keep[rows], axis=1, kind="stable")[:, :length])))
         order = order[len(rows) :]
@@ -30,26 +35,35 @@ def plan(keep: Array, heads: int, budget: int) -> list[tuple[Array, Array]]:
 
 
 def run(
-    forward: Callable[..., Any], inputs: Mapping[str, Any], keep: Array, heads: int, budget: int
+    forward: Callable[..., Any],
+    inputs: Mapping[str, Any],
+    slices: list[Slice],
+    shape: tuple[int, int],
+    image_tokens: int,
 ) -> Any:
-    """`keep` is [batch, length]. Tokens that no slice takes come back as zeros."""
-    batch, length = keep.shape
-    if inputs["position_ids"] is None:
-        inputs = {**inputs, "position_ids": paddle.arange(length)}
-    slices = plan(keep, heads, budget)
-    tokens = [rows[:, None] * length + columns for rows, columns in slices]
+    """`inputs` must have position_ids. Tokens that no slice takes come back as zeros."""
+    batch, length = shape
     outputs = [
-        forward(**_take(inputs, keep.shape, rows, taken))
-        for (rows, _), taken in zip(slices, tokens)
+        forward(**_take(inputs, shape, rows, rows[:, None] * length + columns))
+        for rows, columns in slices
     ]
 
-    taken = np.concatenate([part.ravel() for part in tokens])
-    token_sources = np.full(batch * length, len(taken))
+    # The encoder appends the image's tokens to each row of its output.
+    width, image = length + image_tokens, np.arange(length, length + image_tokens)
+    taken = np.concatenate(
+        [
+            (rows[:, None] * width + np.hstack([columns, np.tile(image, (len(rows), 1))])).ravel()
+            for rows, columns in slices
+        ]
+    )
+    token_sources = np.full(batch * width, len(taken))
     token_sources[taken] = np.arange(len(taken))
     row_sources = np.argsort(np.concatenate([rows for rows, _ in slices]))
 
     def join(*parts: Any) -> Any:
         first = parts[0]
+        if first is None:  # the encoder has no pooler
+            return None
         if isinstance(first, Mapping):  # PaddleNLP's ModelOutput
             return type(first)(**{key: join(*(part[key] for part in parts)) for key in first})
         if isinstance(first, (list, tuple)):
@@ -58,7 +72,7 @@ def run(
             return _gather(paddle.concat(parts), row_sources)
         flat = [part.flatten(0, 1) for part in parts]
         flat.append(paddle.zeros([1, first.shape[2]], first.dtype))
-        return _gather(paddle.concat(flat), token_sources.reshape(batch, length))
+        return _gather(paddle.concat(flat), token_sources.reshape(batch, width))
 
     return join(*outputs)
 
@@ -95,10 +109,14 @@ def _take(
     def of_tokens(tensor: Tensor) -> Tensor:
         return _gather(tensor.expand([*shape, *tensor.shape[2:]]).flatten(0, 1), tokens)
 
-    taken = {name: of_tokens(inputs[name]) for name in _PER_TOKEN_IDS if inputs[name] is not None}
-    if inputs["inputs_embeds"] is not None:
-        taken["inputs_embeds"] = _gather(inputs["inputs_embeds"].flatten(0, 1), tokens)
-    mask = inputs["attention_mask"]
+    given = {name: value for name, value in inputs.items() if value is not None}
+    taken = {name: of_tokens(given[name]) for name in _PER_TOKEN_IDS if name in given}
+    for name in _PER_TOKEN_VECTORS:
+        if name in given:
+            taken[name] = _gather(given[name].flatten(0, 1), tokens)
+    if "image" in given:
+        taken["image"] = _gather(given["image"], rows)
+    mask = given.get("attention_mask")
     if mask is not None:
         if len(mask.shape) == 2:
             mask = of_tokens(mask)

@@ -17,9 +17,11 @@ LABELS = np.where(MASK, IDS % 3, -100)
 
 
 def build(kind="ErnieForTokenClassification", **changes):
-    config = transformers.ErnieConfig(
+    model_class = getattr(transformers, kind) if isinstance(kind, str) else kind
+    config = model_class.config_class(
         vocab_size=50,
         hidden_size=24,
+        embedding_size=24,
         num_hidden_layers=2,
         num_attention_heads=6,
         intermediate_size=32,
@@ -29,10 +31,11 @@ def build(kind="ErnieForTokenClassification", **changes):
         hidden_dropout_prob=0,
         attention_probs_dropout_prob=0,
         use_task_id=True,
+        image_feature_pool_shape=[2, 2, 256],
         initializer_range=0.3,
     )
     config.update(changes)
-    model = getattr(transformers, kind)(config)
+    model = model_class(config)
     model.eval()
     return model
 

@@ -3,11 +3,14 @@ import paddle
 import pytest
 
 import paddle_ext as pe
+from paddle_ext.guards.arguments import Arguments
 from paddle_ext.guards.masks import safe_in_float16
 from tests.ernie.models import IDS, LABELS, MASK, TYPES, build, tensors
 
 ADDITIVE = np.float32(MASK[:, None, None] - 1) * 1e4
 EMBEDS = np.ones((6, 12, 24), "float32")
+ONES = np.ones(6, "int64")
+MLM, QA = "ErnieForMaskedLM", "ErnieForQuestionAnswering"
 
 
 def changed(array, index, value):
@@ -87,6 +90,29 @@ def run(kind="ErnieForTokenClassification", **inputs):
             "transposed",
         ),
         ({"kind": "ErnieModel", "task_type_ids": IDS}, "task_type_ids must be from 0 to"),
+        ({"kind": MLM, "labels": IDS - 1}, r"labels must be from 0 to 49 \(vocab_size .* got -1"),
+        ({"kind": MLM, "labels": IDS.T}, "labels must have shape .* transposed"),
+        (
+            {"kind": MLM, "masked_positions": np.array([3, 72])},
+            "masked_positions must be from 0 to 71 .* got 72 at index 1",
+        ),
+        (
+            {"kind": MLM, "masked_positions": np.array([3, 4]), "labels": IDS},
+            r"labels must have shape \[2\], got \[6, 12\]; .*masked_positions",
+        ),
+        (
+            {"kind": "ErnieForPretraining", "labels": IDS, "next_sentence_label": np.arange(6)},
+            "next_sentence_label must be from 0 to 1 .* got 2 at index 2",
+        ),
+        ({"kind": QA, "start_positions": ONES}, "end_positions must be given"),
+        (
+            {"kind": QA, "start_positions": ONES, "end_positions": MASK},
+            r"end_positions must have shape \[6\], got \[6, 12\]",
+        ),
+        (
+            {"kind": QA, "start_positions": np.float32(ONES), "end_positions": ONES},
+            "start_positions must have one of the dtypes",
+        ),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
@@ -105,11 +131,29 @@ def test_errors(inputs, text):
             "hides all of row 2",
         ),
         ({"token_type_ids": TYPES[:, :1]}, r"token_type_ids has shape \[6, 1\]"),
+        (
+            {"kind": QA, "start_positions": changed(ONES, 2, -100), "end_positions": ONES},
+            "start_positions is negative in row 2",
+        ),
+        (
+            {"kind": QA, "start_positions": ONES, "end_positions": changed(ONES, 4, 12)},
+            "end_positions is past the end of row 4",
+        ),
+        (
+            {"kind": QA, "start_positions": changed(ONES, 3, 2), "end_positions": ONES},
+            "after end_positions in row 3",
+        ),
     ],
 )
 def test_warnings(inputs, text):
     with pytest.warns(UserWarning, match=text):
         run(**inputs)
+
+
+def test_a_loss_that_reads_dropped_padding():
+    model = pe.guard_ernie(build(QA), drop_padding=True)
+    with pytest.warns(UserWarning, match="loss reads the padding"):
+        model(**tensors(input_ids=IDS, start_positions=ONES, end_positions=ONES))
 
 
 def test_numpy_ids():
@@ -119,7 +163,8 @@ def test_numpy_ids():
 
 def test_a_boolean_mask_is_made_safe_for_float16():
     with pytest.warns(UserWarning, match="overflows float16"):
-        mask = safe_in_float16(paddle.to_tensor([[[[True, False]]]]), True)
+        given = Arguments("op", {"attention_mask": paddle.to_tensor([[[[True, False]]]])})
+        mask = safe_in_float16(given, True)
     assert mask.astype("float16").numpy().ravel().tolist() == [0, -1e4]
 
 

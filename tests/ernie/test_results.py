@@ -118,6 +118,18 @@ def test_slices_are_trimmed_and_a_long_row_runs_alone():
     assert slices == [[1, 12], [1, 9], [4, 5]]
 
 
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [(IDS, [[2, 12], [4, 5]]), (IDS[[1, 4]], [[2, 12]]), (IDS[[0, 2, 3]], [[3, 5]])],
+    ids=["ragged", "even", "padded to a fixed length"],
+)
+def test_padding_is_dropped_within_the_budget_too(ids, expected):
+    stock, guarded = pair(KINDS[2], drop_padding=True)
+    slices, ids = record_slices(guarded), paddle.to_tensor(ids)
+    np.testing.assert_allclose(guarded(ids), stock(ids), atol=1e-4)
+    assert slices == expected
+
+
 @pytest.mark.parametrize("mode", ["train", "eval"])
 @pytest.mark.parametrize(
     ("kind", "labels", "drop_padding"),

@@ -12,7 +12,7 @@ import pytest
 from paddlenlp.trainer import Trainer, TrainingArguments
 
 import paddle_ext as pe
-from tests.ernie.models import IDS, KINDS, LABELS, pair
+from tests.ernie.models import IDS, KINDS, LABELS, build, pair
 
 SPEC = [paddle.static.InputSpec([None, None], "int64")]
 
@@ -36,7 +36,11 @@ def test_a_pickle_of_the_first_release():
     model = pickle.loads(STORED.read_bytes())
     assert [type(model).__name__, type(model.ernie).__name__] == [KINDS[1], KINDS[0]]
     assert_guarded(model)
-    np.testing.assert_allclose(model(paddle.to_tensor(STORED_IDS)), STORED_LOGITS, atol=1e-5)
+    assert inspect.signature(model.forward).parameters.keys() == (
+        inspect.signature(build().forward).parameters.keys()
+    )
+    for loaded in (model, pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(loaded(paddle.to_tensor(STORED_IDS)), STORED_LOGITS, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
