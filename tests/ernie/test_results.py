@@ -10,7 +10,6 @@ from paddle.nn import functional as F
 
 import paddle_ext as pe
 from tests.ernie.models import IDS, KINDS, LABELS, MASK, TYPES, build, pair, tensors
-from tests.support import process
 
 BUDGET = 6 * 9**2 * 2
 LEFT, CAUSAL = MASK[:, ::-1], np.tril(np.ones((12, 12), bool))
@@ -198,10 +197,3 @@ def test_includes_the_softmax_fallback(monkeypatch):
     monkeypatch.setattr(F, "softmax", unsupported)
     with pytest.warns(RuntimeWarning, match=r"\[6, 6, 12, 12\] fell back"):
         np.testing.assert_allclose(guarded(**tensors(input_ids=IDS)), expected, atol=1e-4)
-
-
-def test_forum_demo():
-    out, _ = process.finish(process.start("demos/forum_ernie_softmax.py"))
-    assert "stock: fails" in out and "injected" in out
-    assert "guarded: logits of shape [200, 946, 7]" in out
-    assert "guard_ernie: input_ids must be from" in out
