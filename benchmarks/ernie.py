@@ -135,6 +135,7 @@ def _onnxruntime(path: Path) -> Callable[[Any], Any]:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.log_severity_level = 3  # paddle2onnx leaves unused constants, each worth a warning
     session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
     return lambda ids: session.run(None, {"input_ids": ids})[0]
 
