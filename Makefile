@@ -8,9 +8,9 @@ PYTHON_INCLUDE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path
 .PHONY: demo test test-all lint format bench
 .PRECIOUS: $(VENV)/.%
 
+# Paddle's own notices would bury the result.
 demo: $(VENV)/.demo
-	$(BIN)/python demos/accelerate_mobilenet.py $(ARGS)
-	$(BIN)/python demos/train_static.py
+	@GLOG_minloglevel=2 $(BIN)/python -W ignore demos/mobilenet.py $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/python -m paddle_ext
@@ -25,7 +25,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -O3 -fopenmp -c -o /dev/null \
+	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -fopenmp -fsyntax-only \
 	  -Wall -Wextra -Werror -DPADDLE_WITH_CUSTOM_KERNEL -I custom_ops -isystem "$(PYTHON_INCLUDE)" \
 	  -isystem "$(PADDLE_INCLUDE)" -isystem "$(PADDLE_INCLUDE)/third_party"
 
@@ -34,11 +34,14 @@ format: $(VENV)/.lint
 	$(BIN)/ruff check --fix
 	$(BIN)/clang-format -i $(CXX_FILES)
 
+# Bare: PaddleClas pins old packages, and OpenVINO would bring a telemetry client.
 bench: $(VENV)/.bench
+	$(BIN)/python -m pip install --quiet --no-deps openvino paddle2onnx==2.1.0 paddleclas==2.6.0 \
+	  rapidocr_onnxruntime==1.4.4 rapidocr_paddle==1.4.5
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # A stamp for each extra of pyproject.toml.
 $(VENV)/.%: pyproject.toml setup.py
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
-	touch $@
+	@touch $@

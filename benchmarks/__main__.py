@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from typing import Any
 
 from . import chart, conv, dataflow, ernie, iou, networks, py_func
 
-SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
-    "networks": networks.one_thread,
-    "networks-two-threads": networks.two_threads,
+SUITES: dict[str, Callable[[], Any]] = {
+    "networks": networks.main_networks,
+    "networks-two-threads": lambda: networks.main_networks(2),
     "other-networks": networks.other_networks,
     "networks-no-environment": networks.without_environment,
     "profile": networks.profile,
@@ -26,24 +27,25 @@ SUITES: dict[str, Callable[[], dict[str, list[float]] | None]] = {
     "iou-memory": iou.memory,
     "py_func": py_func.cost,
     "dataflow": dataflow.throughput,
-    "ernie": ernie.cost,
 }
+# These need packages that do not install beside the others.
+APART = {"ernie": ernie.cost, "ernie-memory": ernie.memory, "ernie-serving": ernie.serving}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    suites = {**SUITES, **APART}
     parser.add_argument(
-        "suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all but ernie)"
+        "suites", nargs="*", help=f"by default {', '.join(SUITES)}; also {', '.join(APART)}"
     )
-    parser.add_argument("--chart", help="draw the speed-ups into this .svg or .png")
+    parser.add_argument("--chart", help="draw the networks suite into this .svg or .png")
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
+    if unknown := set(arguments.suites) - set(suites):
         parser.error(f"unknown suites {sorted(unknown)}")
-    ratios: dict[str, list[float]] = {}
-    for name in arguments.suites or [name for name in SUITES if name != "ernie"]:
-        ratios.update(SUITES[name]() or {})
-    if arguments.chart and ratios:
-        chart.draw(ratios, arguments.chart)
+    for name in arguments.suites or SUITES:
+        result = suites[name]()
+        if name == "networks" and arguments.chart:
+            chart.draw(result, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,36 @@
-"""Draws each case's speed-up over its fastest peer."""
+"""Draws whole networks beside their peers."""
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
+
+_LABELS = {"ours": "paddle_ext.optimize", "Paddle": "Paddle's default predictor"}
+_COLOURS = {"ours": "#1f6fd0", "Paddle": "#c9c9c9", "onnxruntime": "#8f8f8f", "OpenVINO": "#555555"}
 
 
-def draw(ratios: Mapping[str, Sequence[float]], path: str) -> None:
+def draw(seconds: Mapping[str, Mapping[str, float]], path: str) -> None:
+    """``seconds`` holds each engine's time on each network."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 2.4), layout="constrained")
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
     axes = figure.subplots()
-    for row, values in enumerate(ratios.values()):
-        mean = statistics.geometric_mean(values)
-        axes.scatter(values, [row] * len(values), alpha=0.45, color="C0", linewidths=0)
-        axes.plot([mean, mean], [row - 0.2, row + 0.2], color="black")
-        axes.annotate(f"{mean:.1f}x", (mean, row - 0.24), ha="center")
-    axes.axvline(1, color="0.6", linestyle=":")
-    axes.set(xscale="log", ylim=(len(ratios) - 0.5, -0.6))
-    axes.set_xlabel("speed over the fastest peer (a dot a case; the bar is the geometric mean)")
-    axes.set_yticks(range(len(ratios)), list(ratios))
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5x", "1x", "2x", "5x", "10x", "20x"])
-    figure.savefig(path)
+    for slot, (engine, colour) in enumerate(_COLOURS.items()):
+        places = [index + (slot - 1.5) / 5 for index in range(len(seconds))]
+        speeds = [
+            min(t for name, t in row.items() if name != "ours") / row[engine]
+            for row in seconds.values()
+        ]
+        bars = axes.bar(places, speeds, 0.19, color=colour, label=_LABELS.get(engine, engine))
+        labels = [
+            f"{speed:.2f}" if engine == "ours" else "" if math.isfinite(row[engine]) else "fails"
+            for speed, row in zip(speeds, seconds.values())
+        ]
+        axes.bar_label(bars, labels, fontsize=8, rotation=0 if engine == "ours" else 90)
+    axes.axhline(1, color="0.4", linewidth=0.6, linestyle=":")
+    names = [name.replace("_", " ").replace(" x1 0", "").replace(" ", "\n") for name in seconds]
+    axes.set_xticks(range(len(seconds)), names, fontsize=8)
+    axes.set_ylabel("speed over the fastest peer")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(ncols=4, loc="outside upper center", frameon=False)
+    figure.savefig(path, dpi=110)

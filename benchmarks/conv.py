@@ -12,7 +12,6 @@ from . import harness, machine
 from .harness import micros, summary, table
 
 LAYERS = BACKBONE_LAYERS + OCR_AND_DETECTION_LAYERS
-Ratios = dict[str, list[float]]
 
 
 def _bytes(layer: Conv) -> int:
@@ -38,7 +37,7 @@ def _flops(layer: Conv) -> int:
     return 2 * math.prod(layer.output_shape[:2]) * math.prod(taps)
 
 
-def _layers(backward: bool, threads: int) -> list[float]:
+def _layers(backward: bool, threads: int) -> None:
     ours = {
         "ours": partial(engines.ours, backward=backward),
         "ours NHWC": partial(engines.ours, backward=backward, nhwc=True),
@@ -77,15 +76,14 @@ def _layers(backward: bool, threads: int) -> list[float]:
     print(f"- The first {split} (backbones): {summary(ratios[:split])}")
     print(f"- The rest (OCR and detection): {summary(ratios[split:])}")
     print(f"- NHWC against torch NHWC: {summary([r['torch NHWC'] / r['ours NHWC'] for r in rows])}")
-    return ratios
 
 
-def forward() -> Ratios:
-    return {"depthwise forward": _layers(False, 1)}
+def forward() -> None:
+    _layers(False, 1)
 
 
-def backward() -> Ratios:
-    return {"forward plus backward": _layers(True, 1)}
+def backward() -> None:
+    _layers(True, 1)
 
 
 def two_threads() -> None:

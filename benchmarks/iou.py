@@ -65,7 +65,7 @@ def cython(counts: Counts) -> Call:
     return partial(cython_bbox.bbox_overlaps, *_boxes(counts, "float64"))
 
 
-def speed() -> dict[str, list[float]]:
+def speed() -> None:
     peers = {
         "Paddle ops": paddle_ops,
         "NumPy": numpy_ops,
@@ -87,7 +87,6 @@ def speed() -> dict[str, list[float]]:
         lines,
     )
     print(f"\n- {summary(ratios)}")
-    return {"pairwise IoU": ratios}
 
 
 def memory() -> None:

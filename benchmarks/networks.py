@@ -16,7 +16,7 @@ from . import network_engines as engines
 from .harness import summary, table
 from .network_models import CLASSIFIERS, DENSE, OCR, OTHER_MOBILE, Network, prepare
 
-Ratios = dict[str, list[float]]
+Times = dict[str, dict[str, float]]
 _PEERS = {
     "Paddle": engines.paddle,
     "onnxruntime": engines.onnxruntime,
@@ -33,44 +33,33 @@ def _millis(seconds: float) -> str:
     return f"{seconds * 1e3:.1f}" if seconds < math.inf else "fails"
 
 
-def _compare(title: str, networks: Sequence[Network], threads: int = 1) -> dict[Network, float]:
+def _ratio(row: dict[str, float]) -> float:
+    return min(row[name] for name in _PEERS) / row["ours"]
+
+
+def _compare(title: str, networks: Sequence[Network], threads: int = 1) -> Times:
     _prepare(networks)
+    ours = {"ours": partial(engines.timed, engines.ours)}
     peers = {name: partial(engines.timed, engine) for name, engine in _PEERS.items()}
-    rows = harness.compare(
-        {"ours": partial(engines.timed, engines.ours)},
-        peers,
-        networks,
-        threads,
-        seconds=0.15,
-        MKL_DEBUG_CPU_TYPE="5",
-    )
-    ratios = [min(row[name] for name in peers) / row["ours"] for row in rows]
+    rows = harness.compare(ours, peers, networks, threads, seconds=0.15, MKL_DEBUG_CPU_TYPE="5")
     lines = [
-        [network, *map(_millis, row.values()), f"{ratio:.2f}"]
-        for network, row, ratio in zip(networks, rows, ratios)
+        [network, *map(_millis, row.values()), f"{_ratio(row):.2f}"]
+        for network, row in zip(networks, rows)
     ]
     table(
         f"{title}, {threads} thread{'s' * (threads > 1)} (ms)",
         ["network", *rows[0], "best peer / ours"],
         lines,
     )
-    print(f"\n- {summary(ratios)}")
-    return dict(zip(networks, ratios))
+    print(f"\n- {summary([_ratio(row) for row in rows])}")
+    return {network.name: row for network, row in zip(networks, rows)}
 
 
-def _main_networks(threads: int) -> dict[Network, float]:
-    ratios = _compare("Classifiers and PP-OCR", CLASSIFIERS + OCR, threads)
+def main_networks(threads: int = 1) -> Times:
+    times = _compare("Classifiers and PP-OCR", CLASSIFIERS + OCR, threads)
     for name, group in (("The classifiers", CLASSIFIERS), ("PP-OCR", OCR)):
-        print(f"- {name}: {summary([ratios[network] for network in group])}")
-    return ratios
-
-
-def one_thread() -> Ratios:
-    return {network.name: [ratio] for network, ratio in _main_networks(1).items()}
-
-
-def two_threads() -> None:
-    _main_networks(2)
+        print(f"- {name}: {summary([_ratio(times[network.name]) for network in group])}")
+    return times
 
 
 def other_networks() -> None:

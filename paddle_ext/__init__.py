@@ -1,4 +1,4 @@
-"""Fast depthwise convolution, box IoU, NumPy callbacks and ERNIE guards for PaddlePaddle."""
+"""Serves and trains PaddlePaddle networks faster on a CPU; box IoU, callbacks and ERNIE guards."""
 
 from ._native.library import extension_args, get_num_threads, load_ops, set_num_threads
 from ._paddle.overrides import restore

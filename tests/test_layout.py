@@ -3,7 +3,11 @@
 import ast
 import re
 
+import pytest
+
 from tests.support.process import ROOT
+
+pytestmark = pytest.mark.any_paddle
 
 CPP_LAYERS = {
     "core": set(),

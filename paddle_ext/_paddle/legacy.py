@@ -94,7 +94,8 @@ def _insert_op(
     for name in ("op_role", "op_role_var", "op_device"):  # these belong to the program
         if neighbour.desc.has_attr(name) and neighbour.desc.attr(name) != []:
             desc._set_attr(name, neighbour.desc.attr(name))
-    block.ops.insert(index, framework.Operator(block, desc))
+    with framework._dygraph_guard(None):
+        block.ops.insert(index, framework.Operator(block, desc))
     for name in outputs.values():
         block._var_recursive(name).op = block.ops[index]
 

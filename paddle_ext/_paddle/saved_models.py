@@ -8,7 +8,7 @@ import json
 import math
 import pickle
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,14 +59,12 @@ class SavedModel:
             node.attributes.get("name", y.handle): y for node in feeds if (y := node.outputs[0])
         }
 
-    @contextlib.contextmanager
-    def editing(self) -> Iterator[None]:
-        with (
-            paddle.pir_utils.OldIrGuard()
-            if HAS_PIR and not self._is_pir
-            else contextlib.nullcontext()
-        ):
-            yield
+    def editing(self) -> contextlib.AbstractContextManager[Any]:
+        """Puts Paddle in the mode that the model's IR needs."""
+        if self._is_pir:
+            return contextlib.nullcontext()
+        guard = paddle.pir_utils.OldIrGuard() if HAS_PIR else framework._dygraph_guard(None)
+        return guard  # type: ignore[no-any-return]
 
     def _read_program(self, path: Path) -> Any:
         if not self._is_pir:

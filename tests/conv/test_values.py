@@ -31,12 +31,14 @@ def layers(draw):
     )
 
 
+@pytest.mark.any_paddle
 @settings(max_examples=60)
 @given(layers(), st.sampled_from(["float32", "float64"]), st.sampled_from(FORMATS), st.booleans())
 def test_any_geometry(isa, kernel, layer, dtype, data_format, bias):
     check_conv(layer, "dygraph", dtype, data_format, bias)
 
 
+@pytest.mark.any_paddle
 @settings(max_examples=100)
 @given(
     st.tuples(st.integers(7, 16), st.integers(18, 90)),

@@ -8,6 +8,8 @@ import pytest
 from paddle_ext.__main__ import main
 from tests.support import process
 
+pytestmark = pytest.mark.any_paddle
+
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):

@@ -24,3 +24,11 @@ def test_the_stored_model_gives_the_same_numbers(static_mode):
     np.testing.assert_array_equal(boxes, BOXES)
     np.testing.assert_allclose(ciou, CIOU, atol=1e-6)
     assert index.tolist() == INDEX
+
+
+def test_a_stored_optimised_model_gives_what_paddle_gave_for_its_source(static_mode):
+    """Version 1 of the graph's text, with all its ops but `add`, from Paddle 3.0.0 and 2.6.2."""
+    pe.load_ops()
+    stored = np.load(HERE / "optimised.npz")
+    (result,) = modes.predict(HERE / f"optimised_{static_mode}", stored["x"])
+    np.testing.assert_allclose(result, stored["y"], atol=1e-5)
