@@ -1,5 +1,6 @@
 """Programs are written against these signatures. Add to them; never change or remove."""
 
+import enum
 import inspect
 from pathlib import Path
 
@@ -14,8 +15,10 @@ def describe(name, item):
             for member in item.__all__
             for line in describe(f"{name}.{member}", getattr(item, member))
         ]
-    if item is df.Framework:
+    if isinstance(item, enum.EnumMeta):
         return [f"{name}.{member}" for member in item.__members__]
+    if not callable(item):
+        return [name]
     signature = inspect.signature(item.__new__ if item is pe.LoDArray else item)
     parameters = [
         p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "cls"

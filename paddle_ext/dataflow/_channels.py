@@ -7,22 +7,11 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
 
-from ._values import FlowInfo
-
-CAPACITY = 16
+from ._work import Packet
 
 # Python acts on a signal that lands just before a wait, or on another thread, only after the wait.
 _SIGNAL_CHECK_SECONDS = 0.1
-
-# Stands in for the value of an item that failed, so that joins stay aligned.
-FAILED = object()
-
-
-class Packet(NamedTuple):
-    value: Any
-    info: FlowInfo
 
 
 class Closed(Exception):
@@ -30,9 +19,10 @@ class Closed(Exception):
 
 
 class Channel:
-    def __init__(self, writer: Port, reader: Port) -> None:
+    def __init__(self, writer: Port, reader: Port, capacity: int, is_fetched: bool) -> None:
         self.packets: collections.deque[Packet] = collections.deque()
         self.writer, self.reader = writer, reader
+        self.capacity, self.is_fetched = capacity, is_fetched
 
 
 class Switchboard:
@@ -96,20 +86,15 @@ class Port:
         with self.board.lock:
             self.wait(lambda: all(channel.packets for channel in channels), deadline)
             for channel in channels:
-                if len(channel.packets) == CAPACITY:
+                if len(channel.packets) == channel.capacity:
                     channel.writer.changed.notify_all()
             return [channel.packets.popleft() for channel in channels]
 
     def put(
-        self,
-        deliveries: Sequence[tuple[Channel, Any]],
-        info: FlowInfo,
-        deadline: float | None = None,
+        self, deliveries: Sequence[tuple[Channel, Packet]], deadline: float | None = None
     ) -> None:
         with self.board.lock:
-            self.wait(
-                lambda: all(len(channel.packets) < CAPACITY for channel, _ in deliveries), deadline
-            )
-            for channel, value in deliveries:
-                channel.packets.append(Packet(value, info))
+            self.wait(lambda: all(len(c.packets) < c.capacity for c, _ in deliveries), deadline)
+            for channel, packet in deliveries:
+                channel.packets.append(packet)
                 channel.reader.changed.notify_all()

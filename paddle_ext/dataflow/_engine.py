@@ -13,41 +13,42 @@ from typing import Any
 
 from ._channels import Channel, Closed, Port, Switchboard
 from ._dask import DaskReplica
-from ._errors import DfException, log
-from ._nodes import FlowData, Source, Use
+from ._errors import log
+from ._nodes import FlowData, FlowNode, Source
 from ._stages import BatchStage, NodeStage, Stage
-from ._topology import Topology
-from ._work import Replica
+from ._topology import Topology, Use
+from ._work import Place, Replica
+
+# Programs for CANN may feed this many items before their first fetch.
+_UNFETCHED_RESULTS = 256
 
 
 class Engine:
     """Runs until it is closed, or until ``owner`` is gone and no item can move."""
 
     def __init__(
-        self, owner: object, topology: Topology, servers: Mapping[str, list[int]], client: Any
+        self, owner: object, topology: Topology, places: Mapping[FlowNode, list[Place]], client: Any
     ) -> None:
         self.board = Switchboard()
         self.feeder, self.fetcher = Port(self.board), Port(self.board)
         self.inputs: dict[FlowData, list[Channel]] = {data: [] for data in topology.inputs}
         self._stages: dict[Use, Stage] = {}
         self._threads: list[threading.Thread] = []
-        self._replicas: dict[Any, list[Any]] = {}
+        self._topology = topology
+        self._replicas: dict[FlowNode, list[Any]] = {}
 
         for node, name in topology.names.items():
-            places, opener = servers.get(name, [0]), topology.openers[node]
-            if node._is_stateful and len(places) > 1:
-                raise DfException(
-                    f"node {name!r} holds state, so it takes one device, got {len(places)}."
-                )
+            opener, is_stateful = topology.openers[node], bool(node._point and node._point.is_class)
             self._replicas[node] = [
-                Replica(opener)
+                Replica(opener, place)
                 if client is None
-                else DaskReplica(client, self.board, name, opener, server, node._is_stateful)
-                for server in places
+                else DaskReplica(client, self.board, name, opener, place, is_stateful)
+                for place in places.get(node, [Place()])
             ]
         for use in topology.uses:
             self._add_stage(use, topology.names[use.node])
-        self.fetcher.channels = [self._channel(output, self.fetcher) for output in topology.outputs]
+        for output in topology.outputs:
+            self._connect(*self._tap(output), self.fetcher, _UNFETCHED_RESULTS)
 
         # The collector may call back on a thread that holds any lock. Only this queue is safe then.
         self._unwanted: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -57,32 +58,34 @@ class Engine:
             thread.start()
 
     def _add_stage(self, use: Use, name: str) -> None:
-        stage = self._stages[use] = NodeStage(self.board, name, use.node._step(use))
-        batching, channels = use.node._batching, {}
-        for batch in set(batching.values()):
-            indices = [index for index in batching if batching[index] == batch]
-            batcher = BatchStage(self.board, name, len(indices))
-            for readers, index in zip(batcher.readers, indices):
-                batcher.inlet.channels.append(self._channel(use.inputs[index], batcher.inlet))
-                channels[index] = Channel(batcher.outlet, stage.inlet)
-                readers.append(channels[index])
-            self._add_thread(name, batcher.run, batch)
-        stage.inlet.channels = [
-            channels.get(i) or self._channel(source, stage.inlet)
-            for i, source in enumerate(use.inputs)
-        ]
-        replicas = self._replicas[use.node]
+        node = use.node
+        stage = self._stages[use] = NodeStage(self.board, name, use.step)
+        taps = {index: self._tap(node._sources[index]) for index in use.step.inputs}
+        for batch in {node._batching[index] for index in taps if index in node._batching}:
+            indices = [index for index in taps if node._batching.get(index) == batch]
+            batcher = BatchStage(self.board, name, len(indices), batch)
+            for index, readers in zip(indices, batcher.readers):
+                self._connect(*taps[index], batcher.inlet, node._depth)
+                taps[index] = batcher.outlet, readers
+            self._add_thread(name, batcher.run)
+        for tap in taps.values():
+            self._connect(*tap, stage.inlet, node._depth)
+        replicas = self._replicas[node]
         for replica in replicas:
             self._add_thread(name, stage.run, replica, len(replicas) > 1)
 
-    def _channel(self, source: Source, reader: Port) -> Channel:
+    def _tap(self, source: Source) -> tuple[Port, list[Channel]]:
+        """The port that writes a source, and the channels that it writes to."""
         if isinstance(source, FlowData):
-            writer, readers = self.feeder, self.inputs[source]
-        else:
-            stage = self._stages[source.use]
-            writer, readers = stage.outlet, stage.readers[source.index]
-        readers.append(Channel(writer, reader))
-        return readers[-1]
+            return self.feeder, self.inputs[source]
+        use = self._topology.producer(source)
+        stage = self._stages[use]
+        return stage.outlet, stage.readers[use.step.outputs.index(source.index)]
+
+    def _connect(self, writer: Port, readers: list[Channel], reader: Port, capacity: int) -> None:
+        channel = Channel(writer, reader, capacity, is_fetched=reader is self.fetcher)
+        readers.append(channel)
+        reader.channels.append(channel)
 
     def _add_thread(self, name: str, loop: Callable[..., None], *arguments: Any) -> None:
         def run() -> None:

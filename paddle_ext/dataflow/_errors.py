@@ -27,6 +27,10 @@ class DfException(Exception):
         self.message, self.error_code = message, error_code
 
 
+class DfAbortException(DfException):
+    """Raised in a node, it drops the item without failing it."""
+
+
 def count(subject: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise DfException(f"{subject} must be an integer of at least {least}, got {value!r}.")

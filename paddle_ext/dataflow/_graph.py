@@ -9,13 +9,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _deploy, _session
-from ._channels import FAILED, Closed
+from ._cann import no_effect
+from ._channels import Closed
 from ._engine import Engine
 from ._errors import INVALID_PARAMETER, NOT_INITIALISED, SUCCESS, TIMED_OUT, DfException, log
 from ._nodes import FlowData, FlowOutput
 from ._snapshot import snapshot
 from ._topology import Topology
-from ._values import FlowInfo, Tensor
+from ._values import FlowFlag, FlowInfo, Tensor, TensorArray
+from ._work import Gap, Packet, has_gap
+
+_END_OF_STREAM = FlowFlag.DATA_FLOW_FLAG_EOS
 
 
 class FlowGraph:
@@ -32,6 +36,7 @@ class FlowGraph:
         outputs: Sequence[FlowOutput],
         graph_options: Mapping[str, Any] | None = None,
         name: str | None = None,
+        graphpp_builder_async: bool = False,
     ) -> None:
         self.name = name
         self._deploy_path = _session.deploy_path("FlowGraph: graph_options", graph_options)
@@ -55,13 +60,16 @@ class FlowGraph:
         timeout: float = -1,
         partial_inputs: bool = False,
     ) -> int:
-        """Like ``feed``, but values become arrays that obey their FlowData's schema."""
+        """Like ``feed``, but values become arrays that obey their FlowData's schema.
+
+        An empty ``feed_dict`` with the EOS flag ends the stream, which sends partial batches on.
+        """
         return self._feed(
             feed_dict,
             flow_info,
             timeout,
             partial_inputs,
-            lambda data, value: Tensor(value, tensor_desc=data.schema).numpy(),
+            lambda data, value: Tensor(value, tensor_desc=data.schema).numpy().view(TensorArray),
         )
 
     def fetch(
@@ -77,6 +85,9 @@ class FlowGraph:
         """Like ``fetch``, as Tensors and with the item's FlowInfo."""
         return self._fetch(indexes, timeout, Tensor)
 
+    # Joins are always aligned, and a failed item is always reported in its place.
+    set_contains_n_mapping_node = set_inputs_align_attrs = set_exception_catch = no_effect
+
     def _started(self) -> Engine | None:
         with _session.lock:
             session = _session.current
@@ -90,14 +101,14 @@ class FlowGraph:
                 )
                 return None
             if self._engine not in session.engines:
-                path, servers = self._deploy_path or session.deploy_path, {}
+                path, places = self._deploy_path or session.deploy_path, {}
                 if path and path.exists():
-                    servers = _deploy.read(path, self._topology.names.values())
+                    places = _deploy.read(path, self._topology.names)
                 elif path:
                     log.warning(
                         "the deploy file %s does not exist, so each node gets one device", path
                     )
-                self._engine = Engine(self, self._topology, servers, session.client)
+                self._engine = Engine(self, self._topology, places, session.client)
                 self._transactions = 0
                 session.engines.add(self._engine)
             return self._engine
@@ -115,32 +126,21 @@ class FlowGraph:
             return NOT_INITIALISED
         try:
             deadline = _deadline(timeout)
-            if (
-                not isinstance(values, Mapping)
-                or not values
-                or not values.keys() <= engine.inputs.keys()
-            ):
-                raise DfException("feed_dict must map FlowData inputs of this graph to values.")
-            if not partial and len(values) < len(engine.inputs):
-                missing = [
-                    data.name or index
-                    for index, data in enumerate(engine.inputs)
-                    if data not in values
-                ]
-                raise DfException(
-                    f"feed_dict lacks the inputs {missing}; add them, or pass partial_inputs=True."
-                )
             if info is not None and not isinstance(info, FlowInfo):
                 raise DfException(f"flow_info must be a FlowInfo, got {info!r}.")
-            converted = {data: snapshot(convert(data, value)) for data, value in values.items()}
+            info = FlowInfo() if info is None else copy.copy(info)
+            if isinstance(values, Mapping) and not values and info.flow_flags & _END_OF_STREAM:
+                item = dict.fromkeys(engine.inputs, Gap.SKIPPED)
+            else:
+                _check_inputs(values, list(engine.inputs), partial)
+                item = {data: snapshot(convert(data, value)) for data, value in values.items()}
             deliveries = [
-                (channel, value)
-                for data, value in converted.items()
+                (channel, Packet(value, info))
+                for data, value in item.items()
                 for channel in engine.inputs[data]
             ]
-            info = FlowInfo() if info is None else copy.copy(info)
             with engine.board.lock:
-                engine.feeder.put(deliveries, info, deadline)
+                engine.feeder.put(deliveries, deadline)
                 self._transactions = info.transaction_id = (
                     info.transaction_id or self._transactions + 1
                 )
@@ -159,11 +159,21 @@ class FlowGraph:
                 [engine.fetcher.channels[i] for i in _chosen(self._topology.output_paces, indexes)],
                 _deadline(timeout),
             )
-            if any(packet.value is FAILED for packet in packets):
+            if has_gap(packets, Gap.FAILED):
                 return [], packets[0].info, INVALID_PARAMETER
             return [convert(packet.value) for packet in packets], packets[0].info, SUCCESS
         except (DfException, TimeoutError, Closed) as error:
             return [], FlowInfo(), _code(error)
+
+
+def _check_inputs(values: Any, inputs: Sequence[FlowData], partial: bool) -> None:
+    if not isinstance(values, Mapping) or not values or values.keys() - inputs:
+        raise DfException("feed_dict must map FlowData inputs of this graph to values.")
+    if not partial and len(values) < len(inputs):
+        missing = [data.name or index for index, data in enumerate(inputs) if data not in values]
+        raise DfException(
+            f"feed_dict lacks the inputs {missing}; add them, or pass partial_inputs=True."
+        )
 
 
 def _chosen(paces: Sequence[object], indexes: Any) -> Sequence[int]:

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import collections
+import copy
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Union
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Union
 
+from ._batches import Batch, CountBatch, TimeBatch
+from ._cann import absence, no_effect
 from ._errors import DfException, count
-from ._points import ProcessPoint
 from ._values import Tensor, TensorDesc
 from ._work import Step
+
+if TYPE_CHECKING:
+    from ._points import ProcessPoint
+
+# CANN numbers the nodes of one name in the order they were made, until finalize.
+cann_names: collections.Counter[str] = collections.Counter()
 
 
 class FlowData:
@@ -21,106 +30,44 @@ class FlowData:
         if schema is not None and not isinstance(schema, TensorDesc):
             raise DfException(f"FlowData: schema must be a TensorDesc, got {schema!r}.")
         self.data_cls, self.schema, self.name = data_cls, schema, name
-
-
-@dataclasses.dataclass(frozen=True)
-class CountBatch:
-    """Stacks ``batch_size`` items along a new first axis.
-
-    ``slide_stride`` moves the window by fewer items than a batch. After ``timeout`` milliseconds a
-    partial batch goes ahead, filled up with zeros when ``padding`` is set; 0 waits for ever.
-    """
-
-    batch_size: int = 0
-    slide_stride: int = 0
-    timeout: int = 0
-    padding: bool = False
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Use:
-    """A node wired to its inputs."""
-
-    node: Node
-    method: str | None
-    output_num: int
-    inputs: Sequence[Source]
+        self._sinks: list[FlowNode] = []  # downstream, and found from no output
 
 
 @dataclasses.dataclass(frozen=True)
 class FlowOutput:
-    use: Use
+    node: FlowNode
     index: int
 
 
 Source = Union[FlowData, FlowOutput]
 
 
-class Node:
-    """What FlowNode and the nodes of a @pyflow class share."""
-
-    _is_stateful = False
-
-    def __init__(self, name: str | None) -> None:
-        self.name = name
-        self._alias: str | None = None
-        self._batching: Mapping[int, CountBatch] = {}
-        self._wired_methods: set[str | None] = set()
-
-    def set_alias(self, name: str) -> None:
-        """Sets the node's name in the deploy file."""
-        self._alias = name
-
-    @property
-    def _label(self) -> str:
-        return self._alias or self.name or self._default_name()
-
-    def _default_name(self) -> str:
-        raise NotImplementedError
-
-    def _opener(self) -> Callable[[], Any]:
-        raise NotImplementedError
-
-    def _step(self, use: Use) -> Step:
-        raise NotImplementedError
-
-    def _wire(
-        self, method: str | None, input_num: int, output_num: int, inputs: Sequence[Any]
-    ) -> Any:
-        subject = f"node {self._label!r}" + (f", method {method}," if method else "")
-        if len(inputs) != input_num:
-            raise DfException(f"{subject} takes {input_num} inputs, got {len(inputs)}.")
-        for index, source in enumerate(inputs):
-            if not isinstance(source, (FlowData, FlowOutput)):
-                raise DfException(
-                    f"{subject} needs a FlowData or one output of a node as input {index}, got "
-                    f"{type(source).__name__}."
-                )
-        if method in self._wired_methods:
-            raise DfException(f"{subject} is already wired; make another node.")
-        self._wired_methods.add(method)
-        use = Use(self, method, output_num, inputs)
-        outputs = tuple(FlowOutput(use, index) for index in range(output_num))
-        return outputs[0] if output_num == 1 else outputs
-
-
-class FlowNode(Node):
+class FlowNode:
     """Runs one process point. Calling it with its inputs gives its output, or a tuple of them."""
 
+    _cann_stem = "FlowNode"
+
     def __init__(self, input_num: int, output_num: int, name: str | None = None) -> None:
-        super().__init__(name)
+        self.name = name
+        self._alias: str | None = None
         self._point: ProcessPoint | None = None
+        self._sources: dict[int, Source] = {}
+        self._batching: dict[int, Batch] = {}
+        self._depth = 16
         self.input_num = count(f"node {self._label!r}: input_num", input_num, 1)
-        self.output_num = count(f"node {self._label!r}: output_num", output_num, 1)
+        self.output_num = count(f"node {self._label!r}: output_num", output_num, 0)
+        stem = name or self._cann_stem
+        self._cann_name = f"{stem}_{cann_names[stem]}" if cann_names[stem] else stem
+        cann_names[stem] += 1
 
     def __call__(self, *inputs: Source) -> Any:
-        return self._wire(None, self.input_num, self.output_num, inputs)
+        return self._wire(Step(range(self.input_num), range(self.output_num)), *inputs)
 
     def add_process_point(self, pp: ProcessPoint) -> None:
-        if not isinstance(pp, ProcessPoint) or self._point is not None:
+        if not hasattr(type(pp), "_opener") or self._point is not None:
             raise DfException(
                 f"node {self._label!r} takes one FuncProcessPoint or GraphProcessPoint, got "
-                f"{'a second' if self._point else repr(pp)}."
+                f"{'a second; give that a node of its own' if self._point else repr(pp)}."
             )
         self._point = pp
 
@@ -129,43 +76,89 @@ class FlowNode(Node):
         node_input_index: int,
         pp: ProcessPoint,
         pp_input_index: int,
-        input_attrs: Sequence[CountBatch] = (),
+        input_attrs: Sequence[Batch] | None = (),
     ) -> None:
-        """Puts a CountBatch in front of an input. Inputs reach the point in their own order."""
+        """Puts a batch in front of an input. Inputs reach the point in their own order."""
         subject = f"node {self._label!r}: map_input"
-        if (
-            pp is not self._point
-            or node_input_index != pp_input_index
-            or pp_input_index not in range(self.input_num)
+        self._check_mapping(subject, pp, node_input_index, pp_input_index, self.input_num)
+        batches = input_attrs or []
+        if not (
+            isinstance(batches, (list, tuple))
+            and len(batches) <= 1
+            and all(isinstance(batch, (CountBatch, TimeBatch)) for batch in batches)
         ):
             raise DfException(
-                f"{subject} needs the node's own process point and one index below "
-                f"{self.input_num} twice, "
-                f"got {node_input_index!r} and {pp_input_index!r}."
+                f"{subject} takes a list of at most one CountBatch or TimeBatch, got {batches!r}."
             )
-        if not isinstance(input_attrs, (list, tuple)) or [type(a) for a in input_attrs] not in (
-            [],
-            [CountBatch],
-        ):
+        for batch in batches:
+            batch._check(subject)
+            self._batching[node_input_index] = copy.copy(batch)
+
+    def map_output(self, node_output_index: int, pp: ProcessPoint, pp_output_index: int) -> None:
+        """Only checks its arguments, since outputs leave the point in their own order."""
+        subject = f"node {self._label!r}: map_output"
+        self._check_mapping(subject, pp, node_output_index, pp_output_index, self.output_num)
+
+    def set_alias(self, name: str) -> FlowNode:
+        """Sets the node's name in the deploy file, and returns the node."""
+        self._alias = name
+        return self
+
+    def set_attr(self, attr_name: str, attr_value: Any) -> None:
+        """``_flow_attr_depth`` is how many items the queue of each input holds."""
+        if attr_name == "_flow_attr_depth":
+            self._depth = count(f"node {self._label!r}: {attr_name}", attr_value, 1)
+        elif attr_name != "_flow_attr" and (attr_name, attr_value) != _ONLY_POLICY:
+            raise absence(
+                f"node attribute {attr_name}={attr_value!r}",
+                "queues are FIFO, and '_flow_attr_depth' sets their size",
+            )
+
+    # Whichever replica is free takes the next item.
+    set_balance_scatter = set_balance_gather = no_effect
+
+    @property
+    def _label(self) -> str:
+        return self._alias or self.name or (self._point and self._point.name) or "node"
+
+    def _check_mapping(self, subject: str, pp: Any, ours: int, theirs: int, limit: int) -> None:
+        if pp is not self._point or ours not in range(limit):
             raise DfException(
-                f"{subject} takes a list of at most one CountBatch, got {input_attrs!r}."
+                f"{subject} needs the node's own process point and an index below {limit}, got "
+                f"{ours!r}."
             )
-        for batch in input_attrs:
-            count(f"{subject}: timeout", batch.timeout, 0)
-            size = count(f"{subject}: batch_size", batch.batch_size, 1)
-            if count(f"{subject}: slide_stride", batch.slide_stride, 0) > size:
+        if ours != theirs:
+            raise absence(f"reordering ({subject})", "wire the node in the order of its point")
+
+    def _wire(self, step: Step, *inputs: Any) -> Any:
+        subject = f"node {self._label!r}" + (f", method {step.method}," if step.method else "")
+        if len(inputs) != len(step.inputs):
+            raise DfException(f"{subject} takes {len(step.inputs)} inputs, got {len(inputs)}.")
+        for index, source in enumerate(inputs):
+            if not isinstance(source, (FlowData, FlowOutput)):
                 raise DfException(
-                    f"{subject}: slide_stride must not exceed batch_size, got {batch}."
+                    f"{subject} needs a FlowData or one output of a node as input {index}, got "
+                    f"{type(source).__name__}."
                 )
-            self._batching = {**self._batching, node_input_index: batch}
+        if self._sources.keys() & step.inputs:
+            raise DfException(f"{subject} is already wired; make another node.")
+        self._sources.update(zip(step.inputs, inputs))
+        outputs = tuple(FlowOutput(self, index) for index in step.outputs)
+        if not outputs:
+            for data in _origins(inputs):
+                data._sinks.append(self)
+        return outputs[0] if len(outputs) == 1 else outputs or None
 
-    def _default_name(self) -> str:
-        return (self._point and self._point.name) or "node"
 
-    def _opener(self) -> Callable[[], Any]:
-        if self._point is None:
-            raise DfException("it has no process point; call add_process_point.")
-        return self._point._opener(self.input_num, self.output_num)
+_ONLY_POLICY = "_flow_attr_enqueue_policy", "FIFO"
 
-    def _step(self, use: Use) -> Step:
-        return Step(self.output_num, is_generator=bool(self._point and self._point.is_generator))
+
+def _origins(sources: Sequence[Source]) -> Iterator[FlowData]:
+    pending, seen = list(sources), set()
+    while pending:
+        if (source := pending.pop()) not in seen:
+            seen.add(source)
+            if isinstance(source, FlowData):
+                yield source
+            else:
+                pending += source.node._sources.values()

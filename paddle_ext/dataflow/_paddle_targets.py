@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from .._native import build
 from .._native.library import load_ops
 from .._paddle import predictor_io
 from .._paddle.host import to_numpy
+from .._paddle.lost_additions import outputs_that_lost_an_addition
 from ._errors import DfException
 from ._values import as_array
 
@@ -25,6 +28,21 @@ _REGISTRATION = re.compile(rb"PD_BUILD_OP\s*\(\s*(\w+)")
 
 _lock = threading.Lock()
 _registered_libraries: set[Path] = set()
+
+
+class Preopened:
+    """An opener that first hands out the target that was opened for checking."""
+
+    def __init__(self, open_target: Callable[[], Any], target: Any) -> None:
+        self._open_target = open_target
+        self._spare = {os.getpid(): target}  # a predictor's threads do not survive a fork
+
+    def __call__(self) -> Any:
+        return self._spare.pop(os.getpid(), None) or self._open_target()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._spare.clear()  # the node runs on a worker, which opens its own
+        return functools.partial, (self._open_target,)
 
 
 def _one_or_many(arrays: list[Any]) -> Any:
@@ -50,6 +68,11 @@ class SavedModel:
         dtypes = predictor_io.input_dtypes(graph)
         self._input_dtypes = {name: dtypes[name] for name in input_names or own_names}
         self._output_names = self._predictor.get_output_names()
+        if lost := outputs_that_lost_an_addition(graph):
+            raise DfException(
+                f"Paddle saved its outputs {lost} without the constant that is added to them; "
+                "return paddle.assign(x + 1) in place of x + 1, and save the model again."
+            )
         self.input_num, self.output_num = len(own_names), len(self._output_names)
 
     def __call__(self, *inputs: Any) -> Any:

@@ -10,20 +10,29 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from . import flow_func
+from ._cann import absence, absent, also_spelled
 from ._errors import DfException, check_call, count, field, read_json
-from ._paddle_targets import CustomOp, SavedModel
-from ._work import Preopened, is_generator
+from ._nodes import FlowNode
+from ._paddle_targets import CustomOp, Preopened, SavedModel
+from ._work import Step, is_generator
 
 
 class Framework(enum.Enum):
-    """CANN's TensorFlow, ONNX and MindSpore are absent."""
+    """Only PADDLE's models can be loaded."""
 
     PADDLE = "paddle"
+    TENSORFLOW = "tensorflow"
+    ONNX = "onnx"
+    MINDSPORE = "mindspore"
 
 
 class ProcessPoint:
     name: str | None = None
-    is_generator = False
+    is_class = False  # and so holds state
+
+    def _steps(self, input_num: int, output_num: int) -> list[Step]:
+        return [Step(range(input_num), range(output_num))]
 
     def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         """Checks the point against its node, and returns what makes the callable to run."""
@@ -39,7 +48,7 @@ def _check_arity(subject: object, has: tuple[int, int], needs: tuple[int, int]) 
 
 
 class FuncProcessPoint(ProcessPoint):
-    """Runs ``py_func``, or the Paddle custom op that a JSON compile config names.
+    """Runs a function, a ``flow_func`` class, or the Paddle custom op that a JSON config names.
 
     ``workspace_dir`` is accepted for CANN's sake: builds go to the package's cache.
     """
@@ -58,13 +67,12 @@ class FuncProcessPoint(ProcessPoint):
         self._function, self._parameters = py_func, dict[str, Any]()
         if compile_config_path is not None:
             self._read_config(Path(compile_config_path))
-        elif not callable(py_func) or inspect.isclass(py_func):
+        elif not callable(py_func):
             raise DfException(
-                f"FuncProcessPoint: py_func must be a function, got {py_func!r}; use @pyflow for a "
-                "class."
+                f"FuncProcessPoint: py_func must be a function or a class, got {py_func!r}."
             )
         self.name = name or getattr(py_func, "__name__", None)
-        self.is_generator = is_generator(py_func)
+        self.is_class = inspect.isclass(py_func)
 
     def _read_config(self, path: Path) -> None:
         config = read_json(path)
@@ -88,9 +96,17 @@ class FuncProcessPoint(ProcessPoint):
             )
         self._workspace = folders[0].resolve()
 
+    @also_spelled("value", "attr_value")
     def set_init_param(self, attr_name: str, value: Any) -> None:
-        """Sets a keyword argument of the function, or an attribute of the op."""
+        """Sets a keyword argument of the function, or an attribute of the class or the op."""
         self._parameters[attr_name] = value
+
+    add_invoked_closure = absent("add_invoked_closure", "give the model a node of its own")
+
+    def _steps(self, input_num: int, output_num: int) -> list[Step]:
+        if inspect.isclass(self._function):
+            return flow_func._steps(self._function, input_num, output_num)
+        return [Step(range(input_num), range(output_num), None, is_generator(self._function))]
 
     def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         if self._function is None:
@@ -99,6 +115,10 @@ class FuncProcessPoint(ProcessPoint):
             op = open_op()
             _check_arity(self._op, (op.input_num, op.output_num), self._arity)
             return Preopened(open_op, op)
+        if inspect.isclass(self._function):
+            arity, parameters = (input_num, output_num), dict(self._parameters)
+            meta = flow_func.PyMetaParams(self.name or "", arity, parameters)
+            return functools.partial(flow_func._construct, self._function, meta)
         if inspect.isfunction(self._function):
             complaint = f"{self._function.__name__} cannot take {input_num} inputs"
             check_call(complaint, self._function, *range(input_num), **self._parameters)
@@ -124,6 +144,11 @@ class GraphProcessPoint(ProcessPoint):
         compile_config_path: str = "",
         name: str | None = None,
     ) -> None:
+        if isinstance(framework, Framework) and framework is not Framework.PADDLE:
+            raise absence(
+                f"loader of {framework.name} models",
+                "convert the model with X2Paddle, or run it in a @pyflow class",
+            )
         if framework is not Framework.PADDLE:
             raise DfException(
                 f"GraphProcessPoint: framework must be Framework.PADDLE, got {framework!r}."
@@ -137,6 +162,12 @@ class GraphProcessPoint(ProcessPoint):
             )
         self._graph, self.name = graphs[0].resolve(), name or graphs[0].stem
         self._input_names = _input_names(load_params)
+
+    def fnode(self, input_num: int, output_num: int, name: str | None = None) -> FlowNode:
+        """A new node that runs this model."""
+        node = FlowNode(input_num, output_num, name)
+        node.add_process_point(self)
+        return node
 
     def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         open_model = functools.partial(SavedModel, self._graph, self._input_names)

@@ -14,6 +14,7 @@ from weakref import WeakSet
 
 from ._engine import Engine
 from ._errors import DfException, log
+from ._nodes import cann_names
 
 _DEPLOY_OPTION = "ge.experiment.data_flow_deploy_info_path"
 _SECONDS_TO_FINISH = 2
@@ -75,6 +76,7 @@ def finalize() -> None:
     global current
     with lock:
         engines, current = list(current.engines) if current else [], None
+        cann_names.clear()
     for stop, grace in (Engine.close, _SECONDS_TO_FINISH), (Engine.interrupt, _SECONDS_TO_UNWIND):
         for engine in engines:
             stop(engine)

@@ -7,13 +7,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from ._channels import FAILED, Channel, Closed, Packet, Port, Switchboard
+from ._batches import Batch
+from ._channels import Channel, Closed, Port, Switchboard
 from ._errors import log
-from ._nodes import CountBatch
-from ._values import FlowInfo, as_array
-from ._work import Row, Step
+from ._values import FlowFlag, FlowInfo, TensorArray, as_array
+from ._work import Gap, Packet, Row, Step, has_gap
 
 
 class Stage:
@@ -21,11 +19,15 @@ class Stage:
         self.name = name
         self.inlet, self.outlet = Port(board), Port(board)
         self.readers: list[list[Channel]] = [[] for _ in range(output_num)]
-        self.failure = [FAILED] * output_num
 
-    def emit(self, row: Row, info: FlowInfo) -> None:
+    def emit(self, row: Row) -> None:
         self.outlet.put(
-            [(c, value) for channels, value in zip(self.readers, row) for c in channels], info
+            [
+                (channel, packet)
+                for channels, packet in zip(self.readers, row)
+                for channel in channels
+                if packet.value is not Gap.SKIPPED or not channel.is_fetched
+            ]
         )
 
     def report(self, info: FlowInfo) -> None:
@@ -36,65 +38,87 @@ class NodeStage(Stage):
     """Each replica takes a ticket with its item, and emits when that ticket's turn has come."""
 
     def __init__(self, board: Switchboard, name: str, step: Step) -> None:
-        super().__init__(board, name, step.output_num)
+        super().__init__(board, name, len(step.outputs))
         self._step, self._tickets, self._turn = step, itertools.count(), 0
 
     def run(self, replica: Any, has_siblings: bool) -> None:
         lock = self.inlet.board.lock
         while True:
             with lock:
-                packets, ticket = self.inlet.take(self.inlet.channels), next(self._tickets)
-            rows = self._rows(replica, packets)
+                inputs, ticket = self.inlet.take(self.inlet.channels), next(self._tickets)
+            rows = self._rows(replica, inputs)
             if has_siblings:
                 rows = iter(list(rows))
                 with lock:
                     self.outlet.wait(lambda: self._turn == ticket)  # noqa: B023
             for row in rows:
-                self.emit(row, packets[0].info)
+                self.emit(row)
             if has_siblings:
                 with lock:
                     self._turn += 1
                     self.outlet.changed.notify_all()
 
-    def _rows(self, replica: Any, packets: list[Packet]) -> Iterator[Row]:
-        if any(packet.value is FAILED for packet in packets):
-            yield self.failure
+    def _rows(self, replica: Any, inputs: Row) -> Iterator[Row]:
+        if any(type(packet.value) is Gap for packet in inputs):
+            yield self._step.gaps(
+                Gap.FAILED if has_gap(inputs, Gap.FAILED) else Gap.SKIPPED, inputs
+            )
             return
         try:
-            yield from replica.run(self._step, [packet.value for packet in packets])
+            yield from replica.run(self._step, inputs)
         except (Closed, GeneratorExit):
             raise
         except BaseException:  # even sys.exit() fails only its own item
-            self.report(packets[0].info)
-            yield self.failure
+            self.report(inputs[0].info)
+            yield self._step.gaps(Gap.FAILED, inputs)
 
 
 class BatchStage(Stage):
-    def run(self, batch: CountBatch) -> None:
-        window: list[list[Packet]] = []
-        deadline = None
+    def __init__(self, board: Switchboard, name: str, width: int, batch: Batch) -> None:
+        super().__init__(board, name, width)
+        self._batch = batch
+        self._window: list[Row] = []
+        self._infos: list[FlowInfo] = []
+        self._has_news = False  # a sliding window also holds items that were already sent
+        self._deadline: float | None = None
+
+    def run(self) -> None:
         while True:
             try:
-                window.append(self.inlet.take(self.inlet.channels, deadline))
+                row = self.inlet.take(self.inlet.channels, self._deadline)
             except TimeoutError:
-                step = len(window)
-            else:
-                if deadline is None and batch.timeout:
-                    deadline = time.monotonic() + batch.timeout / 1000
-                if len(window) < batch.batch_size:
-                    continue
-                step = batch.slide_stride or batch.batch_size
-            self.emit(self._stack(window, batch), window[-1][0].info)
-            del window[:step]
-            deadline = None
+                self._send()
+                continue
+            if has_gap(row, Gap.FAILED) or not has_gap(row, Gap.SKIPPED):
+                self._add(row)
+            elif row[0].info.flow_flags & FlowFlag.DATA_FLOW_FLAG_EOS:
+                self._send()
+                self.emit(row)
 
-    def _stack(self, window: list[list[Packet]], batch: CountBatch) -> Row:
-        if any(packet.value is FAILED for packets in window for packet in packets):
-            return self.failure
-        missing = batch.batch_size - len(window) if batch.padding else 0
+    def _add(self, row: Row) -> None:
+        if self._batch.timeout and not self._has_news:
+            self._deadline = time.monotonic() + self._batch.timeout / 1000
+        self._window.append(row)
+        self._infos.append(row[0].info)
+        self._has_news = True
+        if self._batch._is_complete(self._infos):
+            self._send(self._batch.slide_stride or None)
+
+    def _send(self, stride: int | None = None) -> None:
+        if self._has_news:
+            self.emit(self._joined())
+        del self._window[:stride], self._infos[:stride]
+        self._has_news, self._deadline = False, None
+
+    def _joined(self) -> Row:
+        failure = [Packet(Gap.FAILED, self._infos[-1])] * len(self.readers)
+        if any(has_gap(row, Gap.FAILED) for row in self._window):
+            return failure
         try:
-            columns = ([as_array(packet.value) for packet in column] for column in zip(*window))
-            return [np.stack(arrays + [np.zeros_like(arrays[0])] * missing) for arrays in columns]
+            if (info := self._batch._info(self._infos)) is None:
+                return []
+            columns = ([as_array(packet.value) for packet in c] for c in zip(*self._window))
+            return [Packet(self._batch._join(c).view(TensorArray), info) for c in columns]
         except Exception:
-            self.report(window[-1][0].info)
-            return self.failure
+            self.report(self._infos[-1])
+            return failure

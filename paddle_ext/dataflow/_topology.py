@@ -2,13 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import graphlib
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
+from ._batches import CountBatch
 from ._errors import DfException
-from ._nodes import FlowData, FlowOutput, Node, Source, Use
+from ._nodes import FlowData, FlowNode, FlowOutput, Source
+from ._work import Step
+
+
+@dataclasses.dataclass(frozen=True)
+class Use:
+    """One step of one node."""
+
+    node: FlowNode
+    step: Step
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.node._sources[index] for index in self.step.inputs]
 
 
 class Topology:
@@ -22,55 +37,77 @@ class Topology:
                 f"FlowGraph: outputs must be a list of node outputs, got {outputs!r:.200}."
             )
         self.outputs: list[FlowOutput] = list(outputs)
-        self.uses = _in_order(outputs)
+        self.openers: dict[FlowNode, Callable[[], Any]] = {}
+        self._uses_of: dict[FlowNode, list[Use]] = {}
+        self.uses = self._in_order()
         self.inputs = list(
-            dict.fromkeys(s for use in self.uses for s in use.inputs if isinstance(s, FlowData))
+            dict.fromkeys(s for use in self.uses for s in use.sources if isinstance(s, FlowData))
         )
         self.names = _unique_names(list(dict.fromkeys(use.node for use in self.uses)))
-        self.openers = {}
-        for node, name in self.names.items():
-            try:
-                self.openers[node] = node._opener()
-            except DfException as error:
-                raise DfException(f"node {name!r}: {error.message}", error.error_code) from error
         paces = self._paces()
-        self.output_paces = [paces[output.use] for output in self.outputs]
+        self.output_paces = [paces[self.producer(output)] for output in self.outputs]
+
+    def producer(self, output: FlowOutput) -> Use:
+        return next(use for use in self._uses(output.node) if output.index in use.step.outputs)
+
+    def _uses(self, node: FlowNode) -> list[Use]:
+        """Checks the node when it is first met."""
+        if node not in self._uses_of:
+            try:
+                if node._point is None:
+                    raise DfException("it has no process point; call add_process_point.")
+                steps = node._point._steps(node.input_num, node.output_num)
+                self.openers[node] = node._point._opener(node.input_num, node.output_num)
+            except DfException as error:
+                message = f"node {node._label!r}: {error.message}"
+                raise DfException(message, error.error_code) from error
+            self._uses_of[node] = [
+                Use(node, step) for step in steps if step.inputs[0] in node._sources
+            ]
+        return self._uses_of[node]
+
+    def _in_order(self) -> list[Use]:
+        """What the outputs need, and the steps without outputs that hang from that."""
+        needs: dict[Use, list[Use]] = {}
+        pending = [self.producer(output) for output in reversed(self.outputs)]
+        while pending:
+            if (use := pending.pop()) in needs:
+                continue
+            needs[use] = [self.producer(s) for s in use.sources if isinstance(s, FlowOutput)]
+            sinks = [node for s in use.sources if isinstance(s, FlowData) for node in s._sinks]
+            pending += self._dead_ends([use.node, *sinks]) + needs[use][::-1]
+        return list(graphlib.TopologicalSorter(needs).static_order())
+
+    def _dead_ends(self, nodes: Iterable[FlowNode]) -> list[Use]:
+        return [use for node in nodes for use in self._uses(node) if not use.step.outputs]
 
     def _paces(self) -> dict[Use, tuple[Hashable, ...]]:
         """A join takes one item from each input, so they must all arrive at the same pace."""
         paces: dict[Use, tuple[Hashable, ...]] = {}
 
         def pace(use: Use, index: int, source: Source) -> tuple[Hashable, ...]:
-            upstream = () if isinstance(source, FlowData) else paces[source.use]
+            upstream = () if isinstance(source, FlowData) else paces[self.producer(source)]
             batch = use.node._batching.get(index)
+            if not isinstance(batch, CountBatch):  # the times that are fed set a TimeBatch's pace
+                return upstream
             # Batches that a clock cuts short differ from node to node.
-            return (*upstream, (batch, use if batch.timeout else None)) if batch else upstream
+            return *upstream, (batch, use if batch.timeout else None)
 
         for use in self.uses:
-            first, *others = (pace(use, index, source) for index, source in enumerate(use.inputs))
+            first, *others = (pace(use, *pair) for pair in zip(use.step.inputs, use.sources))
             if any(other != first for other in others):
                 raise DfException(
                     f"node {self.names[use.node]!r}: its inputs pass through different generators "
-                    "or batches, "
-                    "so their items would not line up; route them through the same ones."
+                    "or batches, so their items would not line up; route them through the same "
+                    "ones."
                 )
-            paces[use] = (*first, use) if use.node._step(use).is_generator else first
+            paces[use] = (*first, use) if use.step.is_generator else first
         return paces
 
 
-def _in_order(outputs: Sequence[FlowOutput]) -> list[Use]:
-    needs: dict[Use, list[Use]] = {}
-    pending = [output.use for output in reversed(outputs)]
-    while pending:
-        if (use := pending.pop()) not in needs:
-            needs[use] = [source.use for source in use.inputs if isinstance(source, FlowOutput)]
-            pending += reversed(needs[use])
-    return list(graphlib.TopologicalSorter(needs).static_order())
-
-
-def _unique_names(nodes: Sequence[Node]) -> dict[Node, str]:
+def _unique_names(nodes: Sequence[FlowNode]) -> dict[FlowNode, str]:
     """Default names depend only on the graph, so that a deploy file fits the next run too."""
-    names: dict[str, Node] = {}
+    names: dict[str, FlowNode] = {}
     for node in sorted(nodes, key=lambda node: not (node._alias or node.name)):
         if node._label in names and (node._alias or node.name):
             raise DfException(f"two nodes are named {node._label!r}; rename one.")

@@ -52,6 +52,7 @@ def deploy(tmp_path, client, monkeypatch):
         path.write_text(json.dumps({"batch_deploy_info": entries}))
         return path
 
+    df.finalize()  # which restarts the numbering of CANN's node names
     df.init(
         {"ge.exec.deviceId": "0", "ge.experiment.data_flow_deploy_info_path": str(write())},
         client=client,

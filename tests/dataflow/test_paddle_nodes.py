@@ -69,7 +69,7 @@ def lookup(tmp_path_factory):
 def model_graph(prefix, inputs=2, outputs=1, load_params=None):
     data = [df.FlowData() for _ in range(inputs)]
     point = df.GraphProcessPoint(df.Framework.PADDLE, prefix, load_params)
-    wired = with_point(point, inputs, outputs)(*data)
+    wired = point.fnode(inputs, outputs)(*data)
     graph = df.FlowGraph([wired] if outputs == 1 else wired)
 
     def run(*values):
@@ -122,6 +122,29 @@ def test_a_model_is_opened_once(deploy, lookup):
     with mock.patch("paddle.inference.create_predictor", wraps=create) as spy:
         assert model_graph(lookup)([1], [[1]]) == [[9]]
     assert spy.call_count == 1
+
+
+class PlusOne(paddle.nn.Linear):
+    def forward(self, ids):
+        return ids + 1, self.bias * 2
+
+
+class AssignedPlusOne(PlusOne):
+    def forward(self, ids):
+        return paddle.assign(ids + 1), self.bias * 2
+
+
+@on_threads
+def test_a_model_that_lost_its_last_addition_is_refused(deploy, tmp_path):
+    for cls in PlusOne, AssignedPlusOne:
+        paddle.jit.save(cls(1, 1), str(tmp_path / cls.__name__), [InputSpec([2], "int64", "ids")])
+    assert model_graph(tmp_path / "AssignedPlusOne", 1, 2)([1, 2]) == [2, 3]
+    saved = paddle.jit.load(str(tmp_path / "PlusOne"))
+    if saved(paddle.to_tensor([1, 2]))[0].tolist() == [2, 3]:  # Paddle 2.6
+        assert model_graph(tmp_path / "PlusOne", 1, 2)([1, 2]) == [2, 3]
+    else:
+        with pytest.raises(df.DfException, match=r"outputs \['ids'\] .* paddle.assign"):
+            model_graph(tmp_path / "PlusOne", 1, 2)
 
 
 class Rounded(paddle.nn.Linear):

@@ -1,4 +1,4 @@
-"""Dying workers, Ctrl-C, exit, forks, and the demos."""
+"""Placement, Ctrl-C, exit, forks, and the demos."""
 
 import multiprocessing
 import os
@@ -9,15 +9,8 @@ import threading
 import pytest
 
 import paddle_ext.dataflow as df
-from tests.dataflow.helpers import FAILED, node, on_dask, single, stream
+from tests.dataflow.helpers import node, on_dask, single, stream
 from tests.support import process
-
-
-@df.pyflow
-class Fragile:
-    @df.method
-    def run(self, item):
-        return os._exit(1) if item == "die" else item
 
 
 @on_dask
@@ -32,18 +25,6 @@ def test_the_server_field_picks_the_worker(deploy, client):
     graph, data = single(node(abs))
     with pytest.raises(df.DfException, match="server 2, but the cluster has 2 workers"):
         graph.feed({data: 1})
-
-
-@on_dask
-@pytest.mark.parametrize("stateful", [False, True])
-def test_a_worker_that_dies_fails_its_item(deploy, client, stateful):
-    made = Fragile.fnode().run if stateful else node(Fragile().run)
-    assert stream(*single(made), [1, "die", 2]) == [
-        ([1], 0),
-        FAILED,
-        FAILED if stateful else ([2], 0),
-    ]
-    client.wait_for_workers(2)
 
 
 @on_dask

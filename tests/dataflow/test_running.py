@@ -111,10 +111,11 @@ def test_partial_inputs_indexes_and_bad_calls():
     assert graph.fetch([1]) == (["1"], 0)
 
 
+@on_threads
 def test_a_full_graph_times_out_and_loses_nothing():
     graph, data = single(node(abs))
     accepted = next(item for item in range(1000) if graph.feed({data: item}, timeout=1) == 545601)
-    assert 16 <= accepted <= 16 + 1 + 16
+    assert 16 <= accepted <= 16 + 1 + 256
     assert [graph.fetch() for _ in range(accepted)] == [([i], 0) for i in range(accepted)]
     assert graph.fetch(timeout=0) == ([], 545601)
 
@@ -189,7 +190,7 @@ def test_a_dropped_graph_does_its_work_and_then_ends(new_event, tmp_path):
     def write(name):
         dropped.wait()
         (tmp_path / f"{name}.txt").touch()
-        return 10  # two of these are more than the last queue holds
+        return 200  # two of these are more than the last queue holds
 
     graph = df.FlowGraph([count_up.fnode()(node(write)(data))])
     for name in "abc":

@@ -55,7 +55,8 @@ def test_the_template_names_every_node(tmp_path):
 @pytest.mark.parametrize(
     ("devices", "text"),
     [
-        ({"Tally": "0:0:0~1:0"}, "node 'Tally' holds state"),
+        ({"Tally": "0:-1:0:0"}, "must be cluster:server:device:die"),
+        ({"Tally": "0:0:0:0", "Tally_fnode": "0:0:1:0"}, "twice"),
         ({"Talley": "0:0:0:0"}, r"places 'Talley', but the graph's nodes are \['Tally'\]"),
         ({"Tally": "0:0:0"}, "must be cluster:server:device:die"),
         ({"Tally": "0:0:2~1:0"}, "rising range"),
