@@ -107,7 +107,7 @@ class _BlockReader:
         self.nodes: list[Node] = []
         for op in block.ops:
             spelling = SPELLINGS.get(op.type)
-            node = spelling and self._respelt(op, spelling)
+            node = spelling and not _marks_an_output(op) and self._respelt(op, spelling)
             self.nodes.append(node or self._as_it_is(op))
 
     def _new_value(self, name: str) -> Value:
@@ -133,9 +133,8 @@ class _BlockReader:
 
     def _as_it_is(self, op: Any) -> Node:
         inputs = [self._read(name) for name in op.input_arg_names]
-        node = Node(
-            op.type if op.type in ("feed", "fetch") else f"legacy.{op.type}", inputs, [], {}, [op]
-        )
+        kind = op.type if op.type in ("feed", "fetch") else f"legacy.{op.type}"
+        node = Node("fetch" if _marks_an_output(op) else kind, inputs, [], {}, [op])
         if any(op.desc.attr_type(name) in _NESTED for name in op.desc.attr_names()):
             inner = [inner for block in self._block.program.blocks[1:] for inner in block.ops]
             read, written = (
@@ -179,6 +178,11 @@ class _BlockReader:
         # Statistics that a batch norm leaves alone are listed among its outputs all the same.
         listed = {*names, *(op.input_arg_names if attributes.get("is_test") else ())}
         return self._write(node, names + [n for n in op.output_arg_names if n not in listed])
+
+
+def _marks_an_output(op: Any) -> bool:
+    """``paddle.jit.load`` finds a model's outputs by these ops."""
+    return bool(op.type == "scale" and op.output("Out")[0].startswith("save_infer_model/scale_"))
 
 
 def _has_meaning(op: Any, name: str) -> bool:

@@ -18,6 +18,7 @@ class Spelling(NamedTuple):
 
 _SAME_NAME = "relu sigmoid tanh gelu exp sqrt rsqrt abs square erf silu mish log assign softmax"
 _RESIZE = "X OutSize *SizeTensor Scale"
+_SLICE = "Input StartsTensor|*StartsTensorList|starts EndsTensor|*EndsTensorList|ends"
 _CONV_GRADIENT = "Input Filter Output@GRAD", "Input@GRAD Filter@GRAD"
 
 SPELLINGS = {
@@ -83,12 +84,13 @@ SPELLINGS = {
     "roll": Spelling("roll", "X ShiftsTensor|shifts"),
     "scale": Spelling("scale", "X ScaleTensor|scale"),
     "shape": Spelling("shape", "Input"),
-    "slice": Spelling(
-        "slice", "Input StartsTensor|*StartsTensorList|starts EndsTensor|*EndsTensorList|ends"
-    ),
+    "slice": Spelling("slice", _SLICE),
     "split": Spelling("split", "X *SectionsTensorList|sections AxisTensor|axis", "*Out"),
     "squeeze2": Spelling("squeeze", "X axes"),
     "stack": Spelling("stack", "*X", "Y"),
+    "strided_slice": Spelling(
+        "strided_slice", f"{_SLICE} StridesTensor|*StridesTensorList|strides"
+    ),
     "sum": Spelling("add_n", "*X"),
     "transpose2": Spelling("transpose", renamed="axis:perm"),
     "unsqueeze2": Spelling("unsqueeze", "X AxesTensor|*AxesTensorList|axes"),

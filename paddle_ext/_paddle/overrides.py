@@ -13,6 +13,8 @@ from typing import Any
 
 import paddle
 
+from .modes import HAS_PIR
+
 # Settings that go with an override are attributes of the layer, with this prefix.
 _PREFIX = "_paddle_ext_"
 
@@ -23,6 +25,8 @@ def apply(layer: paddle.nn.Layer, override: Any) -> None:
         __reduce_ex__=functools.partial(_reduce, layer),
         _paddle_ext_override=override,
     )
+    if not HAS_PIR:  # or SOT would put the whole layer in a graph, and abort on our op there
+        vars(layer)["__module__"] = override.__module__
 
 
 def override_of(layer: paddle.nn.Layer) -> Any:
@@ -88,7 +92,7 @@ def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:
         )
     for layer in model.sublayers(include_self=True):
         if override_of(layer):
-            for name in ("forward", "__reduce_ex__"):
+            for name in ("forward", "__reduce_ex__", "__module__"):
                 vars(layer).pop(name, None)
             layer._original_funcs.pop("forward", None)
         for setting in [name for name in vars(layer) if name.startswith(_PREFIX)]:

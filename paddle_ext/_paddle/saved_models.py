@@ -59,12 +59,11 @@ class SavedModel:
             node.attributes.get("name", y.handle): y for node in feeds if (y := node.outputs[0])
         }
 
-    def editing(self) -> contextlib.AbstractContextManager[Any]:
-        """Puts Paddle in the mode that the model's IR needs."""
+    def editing(self) -> Any:
+        """A context that puts Paddle in the mode that the model's IR needs."""
         if self._is_pir:
             return contextlib.nullcontext()
-        guard = paddle.pir_utils.OldIrGuard() if HAS_PIR else framework._dygraph_guard(None)
-        return guard  # type: ignore[no-any-return]
+        return paddle.pir_utils.OldIrGuard() if HAS_PIR else framework._dygraph_guard(None)
 
     def _read_program(self, path: Path) -> Any:
         if not self._is_pir:

@@ -20,7 +20,8 @@ _SIZES = (64, 224, 48, 320, 640, 3, 1)
 
 
 def _open(graph: Path, is_reference: bool) -> Any:
-    config = paddle.inference.Config(str(graph), str(graph.with_suffix(".pdiparams")))
+    parameters = graph.with_suffix(".pdiparams")
+    config = paddle.inference.Config(str(graph), str(parameters) if parameters.exists() else "")
     config.disable_glog_info()
     if is_reference:  # oneDNN and the fusing passes fail on some models, and get others wrong
         config.disable_mkldnn()

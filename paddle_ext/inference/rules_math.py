@@ -237,6 +237,10 @@ def _matmul(
         *batch, rows, columns = range(matrix.ndim)
         return transpose(matrix, [*batch, columns, rows]) if is_flipped else matrix
 
+    if y.ndim == 1 and x.ndim >= 2:
+        return squeeze(
+            _matmul(x, unsqueeze(y, 1), transpose_x=transpose_x, alpha=alpha), x.ndim - 1
+        )
     need(min(x.ndim, y.ndim) >= 2, "it multiplies a vector")
     x, y = flipped(x, transpose_x), flipped(y, transpose_y)
     if isinstance(y, np.ndarray) and y.ndim == 2 and y.size:

@@ -130,12 +130,15 @@ def test_a_divisor_of_the_channels_is_refused(layer, mode):
         modes.run(mode, layer(), X)
 
 
-def test_a_program_refuses_a_divisor_of_its_channels(static_mode):
+def test_a_program_refuses_a_divisor_of_its_channels(static_mode, tmp_path):
+    """In the predictor, which does not check what it is fed."""
     with modes.program(static_mode) as (main, _):
         x = paddle.static.data("x", [None, 8, 9, 10])
-        y = F.conv2d(paddle.reshape(x, [2, -1, 9, 10]), paddle.ones([8, 1, 3, 3]), groups=8)
-        with pytest.raises(ValueError, match="x must have the layer's 8 channels, got 4"):
-            paddle.static.Executor().run(pe.accelerate(main), {"x": X.reshape(1, 8, 9, 10)}, [y])
+        y = F.conv2d(x, paddle.ones([8, 1, 3, 3]), groups=8)
+        pe.accelerate(main)
+        paddle.static.save_inference_model(str(tmp_path / "m"), [x], [y], paddle.static.Executor())
+    with pytest.raises(ValueError, match="x must have the layer's 8 channels, got 4"):
+        modes.predict(tmp_path / "m", X)
 
 
 @pytest.mark.parametrize("layer", [(1, 100, (3, 300)), (1, 1, 31), (4, 64, 3, 1, 0, 1, 4)], ids=str)

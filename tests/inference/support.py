@@ -73,8 +73,9 @@ def plain_predictor(prefix):
 
 
 def assert_agree(results, expected, tolerance=2e-5):
-    assert [np.shape(y) for y in results] == [np.shape(y) for y in expected]
-    for result, value in zip(map(np.asarray, results), map(np.asarray, expected)):
+    results, expected = ([np.asarray(y) for y in arrays] for arrays in (results, expected))
+    assert [y.shape for y in results] == [y.shape for y in expected]
+    for result, value in zip(results, expected):
         scale = np.abs(value[np.isfinite(value)]).max(initial=1e-3)
         np.testing.assert_allclose(result, value, rtol=0, atol=tolerance * scale)
 

@@ -134,7 +134,7 @@ def test_assignment_to_a_slice(is_read_again, tmp_path):
     def shortcut(x):
         y = RandomGraph(0).pointwise(x, 9)
         doubled = y * 2
-        y[:, 1:4] = y[:, 1:4] + x
+        y = paddle.static.setitem(y, (slice(None), slice(1, 4)), y[:, 1:4] + x)
         return [F.relu(y), doubled][: 1 + is_read_again]
 
     x = noise(2, 3, 4, 5)

@@ -25,13 +25,14 @@ def test_an_optimised_detector_finds_the_same_boxes(build, tmp_path):
     paddle.jit.save(model, str(tmp_path / "stock" / "model"), [specs])
 
     target, report = optimised(tmp_path / "stock" / "model")
-    print(report)
     assert not {op for op, _ in report.left if "conv" in op or "interp" in op or "pool" in op}
     inputs = (x, np.ones((1, 2), "float32"))
     (boxes, count), expected = (
         modes.predict(target, *inputs),
         modes.predict(plain_predictor(tmp_path / "stock" / "model"), *inputs),
     )
-    best = [found[np.argsort(-found[:, 1])[:10]] for found in (boxes, expected[0])]
-    assert count == expected[1] > 10
-    assert_agree(best[:1], best[1:], 1e-3)
+    assert count == expected[1] > 20
+    assert_agree([np.sort(boxes[:, 1])], [np.sort(expected[0][:, 1])], 1e-4)
+    # Scores that nearly tie may swap places.
+    for box in boxes[np.argsort(-boxes[:, 1])[:10]]:
+        assert np.abs(expected[0] - box).max(1).min() < 0.01

@@ -117,7 +117,9 @@ def _run_static(mode, function, arrays, upstream, dynamic):
 
 def predictor_config(prefix):
     graph = next(path for path in (f"{prefix}.json", f"{prefix}.pdmodel") if os.path.exists(path))
-    config = paddle.inference.Config(graph, f"{prefix}.pdiparams")
+    config = paddle.inference.Config(
+        graph, f"{prefix}.pdiparams" if os.path.exists(f"{prefix}.pdiparams") else ""
+    )
     config.disable_glog_info()
     return config
 
