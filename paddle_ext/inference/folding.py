@@ -1,4 +1,4 @@
-"""Folds scales, biases, pads and parallel branches into the weights of the layer beside them.
+"""Folds scales, biases, pads, crops and parallel branches into the weights of the layer beside them.
 
 A layer that only the folded term reads is changed in place, and then stands for that term.
 """
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._native.checks import INT32_MAX
 from .terms import Array, Term, make, tensor
 
 IsReadOnce = Callable[[Term], bool]
@@ -112,6 +113,24 @@ def pads(term: Term, _: object) -> Term | None:
         *term.inputs[1:],
         numbers=[*term.numbers[:4], *total, *term.numbers[8:]],
     )
+
+
+def crops(term: Term, is_read_once: IsReadOnce) -> Term | None:
+    """Dropping a convolution's first rows or columns, as EfficientNet does, is padding it less."""
+    if term.op != "slice" or (conv := term.inputs[0]).op != "conv" or not is_read_once(conv):
+        return None
+    (axis, step), (begin, end) = term.numbers, term.inputs[1:]
+    if (
+        axis < 2
+        or step != 1
+        or conv.numbers[8]
+        or (begin.op, end.op, end.numbers) != ("number", "number", [INT32_MAX])
+    ):
+        return None
+    numbers, along = list(conv.numbers), int(axis) - 2
+    numbers[4 + 2 * along] -= begin.numbers[0] * numbers[along]
+    is_padding = begin.numbers[0] >= 0 and numbers[4 + 2 * along] >= 0
+    return make("conv", *conv.inputs, numbers=numbers) if is_padding else None
 
 
 def parallel_branches(term: Term, is_read_once: IsReadOnce) -> Term | None:

@@ -96,6 +96,7 @@ _ROUNDS: Sequence[Sequence[Pass]] = (
         folding.through_transposes,
         folding.into_weights,
         folding.pads,
+        folding.crops,
         folding.parallel_branches,
         _merge_repeats,
     ),

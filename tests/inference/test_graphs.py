@@ -109,6 +109,7 @@ FUSED = {
     ),
     "parallel branches": (RandomGraph.branches, ["depthwise5x5"]),
     "pad": (lambda g, x: g.depthwise(F.pad(x, [0, 1, 0, 1])), ["depthwise3x3"]),
+    "crop": (lambda g, x: g.batch_norm(g.depthwise(x, 5)[:, :, 1:, 2:]), ["depthwise5x5"]),
     "concat": (
         lambda g, x: paddle.concat([g.pointwise(x), g.depthwise(x)], 1),
         ["conv1x1", "depthwise3x3"],
