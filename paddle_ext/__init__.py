@@ -1,8 +1,9 @@
 """Serves and trains PaddlePaddle networks faster on a CPU; box IoU, callbacks and ERNIE guards."""
 
+from . import ext_op as ext_op
 from ._native.library import extension_args, get_num_threads, load_ops, set_num_threads
 from ._paddle.overrides import restore
-from .boxes import bbox_iou, bbox_match
+from .boxes import bbox_iou, bbox_match, nms
 from .callbacks.api import numpy_op, py_func
 from .callbacks.lod import LoDArray
 from .conv.accelerate import accelerate
@@ -28,6 +29,7 @@ __all__ = [
     "get_num_threads",
     "guard_ernie",
     "load_ops",
+    "nms",
     "numpy_op",
     "optimize",
     "optimize_saved",

@@ -5,11 +5,12 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from tests.support import modes
+from tests.support import modes, rotated
 from tests.support.shapes import random_boxes
 
 IMAGE = np.float32(np.arange(2 * 8 * 3 * 4).reshape(2, 8, 3, 4) % 11)
 BOXES = [random_boxes([2, 8, 3], seed=1), random_boxes([2, 8, 5], seed=2)]
+QUADS = [rotated.boxes_of([2, 8, count], "quad", seed=count) for count in (3, 5)]
 LIKE_IMAGE = paddle.static.InputSpec(IMAGE.shape)
 
 
@@ -17,6 +18,11 @@ def convolve(x, data_format):
     channels = x.shape[data_format.index("C")]
     weight = paddle.assign(np.float32(np.arange(channels * 4).reshape(channels, 1, 2, 2)))
     return pe.depthwise_conv2d(x, weight, data_format=data_format)
+
+
+def suppress(boxes, scores, _):
+    kept = pe.nms(boxes.reshape([-1, 4]), scores.flatten()[:48])
+    return kept.astype("float32").reshape([1, 1, -1, 1])
 
 
 def running_sum(x):
@@ -27,9 +33,11 @@ OPS = {
     "depthwise_conv2d": (convolve, [IMAGE]),
     "bbox_iou": (lambda a, b, _: pe.bbox_iou(a, b), BOXES),
     "bbox_match": (lambda a, b, _: paddle.unsqueeze(pe.bbox_match(a, b)[0], -1), BOXES),
+    "rotated bbox_iou": (lambda a, b, _: pe.bbox_iou(a, b, box_format="quad"), QUADS),
+    "nms": (suppress, BOXES),
     "py_func": (lambda x, _: pe.py_func(running_sum, x, LIKE_IMAGE), [IMAGE]),
 }
-DIFFERENTIABLE = ["depthwise_conv2d", "bbox_iou"]
+DIFFERENTIABLE = ["depthwise_conv2d", "bbox_iou", "rotated bbox_iou"]
 
 
 @pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])

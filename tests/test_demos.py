@@ -35,6 +35,13 @@ def test_box_fitting_saves_a_picture(tmp_path):
     assert Image.open(tmp_path / "boxes.png").size == (800, 400)
 
 
+def test_rotated_nms_saves_a_picture(tmp_path):
+    output = demo("rotated_nms", "--picture", tmp_path / "ships.png")
+    rotated, upright = map(int, re.findall(r"keeps (\d+)", output))
+    assert upright < rotated == 6
+    assert Image.open(tmp_path / "ships.png").size == (1200, 400)
+
+
 def test_forum_py_func():
     _, annotated, arithmetic, *rest = process.finish(process.start("demos/forum_py_func.py"))[
         0

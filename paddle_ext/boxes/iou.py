@@ -1,4 +1,4 @@
-"""Similarity between axis-aligned boxes."""
+"""Similarity between boxes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 
 _IOU, _MATCH = Op("paddle_ext_bbox_iou"), Op("paddle_ext_bbox_match")
 
-_DTYPES = (*checks.FLOAT_TYPES, "uint8", "int8", "int16", "int32", "int64")
+INTEGER_TYPES = ("uint8", "int8", "int16", "int32", "int64")
+NUMBER_TYPES = (*checks.FLOAT_TYPES, *INTEGER_TYPES)
 
 
 @_paddle.runs_in_every_mode
@@ -31,13 +32,16 @@ def bbox_iou(
     is 0. A coordinate that is not finite gives NaN for the pairs of its own box.
 
     Args:
-        boxes1: [..., N, 4].
-        boxes2: [..., M, 4]. The leading dimensions broadcast.
+        boxes1: [..., N, K], where K is 4, or 5 for "cxcywha", or 8 for "quad".
+        boxes2: [..., M, K]. The leading dimensions broadcast.
         mode: "iou", "iof" (over the first box's area), "giou", "diou" or "ciou". The gradient of
             "ciou" treats its trade-off weight as a constant.
         aligned: Compare box i with box i only. N must equal M.
         pixel_offset: Add 1 to every width and height, for corners that are inclusive pixels.
-        box_format: "xyxy" (corners), "xywh" (first corner and size) or "cxcywh" (centre and size).
+        box_format: "xyxy" (corners), "xywh" (first corner and size), "cxcywh" (centre and size),
+            "cxcywha" (centre, size, and the angle a in radians; the width lies along
+            (cos a, sin a)) or "quad" (the convex hull of four points in any order). The last two
+            take the modes "iou" and "iof", and no ``pixel_offset``.
         name: A prefix for the output's name under the legacy IR.
 
     Returns:
@@ -75,8 +79,8 @@ def _compare(
 ) -> list[Tensor]:
     if results := op.run_directly(sets, options):
         return results
-    checks.tensor(function, "boxes1", sets[0], _DTYPES)
-    checks.tensor(function, "boxes2", sets[1], _DTYPES)
+    checks.tensor(function, "boxes1", sets[0], NUMBER_TYPES)
+    checks.tensor(function, "boxes2", sets[1], NUMBER_TYPES)
     deliver_ctrl_c_from_graphs()
     return op.run(sets, options, name)
 

@@ -19,11 +19,6 @@ from tests.support.shapes import random_boxes
 every_mode = pytest.mark.parametrize("box_mode", BOX_MODES)
 
 
-@pytest.fixture(params=["kernel", "composed"])
-def path(request, composed):
-    composed(request.param == "composed")
-
-
 def iou(a, b, dtype="float32", **options):
     return pe.bbox_iou(
         paddle.to_tensor(np.array(a, dtype)), paddle.to_tensor(np.array(b, dtype)), **options
@@ -132,6 +127,32 @@ def test_a_box_matches_itself_exactly(path, box_mode, box_format):
 def test_small_boxes_far_from_the_origin(path, box_format):
     result = iou([[1e6, 1e6, 0.01, 0.02]], [[1e6, 1e6, 0.02, 0.02]], box_format=box_format)
     assert result.item() == pytest.approx(0.5, abs=1e-6)
+
+
+@every_mode
+@pytest.mark.parametrize(
+    ("dtype", "side"),
+    [("float32", 1e-18), ("float32", 1e18), ("float64", 1e-150), ("float64", 1e150)],
+)
+def test_the_ends_of_the_documented_range(path, box_mode, dtype, side):
+    def run(scale):
+        unit = np.array([[0, 0, 1, 1], [-1, -1, 1, 0.5], [-1, -1, 0, 0.25]])
+        boxes, others = (unit * scale).astype(dtype), (unit[:, [1, 0, 3, 2]] * scale).astype(dtype)
+        value, *gradients = modes.run(
+            "dygraph",
+            lambda a, b: pe.bbox_iou(a, b, box_mode),
+            boxes,
+            others,
+            upstream=np.ones((3, 3), dtype),
+        )
+        return np.hstack([value, *(gradient * scale for gradient in gradients)])
+
+    np.testing.assert_allclose(run(side), run(1), atol=1e-5, equal_nan=False)
+
+
+def test_float64_holds_any_float32_box(path):
+    boxes = np.float32([[0, 0, 1.5e19, 1.5e19], [0, 0, 3e-23, 3e-23], [0, 0, 3e38, 1e-45]])
+    assert iou(boxes, boxes, "float64", aligned=True).tolist() == [1, 1, 1]
 
 
 def test_pixel_offset_survives_large_coordinates(path):

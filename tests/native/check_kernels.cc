@@ -5,7 +5,8 @@
 #include <cstdio>
 #include <random>
 
-#include "cpu/boxes/boxes.h"
+#include "cpu/boxes/nms.h"
+#include "cpu/boxes/rotated.h"
 #include "cpu/depthwise/depthwise.h"
 #include "cpu/simd/isa.h"
 #include "cpu/threads.h"
@@ -119,33 +120,45 @@ double naive_iou(const T* a, const T* b) {
   return inside == 0 ? 0 : inside / (areas - inside);
 }
 
+BoxOptions random_box_options() {
+  const BoxFormat format = BoxFormat(pick(0, 4));
+  if (format >= BoxFormat::kCxcywha) return {BoxMode(pick(0, 1)), format, false};
+  return pick(0, 1) ? BoxOptions{} : BoxOptions{BoxMode(pick(0, 4)), format, pick(0, 1) == 1};
+}
+
+template <class T>
+const cpu::BoxKernels<T>& kernels_for(BoxOptions options) {
+  return options.rotated() ? cpu::rotated_box_kernels<T>() : cpu::box_kernels<T>();
+}
+
 // Plain IoU is compared with the loop above; every mode must agree with its own match, and with the
 // narrowest build bit for bit.
 template <class T>
-bool boxes_match(const cpu::BoxKernels<T>& kernels, const cpu::BoxKernels<T>& narrowest) {
+bool boxes_match(const char* isa) {
   const bool aligned = pick(0, 3) == 0;
   const int64_t batches = pick(1, 2), n = pick(1, 35);
   const int64_t m = aligned ? n : pick(0, 19) ? pick(1, 35) : pick(2044, 2064);
-  const BoxShape shape({batches, n, 4}, {m, 4}, aligned);
-  const BoxOptions options =
-      pick(0, 1) ? BoxOptions{}
-                 : BoxOptions{BoxMode(pick(0, 4)), BoxFormat(pick(0, 2)), pick(0, 1) == 1};
-  const auto a = random_tensor<T>({batches, n, 4}), b = random_tensor<T>({m, 4});
+  const BoxOptions options = random_box_options();
+  const Dims first{batches, n, options.numbers()}, second{m, options.numbers()};
+  const BoxShape shape(first, second, aligned, options);
+  const auto a = random_tensor<T>(first), b = random_tensor<T>(second);
   const auto dy = random_tensor<T>(shape.output_dims());
-  const auto run = [&](const cpu::BoxKernels<T>& build) {
+  const auto run = [&](const char* name) {
+    cpu::cap_isa(name);
+    const cpu::BoxKernels<T>& build = kernels_for<T>(options);
     std::vector<T> out(dy.size(), NAN), da(a.size(), NAN), db(batches * b.size(), NAN);
     build.similarity(shape, options, a.data(), b.data(), out.data());
     build.gradient(shape, options, true, a.data(), b.data(), dy.data(), da.data());
     build.gradient(shape, options, false, a.data(), b.data(), dy.data(), db.data());
     return std::vector{out, da, db};
   };
-  const auto results = run(kernels);
-  if (results != run(narrowest)) return false;
+  const auto narrowest = run("baseline"), results = run(isa);
+  if (results != narrowest) return false;
   if (aligned) return true;
 
   std::vector<T> best(batches * n);
   std::vector<int64_t> index(batches * n);
-  kernels.match(shape, options, a.data(), b.data(), best.data(), index.data());
+  kernels_for<T>(options).match(shape, options, a.data(), b.data(), best.data(), index.data());
   for (int64_t i = 0; i < batches * n; ++i) {
     const T* row = results[0].data() + i * m;
     if (std::max_element(row, row + m) - row != index[i] || row[index[i]] != best[i]) return false;
@@ -156,12 +169,32 @@ bool boxes_match(const cpu::BoxKernels<T>& kernels, const cpu::BoxKernels<T>& na
   return true;
 }
 
+// Against the greedy loop over the matrix of IoUs.
+bool nms_matches() {
+  const BoxOptions options{BoxMode::kIou, BoxFormat(pick(0, 4)), false};
+  const int64_t n = pick(0, 3) ? pick(1, 40) : pick(250, 300);
+  const Dims dims{n, options.numbers()};
+  const auto boxes = random_tensor<double>(dims), scores = random_tensor<double>({n});
+  const auto categories = random_tensor<int64_t>({n});
+  std::vector<double> iou(n * n);
+  kernels_for<double>(options).similarity({dims, dims, false, options}, options, boxes.data(),
+                                          boxes.data(), iou.data());
+  std::vector<int64_t> kept;
+  for (int score = 3; score >= -3; --score) {
+    for (int64_t i = 0; i < n; ++i) {
+      const auto drops = [&](int64_t k) {
+        return categories[k] == categories[i] && float(iou[k * n + i]) > 0.2f;
+      };
+      if (scores[i] == score && std::none_of(kept.begin(), kept.end(), drops)) kept.push_back(i);
+    }
+  }
+  return kept ==
+         cpu::nms(options.format, n, boxes.data(), scores.data(), categories.data(), 0.2f, n);
+}
+
 }  // namespace
 
 int main() {
-  cpu::cap_isa("baseline");
-  const auto& narrow32 = cpu::box_kernels<float>();
-  const auto& narrow64 = cpu::box_kernels<double>();
   for (const char* isa : {"avx512", "avx2", "baseline"}) {
     cpu::cap_isa(isa);
     if (name_of(cpu::active_isa()) != std::string(isa)) continue;
@@ -174,8 +207,8 @@ int main() {
         std::printf("%s: convolution %d is wrong\n", isa, round);
         return 1;
       }
-      if (round % 2 == 0 && (!boxes_match(cpu::box_kernels<float>(), narrow32) ||
-                             !boxes_match(cpu::box_kernels<double>(), narrow64))) {
+      if (round % 2 == 0 &&
+          (!boxes_match<float>(isa) || !boxes_match<double>(isa) || !nms_matches())) {
         std::printf("%s: boxes %d are wrong\n", isa, round);
         return 1;
       }

@@ -5,7 +5,7 @@ import contextlib
 import paddle
 import pytest
 
-from tests.support import contract, modes
+from tests.support import contract, modes, rotated
 from tests.support.shapes import AWKWARD_LAYERS
 
 DEVICES = paddle.device.get_available_custom_device()[:2]
@@ -77,7 +77,22 @@ def test_degenerate_and_nan_boxes(calls, box_mode):
     contract.check_nan_boxes(box_mode)
 
 
+@pytest.mark.parametrize("box_format", rotated.FORMATS)
+@pytest.mark.parametrize("run_mode", MODES)
+def test_rotated_boxes(calls, run_mode, box_format):
+    with calls(["aclnnIou"], 0):
+        rotated.check_iou([2, 4], [3], run_mode, box_format=box_format)
+        rotated.check_match([4], [3], run_mode, box_format=box_format)
+
+
+@pytest.mark.parametrize("categories", [0, 2])
+@pytest.mark.parametrize("run_mode", MODES)
+def test_nms(calls, run_mode, categories):
+    rotated.check_nms(20, "cxcywha", run_mode, categories)
+
+
 def test_empty_inputs(calls):
     with calls([*CONVOLUTION, "aclnnIou"], 0):
         contract.check_conv(AWKWARD_LAYERS["one pixel"]._replace(batch=0))
         contract.check_iou([0], [3])
+        rotated.check_nms(0, "xyxy")

@@ -62,17 +62,18 @@ def bbox_iou(a, b, mode="iou", aligned=False, pixel_offset=False, box_format="xy
 
 
 def bbox_iou_gradients(a, b, dy, mode="iou", aligned=False, **options):
+    options.update(aligned=aligned, weight=bbox_iou(a, b, "weight", aligned, **options))
+    return pair_gradients(lambda a, b: bbox_iou(a, b, mode, **options), a, b, dy, aligned)
+
+
+def pair_gradients(compare, a, b, dy, aligned):
     """By central differences. A pair holds one box of each set, so a whole column moves at once."""
     a, b, step = a.astype("float64"), b.astype("float64"), 1e-6
-    options.update(aligned=aligned, weight=bbox_iou(a, b, "weight", aligned, **options))
     gradients = []
     for moved, (boxes, partners) in enumerate([(a, -1), (b, -2)]):
         columns = []
-        for nudge in np.eye(4) * step:
-            ahead, behind = (
-                bbox_iou(a + n * (moved == 0), b + n * moved, mode, **options)
-                for n in (nudge, -nudge)
-            )
+        for nudge in np.eye(a.shape[-1]) * step:
+            ahead, behind = (compare(a + n * (moved == 0), b + n * moved) for n in (nudge, -nudge))
             pairs = dy * (ahead - behind) / (2 * step)
             columns.append(pairs if aligned else pairs.sum(partners))
         total = np.stack(columns, -1)

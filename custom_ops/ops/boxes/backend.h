@@ -17,7 +17,7 @@ struct BoxBackend {
   Tensor (*similarity)(const BoxCall&);
   // The best values and their indices. Pairs with a NaN never win; NaN and -1 when all have one.
   Tensors (*match)(const BoxCall&);
-  // The gradient of one set for each entry of the broadcast batch: [batches, boxes, 4].
+  // The gradient of one set for each entry of the broadcast batch: [batches, boxes, numbers].
   Tensor (*gradient)(const BoxCall&, bool of_first, const Tensor& dy);
 };
 

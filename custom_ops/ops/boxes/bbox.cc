@@ -1,13 +1,14 @@
-// paddle_ext_bbox_iou and paddle_ext_bbox_match.
+// paddle_ext_bbox_iou, paddle_ext_bbox_match and paddle_ext_nms.
 #include "ops/boxes/composed.h"
 #include "ops/boxes/cpu.h"
+#include "ops/boxes/nms.h"
 #include "ops/boxes/npu.h"
 #include "ops/paddle/declare.h"
 
 namespace paddle_ext::ops {
 namespace {
 
-constexpr char kIou[] = "bbox_iou", kMatch[] = "bbox_match";
+constexpr char kIou[] = "bbox_iou", kMatch[] = "bbox_match", kNms[] = "nms";
 
 struct MatchAttributes {
   std::string mode, format;
@@ -48,7 +49,7 @@ struct Comparison {
 
   Comparison(const Tensors& in, const MatchAttributes& attributes, bool aligned)
       : options(attributes.options()),
-        shape(in[0].shape(), in[1].shape(), aligned),
+        shape(in[0].shape(), in[1].shape(), aligned, options),
         type(result_type(in[0].dtype(), in[1].dtype())),
         place(common_place(in)) {}
 
@@ -118,13 +119,11 @@ Tensors match_backward(const Tensors& in, const MatchAttributes&) {
 }
 
 std::vector<Dims> iou_shapes(const std::vector<Dims>& in, const IouAttributes& attributes) {
-  attributes.options();  // for its checks
-  return {BoxShape(in[0], in[1], attributes.aligned).output_dims()};
+  return {BoxShape(in[0], in[1], attributes.aligned, attributes.options()).output_dims()};
 }
 
 std::vector<Dims> match_shapes(const std::vector<Dims>& in, const MatchAttributes& attributes) {
-  attributes.options();
-  return std::vector<Dims>(2, BoxShape(in[0], in[1], false).row_dims());
+  return std::vector<Dims>(2, BoxShape(in[0], in[1], false, attributes.options()).row_dims());
 }
 
 std::vector<DataType> iou_types(const std::vector<DataType>& in, const IouAttributes&) {
@@ -144,6 +143,8 @@ std::vector<DataType> match_types(const std::vector<DataType>& in, const MatchAt
   Declaration<kMatch, MatchAttributes>("paddle_ext_bbox_match", inputs, {"Value", "Index"})
       .forward<match, match_shapes, match_types, 2>()
       .backward<match_backward>({"Value"});
+  Declaration<kNms, nms::Attributes>("paddle_ext_nms", {"Boxes", "Scores", "Categories"}, {"Kept"})
+      .forward<nms::run, nms::shapes, nms::types>();
   return true;
 }();
 

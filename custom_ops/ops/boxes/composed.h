@@ -1,66 +1,23 @@
-// Boxes through Paddle's own ops, for devices without a kernel of ours: core/box_math.h applied to
-// whole tensors, a slab of rows at a time.
+// Boxes through Paddle's own ops, for devices without a kernel of ours: the maths in core/ applied
+// to whole tensors, a slab of rows at a time.
 #pragma once
 
 #include <limits>
 #include <utility>
 
+#include "ops/boxes/array.h"
 #include "ops/boxes/backend.h"
 
 namespace paddle_ext::ops::box_composed {
 
 using paddle_ext::operator+;
 
-// Always [batch, first set, second set], with 1 where it does not vary.
-struct Array {
-  Tensor tensor;
-};
-
-inline Array operator+(const Array& a, const Array& b) { return {api::add(a.tensor, b.tensor)}; }
-inline Array operator-(const Array& a, const Array& b) {
-  return {api::subtract(a.tensor, b.tensor)};
-}
-inline Array operator*(const Array& a, const Array& b) {
-  return {api::multiply(a.tensor, b.tensor)};
-}
-inline Array operator/(const Array& a, const Array& b) { return {api::divide(a.tensor, b.tensor)}; }
-inline Array operator<(const Array& a, const Array& b) {
-  return {api::less_than(a.tensor, b.tensor)};
-}
-// Paddle's equal has a tolerance of 1e-8, which would take a small area for zero.
-inline Array operator==(const Array& a, const Array& b) {
-  return {
-      api::logical_and(api::less_equal(a.tensor, b.tensor), api::less_equal(b.tensor, a.tensor))};
-}
-inline Array lesser(const Array& a, const Array& b) { return {api::minimum(a.tensor, b.tensor)}; }
-inline Array greater(const Array& a, const Array& b) { return {api::maximum(a.tensor, b.tensor)}; }
-inline Array arctangent(const Array& a) { return {api::atan(a.tensor)}; }
-
-inline Array constant(const Array& like, double number) {
-  return {api::full({1, 1, 1}, number, like.tensor.dtype(), like.tensor.place())};
-}
-
-inline Tensor expanded(const Tensor& x, const Dims& dims) {
-  return x.shape() == dims ? x : api::expand(x, dims);
-}
-
-inline Array choose(const Array& condition, const Array& a, const Array& b) {
-  Dims dims = condition.tensor.shape();
-  for (int axis = 0; axis < 3; ++axis) {
-    dims[axis] = std::max({dims[axis], a.tensor.dims()[axis], b.tensor.dims()[axis]});
-  }
-  return {api::where(expanded(condition.tensor, dims), expanded(a.tensor, dims),
-                     expanded(b.tensor, dims))};
-}
-
-#include "core/box_math.h"
-
-// A set broadcast over the batch, as [batches, boxes, 4].
+// A set broadcast over the batch, as [batches, boxes, numbers].
 inline Tensor batched(const BoxShape& shape, const BoxSet& set, const Tensor& boxes) {
-  if (set.batch == shape.batch) return api::reshape(boxes, {-1, set.count, 4});
-  const Dims coordinates{set.count * 4};
+  if (set.batch == shape.batch) return api::reshape(boxes, {-1, set.count, shape.numbers});
+  const Dims coordinates{set.count * shape.numbers};
   const Tensor flat = api::reshape(boxes, set.batch + coordinates);
-  return api::reshape(api::expand(flat, shape.batch + coordinates), {-1, set.count, 4});
+  return api::reshape(api::expand(flat, shape.batch + coordinates), {-1, set.count, shape.numbers});
 }
 
 inline Tensor rows_of(const Tensor& x, int axis, int64_t begin, int64_t end) {
@@ -68,11 +25,23 @@ inline Tensor rows_of(const Tensor& x, int axis, int64_t begin, int64_t end) {
   return api::slice(x, {axis}, {begin}, {end}, {1}, {});
 }
 
-// Splits [batches, boxes, 4] into Arrays whose boxes run along `axis`.
-inline Coordinates<Array> coordinates_of(const Tensor& boxes, int axis) {
-  const Tensors c =
-      api::split_with_num(axis == 1 ? boxes : api::transpose(boxes, {0, 2, 1}), 4, 3 - axis);
-  return {{c[0]}, {c[1]}, {c[2]}, {c[3]}};
+// The first number of every box, the second, and so on.
+using Numbers = std::vector<Array>;
+
+// Splits [batches, boxes, numbers] into Arrays whose boxes run along `axis`.
+inline Numbers numbers_of(const Tensor& boxes, int axis) {
+  const Tensors parts = api::split_with_num(axis == 1 ? boxes : api::transpose(boxes, {0, 2, 1}),
+                                            boxes.dims()[2], 3 - axis);
+  return {parts.begin(), parts.end()};
+}
+
+inline Box<Array> upright(const Numbers& n, const BoxCall& call) {
+  return make_box<Array>({n[0], n[1], n[2], n[3]}, call.options);
+}
+
+inline Quad<Array> hull_of(const Numbers& numbers) {
+  Array sources[4];
+  return make_quad(numbers.data(), sources);
 }
 
 // Calls body(own, others, begin, end) on slabs of one set, and joins each result along axis 1.
@@ -86,16 +55,16 @@ Tensors by_slabs(const BoxCall& call, bool of_first, const Body& body) {
   if (!of_first) std::swap(own, other);
   const int own_axis = of_first || shape.aligned ? 1 : 2,
             other_axis = shape.aligned ? 1 : 3 - own_axis;
-  const Box<Array> others = make_box(coordinates_of(other, other_axis), call.options);
+  const Numbers others = numbers_of(other, other_axis);
 
   const int64_t count = own.dims()[1];
   const int64_t slab =
-      shape.aligned ? count : std::max<int64_t>(kPairsASlab / (other.numel() / 4), 1);
+      shape.aligned ? count : std::max<int64_t>(kPairsASlab / (other.numel() / shape.numbers), 1);
   std::vector<Tensors> parts;
   for (int64_t begin = 0; begin < count; begin += slab) {
     const int64_t end = std::min(begin + slab, count);
     const Tensors results =
-        body(coordinates_of(rows_of(own, 1, begin, end), own_axis), others, begin, end);
+        body(numbers_of(rows_of(own, 1, begin, end), own_axis), others, begin, end);
     parts.resize(results.size());
     for (size_t i = 0; i < results.size(); ++i) parts[i].push_back(results[i]);
   }
@@ -105,10 +74,16 @@ Tensors by_slabs(const BoxCall& call, bool of_first, const Body& body) {
   return joined;
 }
 
-inline Array compare(const BoxCall& call, const Coordinates<Array>& first,
-                     const Box<Array>& second) {
-  return similarity(make_box(first, call.options), second, call.options.mode,
-                    call.options.anchored());
+inline Array compare(const BoxCall& call, const Numbers& first, const Numbers& second) {
+  const BoxMode mode = call.options.mode;
+  switch (call.options.format) {
+    case BoxFormat::kCxcywha:
+      return rotated_similarity(make_rectangle(first.data()), make_rectangle(second.data()), mode);
+    case BoxFormat::kQuad:
+      return rotated_similarity(hull_of(first), hull_of(second), mode);
+    default:
+      return similarity(upright(first, call), upright(second, call), mode, call.options.anchored());
+  }
 }
 
 inline Tensor similarity(const BoxCall& call) {
@@ -134,22 +109,62 @@ inline Tensors match(const BoxCall& call) {
   return {api::reshape(out[0], call.shape.row_dims()), api::reshape(out[1], call.shape.row_dims())};
 }
 
+// One slab's part in the gradient of its set.
+struct SlabGradient {
+  const BoxCall& call;
+  bool of_first;
+  const Numbers &own, &others;
+  Array upstream;
+  int partner_axis;
+
+  Array total(const Array& pairs) const {
+    return {api::sum(pairs.tensor, {partner_axis}, pairs.tensor.dtype(), true)};
+  }
+
+  Numbers of_upright() const {
+    const Coordinates<Array> e = edge_gradients(upright(own, call), upright(others, call),
+                                                call.options.mode, of_first, upstream);
+    const Coordinates<Array> d = coordinate_gradients<Array>(
+        {own[0], own[1], own[2], own[3]}, {total(e.x0), total(e.y0), total(e.x1), total(e.y1)},
+        call.options);
+    return {d.x0, d.y0, d.x1, d.y1};
+  }
+
+  Numbers of_rotated() const {
+    const Array value = of_first ? compare(call, own, others) : compare(call, others, own);
+    Point<Array> d[4];
+    const auto sum_corners = [&](const Quad<Array>& a, const Quad<Array>& b) {
+      corner_gradients(a, b, call.options.mode, of_first, value, upstream, d);
+      for (Point<Array>& corner : d) corner = {total(corner.x), total(corner.y)};
+    };
+    Numbers result(own.size());
+    if (call.options.format == BoxFormat::kQuad) {
+      Array sources[4];
+      sum_corners(make_quad(own.data(), sources), hull_of(others));
+      number_gradients(sources, d, result.data());
+    } else {
+      const Rectangle<Array> boxes = make_rectangle(own.data());
+      sum_corners(outline(boxes), outline(make_rectangle(others.data())));
+      number_gradients(boxes, d, result.data());
+    }
+    return result;
+  }
+};
+
 inline Tensor gradient(const BoxCall& call, bool of_first, const Tensor& dy) {
   const BoxShape& shape = call.shape;
   const int axis = of_first || shape.aligned ? 1 : 2;
   const Tensor upstream = api::reshape(dy, {shape.batches(), shape.first.count, -1});
   return by_slabs(
       call, of_first, [&](const auto& own, const auto& others, int64_t begin, int64_t end) {
-        const auto total = [&](const Array& pairs) {
-          return Array{api::sum(pairs.tensor, {3 - axis}, pairs.tensor.dtype(), true)};
-        };
-        const Coordinates<Array> e =
-            edge_gradients(make_box(own, call.options), others, call.options.mode, of_first,
-                           Array{rows_of(upstream, axis, begin, end)});
-        const Coordinates<Array> d = coordinate_gradients(
-            own, {total(e.x0), total(e.y0), total(e.x1), total(e.y1)}, call.options);
-        const Tensor stacked = api::stack({d.x0.tensor, d.y0.tensor, d.x1.tensor, d.y1.tensor}, 3);
-        return Tensors{api::reshape(stacked, {shape.batches(), end - begin, 4})};
+        const SlabGradient slab{call,    of_first, own, others, rows_of(upstream, axis, begin, end),
+                                3 - axis};
+        Tensors parts;
+        for (const Array& d : call.options.rotated() ? slab.of_rotated() : slab.of_upright()) {
+          parts.push_back(d.tensor);
+        }
+        return Tensors{
+            api::reshape(api::stack(parts, 3), {shape.batches(), end - begin, shape.numbers})};
       })[0];
 }
 

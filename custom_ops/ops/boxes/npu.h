@@ -64,8 +64,8 @@ inline Tensor similarity(const BoxCall& call) {
   if (!ratios.tensor.defined()) return box_composed::similarity(call);
 
   // Overwrites the pairs that hold an empty box with 0, and those that hold a NaN with NaN.
-  const Box<Array> a = make_box(coordinates_of(first, 1), call.options);
-  const Box<Array> b = make_box(coordinates_of(second, shape.aligned ? 1 : 2), call.options);
+  const Box<Array> a = upright(numbers_of(first, 1), call);
+  const Box<Array> b = upright(numbers_of(second, shape.aligned ? 1 : 2), call);
   const Array zero = constant(ratios, 0);
   const auto is_solid = [&](const Box<Array>& box) {
     return (zero < box.x.size * box.y.size + box.poison).tensor;

@@ -1,0 +1,20 @@
+// Greedy non-maximum suppression. The boxes are shelved by category and then from left to right, in
+// strips that know their bounds, so that a kept box looks only into the strips that it reaches:
+//
+//   shelf    | category 0                       | category 1      ...
+//   strips   [ 256 boxes ][ 256 boxes ][ 256 boxes ][ 256 boxes ] ...
+//                      '-- a kept box --'
+//
+// A box leaves its strip once it is kept or dropped, so no pair is measured twice.
+#pragma once
+
+#include "core/box_shape.h"
+
+namespace paddle_ext::cpu {
+
+// The indices of the first `most` kept boxes, best first. `categories` may be null. An IoU is
+// rounded to float32 before it is compared with the threshold, which is in [0, 1].
+std::vector<int64_t> nms(BoxFormat, int32_t count, const double* boxes, const double* scores,
+                         const int64_t* categories, float threshold, int64_t most);
+
+}  // namespace paddle_ext::cpu

@@ -1,0 +1,62 @@
+// The kernel and inference of paddle_ext_nms. bbox.cc declares it, because a source file of its own
+// would spend seconds on Paddle's headers.
+#pragma once
+
+#include "cpu/boxes/nms.h"
+#include "ops/paddle/tensors.h"
+
+namespace paddle_ext::ops::nms {
+
+// Inputs: boxes, scores, and categories, which are read only with `by_category`.
+struct Attributes {
+  float threshold;
+  int top_k;  // negative for all
+  std::string format;
+  bool by_category;
+
+  template <class Field>
+  void list(Field field) {
+    field("iou_threshold", threshold);
+    field("top_k", top_k);
+    field("box_format", format);
+    field("by_category", by_category);
+  }
+
+  BoxFormat checked_format(const std::vector<Dims>& in) const {
+    require(threshold >= 0 && threshold <= 1, "iou_threshold must be from 0 to 1, got ", threshold);
+    const BoxOptions options = BoxOptions::parse("iou", format, false);
+    check_nms_shapes(in[0], in[1], by_category ? in[2] : in[1], options);
+    return options.format;
+  }
+};
+
+// Each choice depends on those before it, so the host does this for every device.
+inline Tensors run(const Tensors& in, const Attributes& attributes) {
+  const BoxFormat format = attributes.checked_format({in[0].shape(), in[1].shape(), in[2].shape()});
+  const phi::Place place = common_place(in), host = phi::CPUPlace();
+  const int64_t count = in[0].dims()[0];
+  if (count == 0 || attributes.top_k == 0) return {empty_tensor({0}, DataType::INT64, place)};
+
+  const Tensor boxes = as_type(on_place(in[0], host), DataType::FLOAT64);
+  const Tensor scores = as_type(on_place(in[1], host), DataType::FLOAT64);
+  const Tensor categories =
+      attributes.by_category ? as_type(on_place(in[2], host), DataType::INT64) : Tensor();
+  const std::vector<int64_t> kept =
+      cpu::nms(format, count, boxes.data<double>(), scores.data<double>(),
+               attributes.by_category ? categories.data<int64_t>() : nullptr, attributes.threshold,
+               attributes.top_k < 0 ? count : attributes.top_k);
+  Tensor out = api::empty({int64_t(kept.size())}, DataType::INT64, host);
+  std::copy(kept.begin(), kept.end(), out.data<int64_t>());
+  return {on_place(out, place)};
+}
+
+inline std::vector<Dims> shapes(const std::vector<Dims>& in, const Attributes& attributes) {
+  attributes.checked_format(in);
+  return {{kUnknown}};
+}
+
+inline std::vector<DataType> types(const std::vector<DataType>&, const Attributes&) {
+  return {DataType::INT64};
+}
+
+}  // namespace paddle_ext::ops::nms

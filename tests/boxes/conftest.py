@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["kernel", "composed"])
+def path(request, composed):
+    composed(request.param == "composed")
