@@ -34,10 +34,9 @@ V arctangent(V value) {
 template <class T>
 using Boxes = Box<Vec<T>>;
 
-// Loads up to kLanes items. Spare lanes hold zeros.
+// These three are out of line because each copy would be unrolled for every count of lanes.
 template <class T>
-PADDLE_EXT_INLINE Vec<T> load_strided(const T* from, int64_t step, int64_t count) {
-  if (step == 1 && count >= kLanes<T>) return load(from);
+[[gnu::noinline]] Vec<T> load_each(const T* from, int64_t step, int64_t count) {
   Vec<T> value{};
   for (int lane = 0; lane < std::min<int64_t>(count, kLanes<T>); ++lane) {
     value[lane] = from[lane * step];
@@ -46,21 +45,37 @@ PADDLE_EXT_INLINE Vec<T> load_strided(const T* from, int64_t step, int64_t count
 }
 
 template <class T>
-PADDLE_EXT_INLINE void store_strided(T* to, int64_t step, int64_t count, Vec<T> value) {
-  if (step == 1 && count >= kLanes<T>) return store(to, value);
+[[gnu::noinline]] void store_each(T* to, int64_t step, int64_t count, Vec<T> value) {
   for (int lane = 0; lane < std::min<int64_t>(count, kLanes<T>); ++lane) {
     to[lane * step] = value[lane];
   }
 }
 
 template <class T>
+[[gnu::noinline]] void load_few_boxes(const T* boxes, int64_t count, Vec<T>* coordinates) {
+  rows_to_lanes(boxes, evenly_spaced<T>(4, count), 4, coordinates);
+}
+
+// Loads up to kLanes items. Spare lanes hold zeros.
+template <class T>
+PADDLE_EXT_INLINE Vec<T> load_strided(const T* from, int64_t step, int64_t count) {
+  return step == 1 && count >= kLanes<T> ? load(from) : load_each(from, step, count);
+}
+
+template <class T>
+PADDLE_EXT_INLINE void store_strided(T* to, int64_t step, int64_t count, Vec<T> value) {
+  step == 1 && count >= kLanes<T> ? store(to, value) : store_each(to, step, count, value);
+}
+
+template <class T>
 PADDLE_EXT_INLINE Coordinates<Vec<T>> load_coordinates(const T* boxes, int64_t count) {
-  Vec<T> c[4];
-  if (count >= kLanes<T>) {
-    rows_to_lanes(boxes, evenly_spaced<T>(4), 4, c);
-  } else {
-    rows_to_lanes(boxes, evenly_spaced<T>(4, count), 4, c);
+  if (count < kLanes<T>) {
+    Vec<T> few[4];
+    load_few_boxes(boxes, count, few);
+    return {few[0], few[1], few[2], few[3]};
   }
+  Vec<T> c[4];
+  rows_to_lanes(boxes, evenly_spaced<T>(4), 4, c);
   return {c[0], c[1], c[2], c[3]};
 }
 

@@ -72,6 +72,11 @@ void compare_long_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int
   }
 }
 
+template <class T>
+[[gnu::noinline]] void store_last_rows(const Vec<T>* columns, int64_t width, int64_t count, T* to) {
+  lanes_to_rows(columns, width, to, evenly_spaced<T>(width, count));
+}
+
 // For rows narrower than a vector: the first set takes the lanes, and the results are transposed.
 template <BoxMode kMode, bool kAnchored, class T>
 void compare_short_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int64_t width,
@@ -85,8 +90,8 @@ void compare_short_rows(const T* first, Range rows, const BoxChunk<T>& chunk, in
     for (int64_t column = 0; column < width; ++column) {
       columns[column] = similarity(boxes, chunk.spread_box(column), kMode, kAnchored);
     }
-    lanes_to_rows(columns, width, out + row * width,
-                  count >= kLanes<T> ? whole : evenly_spaced<T>(width, count));
+    if (count < kLanes<T>) return store_last_rows(columns, width, count, out + row * width);
+    lanes_to_rows(columns, width, out + row * width, whole);
   }
 }
 
@@ -122,6 +127,17 @@ void box_similarity(const BoxShape& shape, BoxOptions options, const T* boxes1, 
   });
 }
 
+// Takes each lane's best value, and `first` plus its winner, where that beats the earlier chunks.
+template <class T>
+[[gnu::noinline]] void improve(Vec<T> best, Vec<T> winner, int64_t first, int64_t count, T* values,
+                               int64_t* indices) {
+  for (int lane = 0; lane < std::min<int64_t>(count, kLanes<T>); ++lane) {
+    if (std::isinf(best[lane]) || best[lane] <= values[lane]) continue;
+    values[lane] = best[lane];
+    indices[lane] = first + int64_t(winner[lane]);
+  }
+}
+
 // Improves the best match of `rows` of the first set, whose boxes are in the lanes.
 template <BoxMode kMode, bool kAnchored, class T>
 void match_rows(const T* first, Range rows, const BoxChunk<T>& chunk, BoxOptions options, T* values,
@@ -135,11 +151,7 @@ void match_rows(const T* first, Range rows, const BoxChunk<T>& chunk, BoxOptions
       winner = best < value ? candidate : winner;
       best = greater(value, best);
     }
-    for (int lane = 0; lane < std::min<int64_t>(rows.end - row, kLanes<T>); ++lane) {
-      if (std::isinf(best[lane]) || best[lane] <= values[row + lane]) continue;
-      values[row + lane] = best[lane];
-      indices[row + lane] = chunk.range.begin + int64_t(winner[lane]);
-    }
+    improve<T>(best, winner, chunk.range.begin, rows.end - row, values + row, indices + row);
   }
 }
 
