@@ -40,8 +40,11 @@ OPS = {
 DIFFERENTIABLE = ["depthwise_conv2d", "bbox_iou", "rotated bbox_iou"]
 
 
-@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
-@pytest.mark.parametrize("name", OPS)
+# nms takes its inputs through a reshape, which Paddle's predictor gets wrong after an NHWC conv2d.
+@pytest.mark.parametrize(
+    ("name", "data_format"),
+    [(name, "NCHW") for name in OPS] + [(name, "NHWC") for name in OPS if name != "nms"],
+)
 def test_between_stock_ops_in_the_default_predictor(name, static_mode, data_format):
     function, arrays = OPS[name]
 

@@ -53,11 +53,14 @@ def test_in_a_saved_model_whose_sizes_vary(tmp_path):
     specs = [paddle.static.InputSpec(shape) for shape in ([None, 5], [None])]
 
     class Suppress(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.activation = paddle.nn.PReLU()  # Paddle cannot save a model without parameters
+
         def forward(self, boxes, scores):
-            return pe.ext_op.nms_rotated(boxes, scores, 0.2)
+            return pe.ext_op.nms_rotated(boxes, self.activation(scores), 0.2)
 
     paddle.jit.save(Suppress(), str(tmp_path / "model"), specs)
-    (tmp_path / "model.pdiparams").touch()
     predictor = modes.open_predictor(tmp_path / "model")
     for count in (5, 40, 3):
         boxes, scores = boxes_of([count], "cxcywha"), np.arange(count, dtype="float32")

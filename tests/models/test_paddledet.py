@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 import pytest
 from ppdet.modeling import bbox_utils as helpers
-from ppdet.modeling.assigners import RotatedTaskAlignedAssigner
+from ppdet.modeling.assigners import rotated_task_aligned_assigner as assigning
 from ppdet.modeling.backbones import CSPResNet
 from ppdet.modeling.heads import PPYOLOERHead
 from ppdet.modeling.losses import GIoULoss
@@ -61,6 +61,9 @@ def test_giou_loss():
 
 
 def test_a_ppyoloe_r_training_step(monkeypatch):
+    # PaddleDetection 2.6 multiplies floats by this function's booleans, which Paddle 3 refuses.
+    is_inside = assigning.check_points_in_rotated_boxes
+    monkeypatch.setattr(assigning, is_inside.__name__, lambda *a: is_inside(*a).astype("float32"))
     size = {"width_mult": 0.25, "depth_mult": 0.33}
     backbone = CSPResNet(return_idx=[1, 2, 3], **size)
     neck = CustomCSPPAN([level.channels for level in backbone.out_shape], act="swish", **size)
@@ -68,7 +71,7 @@ def test_a_ppyoloe_r_training_step(monkeypatch):
         [level.channels for level in neck.out_shape],
         num_classes=3,
         static_assigner_epoch=0,
-        assigner=RotatedTaskAlignedAssigner(),
+        assigner=assigning.RotatedTaskAlignedAssigner(),
     )
     objects = np.float32(
         [[[40, 50, 40, 14, 0.5], [90, 80, 24, 36, 1.2]], [[64, 64, 60, 20, 1], [0] * 5]]

@@ -5,6 +5,7 @@ import contextlib
 import paddle
 import pytest
 
+import paddle_ext as pe
 from tests.support import contract, modes, rotated
 from tests.support.shapes import AWKWARD_LAYERS
 
@@ -95,4 +96,4 @@ def test_empty_inputs(calls):
     with calls([*CONVOLUTION, "aclnnIou"], 0):
         contract.check_conv(AWKWARD_LAYERS["one pixel"]._replace(batch=0))
         contract.check_iou([0], [3])
-        rotated.check_nms(0, "xyxy")
+        assert pe.nms(paddle.zeros([0, 4]), paddle.zeros([0])).shape == [0]

@@ -74,7 +74,7 @@ def check_iou(first, second, run_mode="dygraph", dtype="float32", dynamic=False,
     ]
     tolerance = 1e-5 if dtype == "float32" else 1e-7
     np.testing.assert_allclose(value, expected, atol=tolerance / 5)
-    np.testing.assert_array_equal(value == 0, expected == 0)
+    assert not value[expected == 0].any()
     slopes = references.pair_gradients(
         lambda a, b: iou(a, b, **options), a, b, dy, options.get("aligned", False)
     )

@@ -22,9 +22,7 @@ class Candidates {
 
   // kEmpty for a box that can neither drop another nor be dropped.
   Bounds bounds(int32_t index) const {
-    if (options_.rotated()) {
-      return std::isnan(rotated_.outline(index).poison) ? kEmpty : rotated_.bounds(index);
-    }
+    if (options_.rotated()) return rotated_.is_finite(index) ? rotated_.bounds(index) : kEmpty;
     const scalar::Box<double> box = upright(index);
     if (!(box.x.size * box.y.size + box.poison > 0)) return kEmpty;
     return {float(box.x.anchor + box.x.low), float(box.y.anchor + box.y.low),

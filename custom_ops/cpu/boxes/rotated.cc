@@ -127,8 +127,6 @@ void similarity(const BoxShape& shape, BoxOptions options, const T* boxes1, cons
   });
 }
 
-bool is_finite(const RotatedSet& set, int index) { return !std::isnan(set.outline(index).poison); }
-
 template <class T>
 void match(const BoxShape& shape, BoxOptions options, const T* boxes1, const T* boxes2, T* values,
            int64_t* indices) {
@@ -138,19 +136,18 @@ void match(const BoxShape& shape, BoxOptions options, const T* boxes1, const T* 
     std::fill_n(best, rows.size(), NAN);
     std::fill_n(winner, rows.size(), -1);
     const auto offer = [&](int row, int64_t column, T value) {
-      if (winner[row] < 0 ? std::isnan(value)
-                          : !(value > best[row] || (value == best[row] && column < winner[row]))) {
-        return;
-      }
+      const bool wins =
+          winner[row] < 0 || value > best[row] || (value == best[row] && column < winner[row]);
+      if (!wins || std::isnan(value)) return;
       best[row] = value;
       winner[row] = column;
     };
     for_columns(tile, shape, true, boxes1, boxes2, batch, rows, [&](Range columns) {
       // Of the pairs that are never measured, only the first finite one could win.
       int column = 0;
-      while (column < columns.size() && !is_finite(tile.second, column)) ++column;
+      while (column < columns.size() && !tile.second.is_finite(column)) ++column;
       for (int row = 0; row < rows.size() && column < columns.size(); ++row) {
-        if (winner[row] < 0 && is_finite(tile.first, row)) offer(row, columns.begin + column, 0);
+        if (winner[row] < 0 && tile.first.is_finite(row)) offer(row, columns.begin + column, 0);
       }
       tile.measure(rows.size(), columns.size(), false, [&](const Pairs& pairs) {
         for (int i = 0; i < pairs.count; ++i) {

@@ -18,6 +18,10 @@ class RotatedSet {
   const Bounds& bounds(int64_t index) const { return bounds_[index]; }
   scalar::Quad<double> outline(int64_t index) const;
 
+  bool is_finite(int64_t index) const {
+    return (holds_quads() ? quads_[index].poison : rectangles_[index].poison) == 0;
+  }
+
   // The similarity of box own[i] of this set and box other[i] of `others`, for i below `count`.
   void compare(const RotatedSet& others, const int32_t* own, const int32_t* other, int count,
                double* values) const;
