@@ -53,8 +53,6 @@ def nms(
         checks.tensor("nms", "category_idxs", category_idxs, INTEGER_TYPES)
     # An absent input breaks graphs, so the scores stand in for the categories, and go unread.
     inputs = [boxes, scores, scores if category_idxs is None else category_idxs]
-    # The op has no gradient, and Paddle would look for one.
-    inputs = [x if x.stop_gradient else x.detach() for x in inputs]
     if results := _NMS.run_directly(inputs, options):
         return results[0]
     deliver_ctrl_c_from_graphs()

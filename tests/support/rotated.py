@@ -69,9 +69,8 @@ def check_iou(first, second, run_mode="dygraph", dtype="float32", dynamic=False,
         return pe.bbox_iou(a, b, **options)
 
     value, *gradients = modes.run(run_mode, compare, a, b, upstream=dy, dynamic=dynamic)
-    assert [(r.shape, r.dtype) for r in (value, *gradients)] == [
-        (e.shape, dtype) for e in (dy, a, b)
-    ]
+    for result, like in zip([value, *gradients], [dy, a, b]):
+        assert (result.shape, result.dtype) == (like.shape, dtype)
     tolerance = 1e-5 if dtype == "float32" else 1e-7
     np.testing.assert_allclose(value, expected, atol=tolerance / 5)
     assert not value[expected == 0].any()

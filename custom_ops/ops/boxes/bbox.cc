@@ -112,10 +112,14 @@ Tensors iou_backward(const Tensors& in, const IouAttributes& attributes) {
   return only_wanted(gradients, in, attributes.wanted);
 }
 
-// The match stops gradients, but the legacy IR refuses an op that has no grad op.
-Tensors match_backward(const Tensors& in, const MatchAttributes&) {
-  return {filled_tensor(in[0].shape(), 0, in[0].dtype(), in[0].place()),
-          filled_tensor(in[1].shape(), 0, in[1].dtype(), in[1].place())};
+// The match and NMS stop gradients, but the legacy IR refuses an op that has no grad op.
+template <size_t kInputs, class Attributes>
+Tensors zero_gradients(const Tensors& in, const Attributes&) {
+  Tensors zeros;
+  for (size_t i = 0; i < kInputs; ++i) {
+    zeros.push_back(filled_tensor(in[i].shape(), 0, in[i].dtype(), in[i].place()));
+  }
+  return zeros;
 }
 
 std::vector<Dims> iou_shapes(const std::vector<Dims>& in, const IouAttributes& attributes) {
@@ -142,9 +146,10 @@ std::vector<DataType> match_types(const std::vector<DataType>& in, const MatchAt
       .refuse_second_derivatives();
   Declaration<kMatch, MatchAttributes>("paddle_ext_bbox_match", inputs, {"Value", "Index"})
       .forward<match, match_shapes, match_types, 2>()
-      .backward<match_backward>({"Value"});
+      .backward<zero_gradients<2, MatchAttributes>>({"Value"});
   Declaration<kNms, nms::Attributes>("paddle_ext_nms", {"Boxes", "Scores", "Categories"}, {"Kept"})
-      .forward<nms::run, nms::shapes, nms::types>();
+      .forward<nms::run, nms::shapes, nms::types>()
+      .backward<zero_gradients<3, nms::Attributes>>({"Kept"});
   return true;
 }();
 
