@@ -41,8 +41,7 @@ def test_every_mode(mode, categories, dynamic):
 
 def test_gradients_flow_around_it(mode):
     def best_boxes(boxes):
-        boxes = boxes * 2
-        return paddle.gather(boxes, pe.nms(boxes, boxes[:, 2]))
+        return paddle.gather(boxes * 2, pe.nms(boxes, boxes[:, 2]))
 
     boxes = np.float32([[0, 0, 4, 4], [0, 0, 5, 4], [9, 9, 10, 10]])
     _, gradient = modes.run(mode, best_boxes, boxes, upstream=np.ones((2, 4), "float32"))
