@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from . import chart, conv, dataflow, ernie, iou, networks, py_func
+from . import chart, conv, dataflow, ernie, iou, networks, py_func, rotated
 
 SUITES: dict[str, Callable[[], Any]] = {
     "networks": networks.main_networks,
@@ -25,6 +25,8 @@ SUITES: dict[str, Callable[[], Any]] = {
     "awkward-layers": conv.awkward_layers,
     "iou": iou.speed,
     "iou-memory": iou.memory,
+    "rotated-iou": rotated.iou,
+    "nms": rotated.nms,
     "py_func": py_func.cost,
     "dataflow": dataflow.throughput,
 }

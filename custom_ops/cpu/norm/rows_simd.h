@@ -17,7 +17,8 @@ PADDLE_EXT_INLINE float sum_over(int64_t count, const Term& term) {
   for (int64_t start = 0; start < count; start += kShortSum * kWidth) {
     Lanes sum{}, other{};  // two chains, to hide the latency of adding
     for (int64_t i = start; i < std::min(start + kShortSum * kWidth, count); i += kWidth) {
-      other = std::exchange(sum, other) + filled(term(i, count - i), count - i, 0);
+      const Lanes next = sum + filled(term(i, count - i), count - i, 0);
+      sum = other, other = next;
     }
     total += sum + other;
   }
