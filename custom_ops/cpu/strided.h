@@ -35,6 +35,12 @@ struct Image {
   }
 };
 
+// The step between pixels that suits so many channels. At a multiple of 512 bytes, the pixels of a
+// window would compete for a few of the cache's sets.
+inline int64_t pixel_step_for(int64_t channels) {
+  return channels % 128 == 0 ? channels + 16 : channels;
+}
+
 // Uninitialised memory that starts on a cache line.
 class Floats {
  public:

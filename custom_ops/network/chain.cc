@@ -118,7 +118,8 @@ void Chain::run(const Buffers& buffers) const {
         const bool is_last = i + 1 == layers_.size();
         const cpu::Image y = is_last
                                  ? layer.y.at(buffers, image)
-                                 : cpu::Image{ring, layer.y.width, layer.y.channels, ring_rows(i)};
+                                 : cpu::Image{ring, layer.y.width,
+                                              cpu::pixel_step_for(layer.y.channels), ring_rows(i)};
         if (!is_last) ring += round_up(y.rows_held * y.width * y.pixel_step, kLine);
         cursors.push_back({layer, band_rows(i),
                            i == 0 ? layer.x.at(buffers, image) : cursors.back().y, y,

@@ -49,8 +49,13 @@ View Layout::allocate(int value, const Order& order) {
     if (graph_.nodes[concat].integer(0) != order.back() || !fits) break;
     nest.push_back(concat);
   }
-  View view = reserved_[nest.back()].exists() ? reserved_[nest.back()]
-                                              : add_buffer(dims_[nest.back()], order);
+  View view = reserved_[nest.back()];
+  if (!view.exists()) {
+    Dims dims = dims_[nest.back()];
+    const bool is_image = order == kChannelsLast && dims[2] * dims[3] > 1;
+    const int64_t channels = is_image ? std::exchange(dims[1], cpu::pixel_step_for(dims[1])) : 0;
+    view = is_image ? add_buffer(dims, order).sliced(1, 0, channels) : add_buffer(dims, order);
+  }
   for (; nest.size() > 1; nest.pop_back()) {
     const int concat = nest.back(), part = nest.end()[-2], axis = order.back();
     if (!reserved_[concat].exists()) ++pending_reads_[view.buffer];

@@ -165,8 +165,8 @@ class Planner {
     const std::string label = (layer.convolution->takes_addend() ? "conv" : "depthwise") +
                               std::to_string(height.taps) + "x" + std::to_string(width.taps);
     const double multiply_adds = x.dims[0] * layer.operations();
-    const bool follows = chain_ && chain_step_ == plan_.steps.size() && x == chain_output_ &&
-                         layout_.is_expiring(x) && plan_.buffers[x.buffer].size == x.count();
+    const bool follows =
+        chain_ && chain_step_ == plan_.steps.size() && x == chain_output_ && layout_.is_expiring(x);
     if (follows && chain_->extend(layer)) {
       plan_.buffers[x.buffer].home = Buffer::kNowhere;
       plan_.steps.back().bytes -= x.count() * sizeof(float);

@@ -53,7 +53,7 @@ struct Images {
     return {buffers[buffer] + offset + image * height * width * pixel_step, width, pixel_step,
             height};
   }
-  int64_t bytes_a_row() const { return width * channels * sizeof(float); }
+  int64_t bytes_a_row() const { return width * cpu::pixel_step_for(channels) * sizeof(float); }
 };
 
 }  // namespace paddle_ext::network

@@ -9,7 +9,9 @@
 namespace paddle_ext::cpu {
 
 PackedMatrix::PackedMatrix(int64_t depth, int64_t columns)
-    : isa_(active_isa()), depth_(depth), data_((1 + depth) * round_up(columns, float_lanes(isa_))) {
+    : isa_(columns <= float_lanes(Isa::kAvx2) ? std::max(active_isa(), Isa::kAvx2) : active_isa()),
+      depth_(depth),
+      data_((1 + depth) * round_up(columns, float_lanes(isa_))) {
   assert(depth > 0 && columns > 0);
   const int lanes = float_lanes(isa_);
   const int64_t vectors = ceil_div(columns, lanes);
@@ -23,11 +25,17 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns)
 }
 
 void PackedMatrix::pack(Matrix source, const float* bias) {
+  const int lanes = float_lanes(isa_);
   for (const Panel& panel : panels_) {
-    const int64_t width = panel.vectors * float_lanes(isa_), used = panel.columns.size();
-    std::fill_n(panel.data, used < width ? (1 + depth_) * width : width, 0.f);
-    if (bias) std::copy_n(bias + panel.columns.begin, used, panel.data);
-    copy(source.from(0, panel.columns.begin), {panel.data + width, width}, {depth_, used});
+    const int64_t width = panel.vectors * lanes, used = panel.columns.size();
+    std::fill_n(panel.data, used < lanes ? (1 + depth_) * width : width, 0.f);
+    const auto place = [&](int64_t first, int64_t count, float* to) {
+      if (bias) std::copy_n(bias + first, count, to);
+      copy(source.from(0, first), {to + width, width}, {depth_, count});
+    };
+    const bool overlaps = used > lanes && used < width;
+    place(panel.columns.begin, overlaps ? width - lanes : used, panel.data);
+    if (overlaps) place(panel.columns.end - lanes, lanes, panel.data + width - lanes);
   }
 }
 

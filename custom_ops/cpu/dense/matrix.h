@@ -10,6 +10,8 @@
 //   left row 1:  k0 k1 ...        [  sum  ][  sum  ]     6 x 2 vectors in 16 registers,
 //   ...                              ...      ...        8 x 3 in 32
 //
+// A last vector that the columns do not fill steps back over its neighbour.
+//
 // The left matrix is never copied. Its rows are pointers, and a row may lie in several segments,
 // which is how a convolution's window is read where it lies. Every sum runs in the order of k, so
 // no result depends on how the work is cut up.

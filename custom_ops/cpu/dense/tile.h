@@ -14,11 +14,12 @@ int64_t count_panels(int64_t vectors) {
   return kVectorRegisters == 32 ? ceil_div(vectors, 3) : std::max<int64_t>(vectors / 2, 1);
 }
 
-// One panel's part in a product. Its rows of `out` and `addend` hold whole vectors.
+// One panel's part in a product.
 struct PanelJob {
   LeftRows left;
   const float* panel;
   Matrix out, addend;
+  int64_t last_column;  // where the last vector starts
   Epilogue epilogue;
   // The next panel is fetched a little with each k, since weights often come from memory.
   uintptr_t ahead;
@@ -54,16 +55,18 @@ template <int kRows, int kVectors>
     } while (++segment != job.left.segments + job.left.segment_count);
     job.ahead = ahead;
 
+    const auto column = [last = job.last_column](int i) PADDLE_EXT_INLINE_LAMBDA {
+      return i % kVectors == kVectors - 1 ? last : i % kVectors * kWidth;
+    };
     if (job.addend.data) {
       const Matrix addend = job.addend.from(row, 0);
 #pragma GCC unroll 32
-      for (int i = 0; i < kSums; ++i)
-        sums[i] += load(addend.row(i / kVectors) + i % kVectors * kWidth);
+      for (int i = 0; i < kSums; ++i) sums[i] += load(addend.row(i / kVectors) + column(i));
     }
     job.epilogue.apply(sums);
     const Matrix out = job.out.from(row, 0);
 #pragma GCC unroll 32
-    for (int i = 0; i < kSums; ++i) store(out.row(i / kVectors) + i % kVectors * kWidth, sums[i]);
+    for (int i = 0; i < kSums; ++i) store(out.row(i / kVectors) + column(i), sums[i]);
   }
 }
 
@@ -82,19 +85,10 @@ void multiply_panel(PanelJob& job) {
   run(height, taller * (height + 1), tiles - taller);
 }
 
-[[gnu::noinline]] void copy_ragged(Matrix from, Matrix to, Extent extent) {
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    for (int64_t i = 0; i < extent.columns; i += kWidth) {
-      store_some(to.row(row) + i, extent.columns - i,
-                 load_some(from.row(row) + i, extent.columns - i));
-    }
-  }
-}
-
 void multiply_panels(const LeftRows& left, const PackedMatrix& right, Range panels,
                      const Result& result) {
   assert(left.count <= PackedMatrix::kMostBlockRows);
-  PanelJob job{left, nullptr, {}, {}, Epilogue(result.function), 0, 0};
+  PanelJob job{left, nullptr, {}, {}, 0, Epilogue(result.function), 0, 0};
   for (int64_t index = panels.begin; index < panels.end; ++index) {
     const PackedMatrix::Panel& panel = right.panels()[index];
     const Result part = result.from(0, panel.columns.begin);
@@ -103,16 +97,20 @@ void multiply_panels(const LeftRows& left, const PackedMatrix& right, Range pane
     job.panel = panel.data, job.out = part.out, job.addend = part.addend;
     job.ahead = reinterpret_cast<uintptr_t>(panel.data + (1 + right.depth()) * width);
 
-    // A last panel that ends inside a vector works in a buffer, so no tile needs a second form.
-    Lanes buffer[PackedMatrix::kMostBlockRows * kMostVectors];
-    const bool is_ragged = extent.columns < width;
-    if (is_ragged) job.out = {reinterpret_cast<float*>(buffer), width};
-    if (is_ragged && part.addend.data) {
-      clear(buffer, left.count * panel.vectors);
-      copy_ragged(part.addend, job.addend = job.out, extent);
+    job.last_column = std::max<int64_t>(extent.columns - kWidth, 0);
+
+    // A result narrower than a vector goes through a buffer, so that no tile needs a second form.
+    Lanes buffer[PackedMatrix::kMostBlockRows];
+    const bool is_narrow = extent.columns < kWidth;
+    if (is_narrow) job.out = {reinterpret_cast<float*>(buffer), kWidth};
+    if (is_narrow && part.addend.data) {
+      for (int64_t r = 0; r < left.count; ++r)
+        buffer[r] = load_first(part.addend.row(r), extent.columns);
+      job.addend = job.out;
     }
     with_constant<kMostVectors>(panel.vectors, [&](auto vectors) { multiply_panel<vectors>(job); });
-    if (is_ragged) copy_ragged(job.out, part.out, extent);
+    for (int64_t r = 0; is_narrow && r < left.count; ++r)
+      store_first(part.out.row(r), extent.columns, buffer[r]);
   }
   if (!Epilogue::takes(result.function)) {
     const int64_t first = right.panels()[panels.begin].columns.begin;

@@ -14,15 +14,24 @@ struct RowJob {
   float* out;
   int64_t out_step;
   Epilogue epilogue;
+  uintptr_t newest_row = 0;
 };
 
 // Calls add_row(sums, source, weights) for each vector of channels and each row of the filter.
 template <int kTile, class AddRow>
 PADDLE_EXT_INLINE void convolve_channels(const RowJob& job, int64_t column, const AddRow& add_row) {
   const int64_t start = (column * job.width.stride - job.width.pad_before) * job.source_step;
+  uintptr_t ahead =
+      job.newest_row + (start + (kTile + job.width.taps) * job.source_step) * sizeof(float);
   for (int64_t next = 0, filter = 0; next < job.channels;
        next += kWidth, filter += job.filter_step) {
     const int64_t channel = std::min(next, job.channels - kWidth);
+    // The hardware follows too few of the streams that a window makes. Only its last row is new.
+#pragma GCC unroll 8
+    for (int line = 0; line < (kTile + 1) * kVectorBytes / 64; ++line) {
+      prefetch<Cache::kL2>(ahead + line * 64);
+    }
+    ahead += kTile * kVectorBytes;
     Lanes sums[kTile];
 #pragma GCC unroll 16
     for (Lanes& sum : sums) sum = load(job.filters + filter);
@@ -121,6 +130,8 @@ void convolve_rows(const ConvRows& job, int64_t channels, const float* filters) 
     for (int64_t i = 0; i < live.size(); ++i)
       sources[i] = job.x.row(top + (live.begin + i) * h.dilation);
     row.source_count = live.size();
+    row.newest_row =
+        reinterpret_cast<uintptr_t>(live.size() ? sources[live.size() - 1] : job.x.data);
     row.first_live_tap = filters + (1 + live.begin * w.taps) * kWidth;
     row.out = job.y.row(y);
 

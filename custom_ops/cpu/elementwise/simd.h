@@ -4,7 +4,7 @@
 
 // 1 + e^-x, which sigmoid and its kin divide by.
 PADDLE_EXT_INLINE Lanes sigmoid_divisor(Lanes x) {
-  return 1 + power_of_two(clamped(x * -kLog2E, splat(-125.f), splat(127.f)));
+  return 1 + power_of_two(clamped(x, splat(-88.f), splat(86.f)), -kLog2E);
 }
 
 // x * Φ(x) is max(x, 0) - |x| * Φ(-|x|), and that tail is 2 to a polynomial, within 2e-7.

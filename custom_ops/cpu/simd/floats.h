@@ -36,22 +36,23 @@ PADDLE_EXT_INLINE Lanes polynomial(Lanes x, float first, Rest... rest) {
   }
 }
 
-// 2^x to a relative 2e-7, for x within [-125, 127].
-PADDLE_EXT_INLINE Lanes power_of_two(Lanes x) {
+// 2^(x * rate) to a relative 2e-7, for exponents within [-125, 127]. The polynomial is in pairs of
+// terms, which do not wait for each other.
+PADDLE_EXT_INLINE Lanes power_of_two(Lanes x, float rate = 1) {
   constexpr float kRounder = 0x1.8p23f + 127;  // leaves the biased exponent in the low bits
-  const Lanes rounded = x + kRounder, fraction = x - (rounded - kRounder);
-  return Lanes(Vec<uint32_t>(rounded) << 23) * polynomial(fraction, 1, 0.693146977f, 0.240222419f,
-                                                          0.0555073392f, 0.00967152273f,
-                                                          0.00132646903f);
+  const Lanes rounded = multiply_add(x, splat(rate), splat(kRounder));
+  const Lanes f = multiply_add(x, splat(rate), kRounder - rounded), square = f * f;
+  const Lanes high = multiply_add(polynomial(f, 0.00967152273f, 0.00132646903f), square,
+                                  polynomial(f, 0.240222419f, 0.0555073392f));
+  return Lanes(Vec<uint32_t>(rounded) << 23) *
+         multiply_add(high, square, polynomial(f, 1, 0.693146977f));
 }
 
 constexpr float kLog2E = 1.44269504f;
 
 // For x below 88. It is exactly 0 where the result would be denormal.
 PADDLE_EXT_INLINE Lanes exponential(Lanes x) {
-  const Lanes exponent = x * kLog2E;
-  return keep<float>(~(exponent < -125),
-                     power_of_two(clamped(exponent, splat(-125.f), splat(127.f))));
+  return keep<float>(~(x < -86), power_of_two(at_least(x, splat(-86.f)), kLog2E));
 }
 
 // The functions that are cheap enough for a microkernel to apply to its sums, in registers.
