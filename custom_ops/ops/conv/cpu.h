@@ -3,6 +3,7 @@
 
 #include "cpu/depthwise/depthwise.h"
 #include "ops/conv/backend.h"
+#include "ops/paddle/pooled.h"
 
 namespace paddle_ext::ops::conv_cpu {
 
@@ -19,7 +20,7 @@ auto* data_or_null(MaybeConstTensor& x) {
 inline Tensor forward(const ConvCall& call, const Tensor& x, const Tensor& weight,
                       const Tensor& bias) {
   const Tensor in = widened(x), filters = widened(weight), offsets = widened(bias);
-  Tensor y = api::empty(call.shape.output_dims(), in.dtype(), in.place());
+  Tensor y = pooled_tensor(call.shape.output_dims(), in.dtype());
   with_element_type(in, [&](auto element) {
     using T = decltype(element);
     cpu::depthwise_forward<T>(call.shape, in.data<T>(), filters.data<T>(), data_or_null<T>(offsets),
@@ -36,7 +37,7 @@ inline ConvGradients backward(const ConvCall& call, const Tensor& x, const Tenso
     return is_wanted ? api::empty(dims, upstream.dtype(), upstream.place()) : Tensor();
   };
   const bool wants_filter = wanted.weight || wanted.bias;
-  Tensor dx = allocate(wanted.x, shape.input_dims());
+  Tensor dx = wanted.x ? pooled_tensor(shape.input_dims(), upstream.dtype()) : Tensor();
   Tensor dweight = allocate(wants_filter, shape.weight_dims());
   Tensor dbias = allocate(wants_filter, {shape.out_channels});
   const Tensor in = wants_filter ? widened(x) : Tensor(), filters = widened(weight);

@@ -1,0 +1,94 @@
+#include "core/block_pool.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <map>
+#include <mutex>
+
+#include "core/range.h"
+
+namespace paddle_ext {
+namespace {
+
+constexpr int64_t kCacheLine = 64, kHugePage = 2 << 20;
+constexpr int64_t kMappingBytes = 1 << 30;  // untouched pages cost nothing
+constexpr int64_t kAlwaysKept = 64 << 20;
+
+class Pool {
+ public:
+  std::mutex mutex;
+
+  void* take(int64_t bytes) {
+    auto gap = std::find_if(gaps_.begin(), gaps_.end(),
+                            [=](const auto& gap) { return gap.second - gap.first >= bytes; });
+    if (gap == gaps_.end() && (gap = map_more(bytes)) == gaps_.end()) return nullptr;
+    const auto [begin, end] = *gap;
+    if (begin + bytes < end) gaps_[begin + bytes] = end;
+    gaps_.erase(gap);
+    peak_ = std::max(peak_, live_ += bytes);
+    return reinterpret_cast<void*>(begin);
+  }
+
+  void give_back(int64_t begin, int64_t bytes) {
+    auto gap = gaps_.emplace(begin, begin + bytes).first;
+    if (gap != gaps_.begin() && std::prev(gap)->second == begin) join_next(--gap);
+    if (std::next(gap) != gaps_.end() && std::next(gap)->first == gap->second) join_next(gap);
+    live_ -= bytes;
+    if (peak_ > kAlwaysKept && live_ < peak_ / 16) offer_gaps();
+  }
+
+ private:
+  using Gaps = std::map<int64_t, int64_t>;  // from the first address to one past the last
+
+  Gaps::iterator map_more(int64_t bytes) {
+    const int64_t size = std::max(round_up(bytes, kHugePage), kMappingBytes);
+    void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) return gaps_.end();
+    madvise(start, size, MADV_HUGEPAGE);
+    const auto begin = reinterpret_cast<int64_t>(start);
+    return gaps_.emplace(begin, begin + size).first;
+  }
+
+  void join_next(Gaps::iterator gap) {
+    gap->second = std::next(gap)->second;
+    gaps_.erase(std::next(gap));
+  }
+
+  // The pages stay mapped, but Linux may take them whenever anyone is short of memory.
+  void offer_gaps() {
+    for (const auto [begin, end] : gaps_) {
+      const int64_t first = round_up(begin, kHugePage), last = end / kHugePage * kHugePage;
+      if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_FREE);
+    }
+    peak_ = live_;
+  }
+
+  Gaps gaps_;
+  int64_t live_ = 0, peak_ = 0;
+};
+
+// Never destroyed, since tensors outlive static objects. A forked child must find it unlocked.
+Pool& pool() {
+  static Pool* const instance = [] {
+    const auto unlock = [] { pool().mutex.unlock(); };
+    pthread_atfork([] { pool().mutex.lock(); }, unlock, unlock);
+    return new Pool;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+void* take_block(size_t bytes) {
+  const std::lock_guard lock(pool().mutex);
+  return pool().take(round_up(bytes, kCacheLine));
+}
+
+void give_back_block(void* block, size_t bytes) {
+  const std::lock_guard lock(pool().mutex);
+  pool().give_back(reinterpret_cast<int64_t>(block), round_up(bytes, kCacheLine));
+}
+
+}  // namespace paddle_ext
