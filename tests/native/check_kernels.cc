@@ -7,7 +7,9 @@
 
 #include "cpu/boxes/nms.h"
 #include "cpu/boxes/rotated.h"
+#include "cpu/dense/planar.h"
 #include "cpu/depthwise/depthwise.h"
+#include "cpu/norm/batch_norm.h"
 #include "cpu/simd/isa.h"
 #include "cpu/threads.h"
 
@@ -192,6 +194,68 @@ bool nms_matches() {
          cpu::nms(options.format, n, boxes.data(), scores.data(), categories.data(), 0.2f, n);
 }
 
+bool planar_matches() {
+  const bool is_plain = pick(0, 1);
+  const int taps = is_plain ? 1 : pick(1, 3), stride = is_plain ? 1 : pick(1, 3);
+  const int pad = is_plain ? 0 : pick(0, 2);
+  const ConvOptions options{{stride, stride}, {pad, pad, pad, pad}, {1, 1}};
+  const ConvAxis h = make_axis(0, pick(3, 18), taps, options);
+  const ConvAxis w = make_axis(1, pick(3, 18), taps, options);
+  const cpu::PlanarShape s{pick(1, 3), pick(1, is_plain ? 40 : 4), pick(1, 30), h, w};
+  const auto x = random_tensor<float>({s.batch, s.inputs, h.in, w.in});
+  const auto weights = random_tensor<float>({s.outputs, s.inputs, taps, taps});
+  const auto dy = random_tensor<float>({s.batch, s.outputs, h.out, w.out});
+  std::vector<float> y(dy.size()), dx(x.size()), dweights(weights.size());
+  const int64_t pixels = h.out * w.out, depth = s.inputs * taps * taps;
+  for (int64_t out = 0; out < int64_t(y.size()); ++out) {
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t row = out % pixels / w.out * stride - pad + k / taps % taps;
+      const int64_t column = out % w.out * stride - pad + k % taps;
+      if (row < 0 || row >= h.in || column < 0 || column >= w.in) continue;
+      const int64_t plane = out / pixels / s.outputs * s.inputs + k / taps / taps;
+      const int64_t in = (plane * h.in + row) * w.in + column;
+      const int64_t tap = out / pixels % s.outputs * depth + k;
+      y[out] += x[in] * weights[tap];
+      dx[in] += dy[out] * weights[tap], dweights[tap] += dy[out] * x[in];
+    }
+  }
+  std::vector<float> our_y(y.size(), NAN), our_dx(x.size(), NAN), our_dweights(weights.size(), NAN);
+  cpu::planar_forward(s, x.data(), weights.data(), our_y.data());
+  cpu::planar_input_gradient(s, weights.data(), dy.data(), our_dx.data());
+  cpu::planar_weight_gradient(s, x.data(), dy.data(), our_dweights.data());
+  return our_y == y && our_dx == dx && our_dweights == dweights;
+}
+
+// One channel, then hardswish.
+bool batch_norm_matches() {
+  const int batch = pick(2, 4), pixels = pick(4, pick(0, 1) ? 40 : 1200), count = batch * pixels;
+  const auto x = random_tensor<float>({count}), dy = random_tensor<float>({count});
+  float scale = 2, bias = 0.3f, mean, inverse, running[2] = {}, dscale, dbias;
+  const cpu::BatchNorm norm{batch,    1,     pixels,
+                            &scale,   &bias, &mean,
+                            &inverse, true,  {Function::kHardSwish, 1.f / 6, 0.5f}};
+  std::vector<float> y(count), dx(count);
+  cpu::batch_norm_forward(norm, {&running[0], &running[1], 0, 1e-5f}, x.data(), y.data());
+  cpu::batch_norm_backward(norm, x.data(), dy.data(), {dx.data(), &dscale, &dbias});
+
+  double centre = 0, variance = 0, sum = 0, moment = 0, error = 0;
+  for (float value : x) centre += double(value) / count;
+  for (float value : x) variance += (value - centre) * (value - centre) / count;
+  const double gain = 1 / std::sqrt(variance + 1e-5);
+  std::vector<double> du(count);
+  for (int i = 0; i < count; ++i) {
+    const double n = (x[i] - centre) * gain, u = n * scale + bias;
+    const double gate = std::clamp(u / 6 + 0.5, 0.0, 1.0);
+    du[i] = dy[i] * (gate + (std::abs(u) < 3 ? u / 6 : 0));
+    sum += du[i], moment += du[i] * n, error += std::abs(y[i] - u * gate);
+  }
+  for (int i = 0; i < count; ++i) {
+    const double n = (x[i] - centre) * gain;
+    error += std::abs(dx[i] - scale * gain * (du[i] - (sum + n * moment) / count));
+  }
+  return error + std::abs(dscale - moment) + std::abs(dbias - sum) < 1e-5 * count;
+}
+
 }  // namespace
 
 int main() {
@@ -205,6 +269,10 @@ int main() {
           !convolution_matches<float>(random_3x3_convolution()) ||
           !convolution_matches<double>(random_convolution())) {
         std::printf("%s: convolution %d is wrong\n", isa, round);
+        return 1;
+      }
+      if (round % 2 == 1 && !(planar_matches() && batch_norm_matches())) {
+        std::printf("%s: training kernels %d are wrong\n", isa, round);
         return 1;
       }
       if (round % 2 == 0 &&

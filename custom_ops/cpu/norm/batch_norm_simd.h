@@ -1,0 +1,175 @@
+// The kernels of batch_norm.h, each for one channel.
+
+#include "cpu/simd/floats.h"
+
+template <Function::Kind kKind>
+struct Activation {
+  Function f;
+
+  PADDLE_EXT_INLINE Lanes ramp(Lanes u) const {
+    return multiply_add(u, splat(f.slope), splat(f.offset));
+  }
+  PADDLE_EXT_INLINE Lanes bounded(Lanes v) const { return clamped(v, splat(f.low), splat(f.high)); }
+  PADDLE_EXT_INLINE static Lanes sigmoid(Lanes u) {
+    return 1 / (1 + power_of_two(clamped(u * -kLog2E, splat(-125.f), splat(125.f))));
+  }
+
+  PADDLE_EXT_INLINE Lanes value(Lanes u) const {
+    if constexpr (kKind == Function::kHardSigmoid) return bounded(ramp(u));
+    if constexpr (kKind == Function::kHardSwish) return u * bounded(ramp(u));
+    if constexpr (kKind == Function::kSwish) return u * sigmoid(u);
+    return u;
+  }
+
+  // As in Paddle, a corner belongs to the flat side of the ramp.
+  PADDLE_EXT_INLINE Lanes derivative(Lanes u) const {
+    if constexpr (kKind == Function::kIdentity) return splat(1.f);
+    if constexpr (kKind == Function::kSwish) {
+      const Lanes gate = sigmoid(u);
+      return multiply_add(u * gate, 1 - gate, gate);
+    }
+    const Lanes v = ramp(u), slope = keep<float>((v > f.low) & (v < f.high), splat(f.slope));
+    return kKind == Function::kHardSwish ? multiply_add(u, slope, bounded(v)) : slope;
+  }
+};
+
+template <class Body>
+PADDLE_EXT_INLINE void with_activation(const Function& f, const Body& body) {
+  if (f.kind == Function::kIdentity) return body(Activation<Function::kIdentity>{f});
+  if (f.kind == Function::kHardSwish) return body(Activation<Function::kHardSwish>{f});
+  if (f.kind == Function::kSwish) return body(Activation<Function::kSwish>{f});
+  assert(f.kind == Function::kClamp || f.kind == Function::kHardSigmoid);
+  body(Activation<Function::kHardSigmoid>{f});
+}
+
+// Where a vector lies in every tensor of one shape. `count` is a constant except at a plane's end.
+struct Place {
+  int64_t offset, count;
+
+  PADDLE_EXT_INLINE Lanes in(const float* tensor) const {
+    return load_some(tensor + offset, count);
+  }
+  PADDLE_EXT_INLINE void put(float* tensor, Lanes v) const {
+    store_some(tensor + offset, count, v);
+  }
+  PADDLE_EXT_INLINE Lanes only_live(Lanes v) const {
+    return count >= kWidth ? v : keep<float>(lane_numbers<float>() < int(count), v);
+  }
+};
+
+// Calls body(place) for each vector of a channel, and then() after every few.
+template <class Body, class Then>
+PADDLE_EXT_INLINE void walk(const BatchNorm& norm, int64_t channel, const Body& body,
+                            const Then& then) {
+  constexpr int64_t kStretch = 32 * kWidth;
+  const int64_t batch = norm.batch, pixels = norm.pixels;
+  for (int64_t image = 0; image < batch; ++image) {
+    int64_t at = norm.plane(image, channel);
+    for (const int64_t end = at + pixels; at < end; then()) {
+      const int64_t stop = std::min(at + kStretch, end);
+      for (; at + kWidth <= stop; at += kWidth) body(Place{at, kWidth});
+      if (at < stop) body(Place{at, (stop - at) % kWidth});
+      at = stop;
+    }
+  }
+}
+
+template <class Body>
+PADDLE_EXT_INLINE void walk(const BatchNorm& norm, int64_t channel, const Body& body) {
+  walk(norm, channel, body, [] {});
+}
+
+// Short sums in float32, added up in float64.
+struct Sum {
+  typedef double Doubles __attribute__((vector_size(2 * kVectorBytes)));
+  Lanes recent{};
+  Doubles total{};
+
+  PADDLE_EXT_INLINE void carry() {
+    total += __builtin_convertvector(std::exchange(recent, Lanes{}), Doubles);
+  }
+  PADDLE_EXT_INLINE double result() const {
+    double sum = 0;
+    for (int lane = 0; lane < kWidth; ++lane) sum += total[lane];
+    return sum;
+  }
+};
+
+// The sums of a and of a * b, where terms(place) gives {a, b}.
+template <class Terms>
+PADDLE_EXT_INLINE std::pair<double, double> sum_channel(const BatchNorm& norm, int64_t channel,
+                                                        const Terms& terms) {
+  Sum plain, products;
+  walk(
+      norm, channel,
+      [&](Place place) PADDLE_EXT_INLINE_LAMBDA {
+        const auto [a, b] = terms(place);
+        plain.recent += place.only_live(a);
+        products.recent += place.only_live(a * b);
+      },
+      [&]() PADDLE_EXT_INLINE_LAMBDA { plain.carry(), products.carry(); });
+  return {plain.result(), products.result()};
+}
+
+struct TwoTerms {
+  Lanes a, b;
+};
+
+std::pair<double, double> sum_deviations(const BatchNorm& norm, int64_t channel, const float* x,
+                                         float centre) {
+  return sum_channel(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+    const Lanes deviation = place.in(x) - centre;
+    return TwoTerms{deviation, deviation};
+  });
+}
+
+// u, from x - mean.
+struct Affine {
+  float mean, gain, bias;
+
+  Affine(const BatchNorm& norm, int64_t c)
+      : mean(norm.mean[c]), gain(norm.scale[c] * norm.inverse_deviation[c]), bias(norm.bias[c]) {}
+  PADDLE_EXT_INLINE Lanes operator()(Lanes deviation) const {
+    return multiply_add(deviation, splat(gain), splat(bias));
+  }
+};
+
+void normalise(const BatchNorm& norm, int64_t channel, const float* x, float* y) {
+  const Affine affine(norm, channel);
+  with_activation(norm.activation, [&](auto f) PADDLE_EXT_INLINE_LAMBDA {
+    walk(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+      place.put(y, f.value(affine(place.in(x) - affine.mean)));
+    });
+  });
+}
+
+// Writes du unless it is null. Returns the sums of du and of du * (x - mean).
+std::pair<double, double> pass_activation(const BatchNorm& norm, int64_t channel, const float* x,
+                                          const float* dy, float* du) {
+  const Affine affine(norm, channel);
+  std::pair<double, double> sums;
+  with_activation(norm.activation, [&](auto f) PADDLE_EXT_INLINE_LAMBDA {
+    sums = sum_channel(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+      const Lanes deviation = place.in(x) - affine.mean;
+      const Lanes gradient = place.in(dy) * f.derivative(affine(deviation));
+      if (du) place.put(du, gradient);
+      return TwoTerms{gradient, deviation};
+    });
+  });
+  return sums;
+}
+
+// Turns du into dx = (du - offset - slope * (x - mean)) * gain.
+void pass_norm(const BatchNorm& norm, int64_t channel, const float* x, float offset, float slope,
+               float* du) {
+  const Affine affine(norm, channel);
+  if (!norm.uses_batch_statistics) {  // an infinite x must not reach dx
+    return walk(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+      place.put(du, place.in(du) * affine.gain);
+    });
+  }
+  walk(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+    const Lanes deviation = place.in(x) - affine.mean;
+    place.put(du, multiply_add(deviation, splat(-slope), place.in(du) - offset) * affine.gain);
+  });
+}
