@@ -6,7 +6,6 @@ from ._paddle.overrides import restore
 from .boxes import bbox_iou, bbox_match, nms
 from .callbacks.api import numpy_op, py_func
 from .callbacks.lod import LoDArray
-from .conv.accelerate import accelerate
 from .conv.functional import depthwise_conv2d
 from .conv.layer import DepthwiseConv2D
 from .guards.ernie import guard_ernie
@@ -14,6 +13,7 @@ from .guards.serving import check_ernie_inputs
 from .guards.softmax import safe_softmax, softmax_fallback
 from .inference.layer import optimize
 from .inference.saved import optimize_saved
+from .training.accelerate import accelerate
 
 __version__ = "0.1.0"
 

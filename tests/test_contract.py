@@ -5,6 +5,8 @@ import paddle
 import pytest
 
 import paddle_ext as pe
+from paddle_ext.conv.options import parse
+from paddle_ext.training import ops
 from tests.support import modes, rotated
 from tests.support.shapes import random_boxes
 
@@ -25,19 +27,43 @@ def suppress(boxes, scores, _):
     return kept.astype("float32").reshape([1, 1, -1, 1])
 
 
+def pointwise(x, _):
+    weight = paddle.assign(np.float32(np.arange(8 * 8).reshape(8, 8, 1, 1)))
+    return ops.run(ops.CONV, [x, weight], parse(1, 0, 1, "NCHW"))[0]
+
+
+def normalise(x, _):
+    vectors = [paddle.assign(np.float32(np.arange(8) + first)) for first in range(4)]
+    return ops.run(ops.NORM, [x, *vectors], ops.norm_attributes(0.9, 1e-5, True, False))[0]
+
+
+def activate(x, _):
+    return ops.run(ops.activation_op("swish"), [x], ops.activation_attributes("swish"))[0]
+
+
 def running_sum(x):
     return np.cumsum(x).reshape(x.shape)
 
 
 OPS = {
     "depthwise_conv2d": (convolve, [IMAGE]),
+    "conv2d": (pointwise, [IMAGE]),
+    "batch_norm": (normalise, [IMAGE]),
+    "activation": (activate, [IMAGE]),
     "bbox_iou": (lambda a, b, _: pe.bbox_iou(a, b), BOXES),
     "bbox_match": (lambda a, b, _: paddle.unsqueeze(pe.bbox_match(a, b)[0], -1), BOXES),
     "rotated bbox_iou": (lambda a, b, _: pe.bbox_iou(a, b, box_format="quad"), QUADS),
     "nms": (suppress, BOXES),
     "py_func": (lambda x, _: pe.py_func(running_sum, x, LIKE_IMAGE), [IMAGE]),
 }
-DIFFERENTIABLE = ["depthwise_conv2d", "bbox_iou", "rotated bbox_iou"]
+DIFFERENTIABLE = [
+    "depthwise_conv2d",
+    "conv2d",
+    "batch_norm",
+    "activation",
+    "bbox_iou",
+    "rotated bbox_iou",
+]
 
 
 # nms takes its inputs through a reshape, which Paddle's predictor gets wrong after an NHWC conv2d.

@@ -1,5 +1,6 @@
 """A small depthwise network with an IoU loss, beside its twin made of stock Paddle."""
 
+import copy
 import json
 import socket
 import sys
@@ -10,6 +11,7 @@ from paddle import nn
 
 import paddle_ext as pe
 from tests.support import process
+from tests.training import twins
 
 STEPS = 30
 
@@ -102,6 +104,15 @@ def test_two_ranks_over_gloo():
     check_two_ranks()
 
 
+def check_float32_block(rank):
+    """The dense convolutions, norms and activations, whose gradients the ranks must average too."""
+    stock, x = twins.randomised(twins.Block()), twins.normal(4, 3, 12, 12, seed=rank)
+    fast = pe.accelerate(copy.deepcopy(stock))
+    twins.assert_close(*(twins.step(paddle.DataParallel(model), x) for model in (fast, stock)))
+
+
 if __name__ == "__main__":
     paddle.distributed.init_parallel_env()
+    if paddle.get_device() == "cpu":
+        check_float32_block(int(sys.argv[1]))
     print(json.dumps(train(True, int(sys.argv[1]), 2)))

@@ -60,14 +60,18 @@ class Op:
         }
 
     def call(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], attributes: Mapping[str, Any]
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        attributes: Mapping[str, Any],
+        wanted: int = -1,
     ) -> Call:
         """Describes the op on the values of a Graph."""
         return Call(
             self.type,
             dict(zip(self.schema.inputs, inputs)),
             dict(zip(self.schema.outputs, outputs)),
-            self._ordered(attributes),
+            self._ordered(attributes, wanted),
         )
 
     def run(

@@ -27,6 +27,8 @@ def apply(layer: paddle.nn.Layer, override: Any) -> None:
     )
     if not HAS_PIR:  # or SOT would put the whole layer in a graph, and abort on our op there
         vars(layer)["__module__"] = override.__module__
+    # Also for a copy, which may be the first such layer in its process.
+    getattr(override, "on_apply", lambda layer: None)(layer)
 
 
 def override_of(layer: paddle.nn.Layer) -> Any:

@@ -118,10 +118,13 @@ class PirGraph(Graph):
         inputs, outputs = ([[v] for v in values] for values in (op.operands_source(), op.results()))
         with self._inserting_before(before.handles[-1]):
             wanted = [[False]] * len(inputs)
-            results = core.call_vjp(op, inputs, outputs, [[upstream.handle]], wanted)
+            upstreams = [[upstream.handle]] * len(outputs)  # only the first output's is read
+            results = core.call_vjp(op, inputs, outputs, upstreams, wanted)
         self._take_over(gradients, [result for (result,) in results])
 
     def _take_over(self, values: Sequence[Value | None], results: Sequence[Any]) -> None:
+        for new in results:  # set on only some of an op's results, it leaves nulls that crash
+            new.persistable = False
         for value, new in zip(values, results):
             if value is not None:
                 old, value.handle = value.handle, new

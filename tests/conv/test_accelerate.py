@@ -35,7 +35,7 @@ def network():
     return nn.Sequential(
         nn.Conv2D(4, 8, 3, padding=1, groups=4, padding_mode="reflect"),
         Doubled(8, 8, 3, stride=2, padding="SAME", dilation=2, groups=8, bias_attr=False),
-        nn.Conv2D(8, 4, 1),
+        nn.Conv2D(8, 4, 1, groups=2),
         Standardised(4, 4, 3, groups=4, bias_attr=False),
     )
 
@@ -43,7 +43,7 @@ def network():
 def our_calls(model, x=X):
     with mock.patch.object(_paddle, "run_eager_op", wraps=_paddle.run_eager_op) as eager:
         model(paddle.to_tensor(x, stop_gradient=False))
-    return eager.call_count
+    return sum("depthwise" in call.args[0] for call in eager.call_args_list)
 
 
 def test_results_and_gradients_are_kept():
@@ -152,7 +152,7 @@ def test_logs_one_line_and_detail_on_request(caplog):
     assert caplog.messages == ["accelerate: swapped 3 and left 1"]
     with caplog.at_level(logging.DEBUG, "paddle_ext"):
         pe.accelerate(network())
-    assert "accelerate: 2: left (not depthwise)" in caplog.messages
+    assert "accelerate: 2: left (grouped)" in caplog.messages
 
 
 def test_other_devices_keep_paddles_convolution(monkeypatch):

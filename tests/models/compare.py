@@ -6,27 +6,41 @@ import paddle
 from paddle.nn import functional as F
 
 import paddle_ext as pe
+from tests.training.twins import normal, recording
+
+
+def _step(model, x):
+    y = model(paddle.to_tensor(x))
+    (y * paddle.to_tensor(normal(*y.shape).astype(x.dtype))).sum().backward()
+    states = [tensor for name, tensor in model.state_dict().items() if name.endswith("_variance")]
+    gradients = [p.grad for p in model.parameters() if p.grad is not None]
+    return [[np.float64(t.numpy()) for t in tensors] for tensors in ([y, *states], gradients)]
 
 
 def check_accelerated(stock, input_shape):
-    """The same output and gradients, with no depthwise call left to Paddle."""
-    stock.to(dtype="float64")  # so that rounding cannot flip a ReLU and blur the comparison
+    """In float32, we are as near to a float64 run as Paddle is, with no depthwise call left to it.
+
+    A tensor may be off by four times Paddle's own error, plus a share of its norm. For gradients
+    that is 2%: rounding flips a ReLU here and there, each run its own, and on maps this small one
+    flip moves every earlier gradient by up to about 1%. A wrong kernel is off by its whole size.
+    """
     stock.eval()
     for layer in stock.sublayers():
         if "BatchNorm" in type(layer).__name__:
             layer.train()  # random weights overflow without batch statistics
-    x, results, depthwise_calls = paddle.randn(input_shape, "float64"), [], []
-    for model in (stock, pe.accelerate(copy.deepcopy(stock))):
-        with mock.patch.object(F.conv, "_conv_nd", wraps=F.conv._conv_nd) as convolutions:
-            y = model(x)
-        depthwise_calls.append(
-            sum(call.args[1].shape[1] == 1 for call in convolutions.call_args_list)
-        )
-        y.square().sum().backward()
-        results.append([y, *(p.grad for p in model.parameters() if p.grad is not None)])
-    assert depthwise_calls[0] > 10 and depthwise_calls[1] == 0
-    assert len(results[0]) == len(results[1]) > 30
-    for expected, result in zip(*results):
-        scale = max(np.abs(expected.numpy()).max(), 1)
-        assert np.isfinite(scale)
-        np.testing.assert_allclose(result.numpy(), expected.numpy(), atol=1e-8 * scale)
+    x, fast, exact = normal(*input_shape), pe.accelerate(copy.deepcopy(stock)), copy.deepcopy(stock)
+    exact.to(dtype="float64")
+    with (
+        mock.patch.object(F.conv, "_conv_nd", wraps=F.conv._conv_nd) as left,
+        recording() as names,
+    ):
+        results = _step(fast, x)
+    assert not any(call.args[1].shape[1] == 1 for call in left.call_args_list)
+    assert sum("depthwise" in name for name in names) > 10 and "conv2d" in names
+    assert len(results[1]) > 30
+    groups = zip(results, _step(stock, x), _step(exact, np.float64(x)), (1e-4, 2e-2))
+    for ours, theirs, truths, share in groups:
+        assert len(ours) == len(theirs) == len(truths)
+        for result, peer, truth in zip(ours, theirs, truths):
+            allowed = 4 * np.linalg.norm(peer - truth) + share * np.linalg.norm(truth)
+            assert np.linalg.norm(result - truth) <= allowed < np.inf

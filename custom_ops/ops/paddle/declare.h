@@ -99,10 +99,15 @@ class Declaration {
   // `differentiable`. It returns a gradient for each input.
   template <Kernel kKernel>
   Declaration& backward(const Names& differentiable, const Names& kept = {}) {
+    return backward_from<kKernel>(schema_.inputs + kept, differentiable);
+  }
+
+  // The same for a kernel that takes only `saved` before the gradients, so that the rest is freed.
+  template <Kernel kKernel>
+  Declaration& backward_from(const Names& saved, const Names& differentiable) {
     upstream_ = gradients_of(differentiable);
     if (is_new_) {
-      register_with_paddle(schema_, 1, schema_.inputs + kept + upstream_,
-                           gradients_of(schema_.inputs))
+      register_with_paddle(schema_, 1, saved + upstream_, gradients_of(schema_.inputs))
           .SetKernelFn(kernel<kKernel>);
     }
     return *this;
@@ -112,8 +117,14 @@ class Declaration {
   // gradient. It returns a gradient for each input, and then for each output's gradient.
   template <Kernel kKernel>
   Declaration& double_backward(const Names& kept) {
+    return double_backward_to<kKernel>(schema_.inputs, kept);
+  }
+
+  // After backward_from. A second derivative can reach only what the first one took.
+  template <Kernel kKernel>
+  Declaration& double_backward_to(const Names& reached, const Names& kept) {
     const Names first = gradients_of(schema_.inputs);
-    Names second = first;
+    Names second = gradients_of(reached);
     for (std::string& name : second) name = paddle::New(name);
     if (is_new_) {
       register_with_paddle(schema_, 2, kept + upstream_ + gradients_of(first),

@@ -1,0 +1,41 @@
+"""Lets a feature edit the copy of a ``to_static`` graph that trains.
+
+``to_static`` traces once, and uses that graph for training, for ``eval()`` and for ``jit.save``.
+Only the step that appends the backward pass tells them apart, and it has no public hook.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .modes import HAS_PIR
+from .tensors import Tensor
+
+Edit = Callable[[Any, Sequence[Tensor]], None]
+
+
+@functools.cache
+def before_each_backward_pass(edit: Edit) -> None:
+    """``edit`` gets a Program that nobody else holds, and the parameters that it reads."""
+    if HAS_PIR:
+        from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
+    else:
+        from paddle.jit.dy2static.partial_program import PartialProgramLayer
+
+    name = next(
+        name
+        for name in ("_append_backward", "_append_backward_desc")
+        if hasattr(PartialProgramLayer, name)
+    )
+    append_backward = getattr(PartialProgramLayer, name)
+
+    @functools.wraps(append_backward)
+    def edit_then_append(self: Any, forward: Any) -> Any:
+        if not HAS_PIR:
+            forward = forward.clone()
+        edit(forward.program if HAS_PIR else forward, self._params)
+        return append_backward(self, forward)
+
+    setattr(PartialProgramLayer, name, edit_then_append)

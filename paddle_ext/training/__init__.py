@@ -1,0 +1,1 @@
+"""``accelerate``: our kernels in the place of Paddle's, in models that go on training."""

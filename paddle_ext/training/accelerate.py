@@ -1,0 +1,96 @@
+"""Swaps our kernels into a Layer or a Program."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any, TypeVar
+
+import paddle
+
+from .. import _paddle
+from .._paddle import overrides
+from ..conv import suitability
+from ..conv.accelerate import AcceleratedConv2D, npu_obstacle
+from ..conv.layer import DepthwiseConv2D
+from . import layers
+from .programs import Outcomes, swap_in_program
+
+Model = TypeVar("Model")
+
+_log = logging.getLogger("paddle_ext")
+
+
+def accelerate(model_or_program: Model) -> Model:
+    """Runs a Layer or static Program on our kernels, in place. It still trains.
+
+    These take depthwise, pointwise and stem convolutions, batch norm, and the activations of mobile
+    networks. Parameters, state_dict keys, hooks and results stay as they are, up to rounding. The
+    ``paddle_ext`` logger gets a count at INFO level, and what was left and why at DEBUG.
+
+    Returns:
+        Its argument.
+    """
+    if isinstance(model_or_program, paddle.nn.Layer):
+        outcomes = _swap_in_layer(model_or_program)
+    elif _paddle.is_program(model_or_program):
+        outcomes = _swap_in_program(model_or_program)
+    else:
+        raise TypeError(
+            "accelerate: model_or_program must be a paddle.nn.Layer or a static Program, "
+            f"got {type(model_or_program).__name__}."
+        )
+    for name, reason in outcomes:
+        _log.debug("accelerate: %s: %s", name, f"left ({reason})" if reason else "swapped")
+    swapped = sum(reason is None for _, reason in outcomes)
+    _log.info("accelerate: swapped %d and left %d", swapped, len(outcomes) - swapped)
+    return model_or_program
+
+
+def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
+    outcomes = []
+    for path, layer in model.named_sublayers(include_self=True):
+        name = path or type(layer).__name__
+        if isinstance(layer, paddle.jit.TranslatedLayer):
+            _log.warning(
+                "accelerate: left %s: paddle.jit.load gives a fixed graph; accelerate the model "
+                "before saving it, or the Program from paddle.static.load_inference_model",
+                name,
+            )
+        elif hasattr(vars(layer).get("forward"), "program_cache") and layer.sublayers():
+            _log.warning(
+                "accelerate: %s has been through to_static, and any graph that it has already "
+                "traced keeps Paddle's ops; accelerate first",
+                name,
+            )
+        elif override := _override_for(layer):
+            reason = _reason_to_leave(layer)
+            if reason is None:
+                overrides.apply(layer, override)
+            outcomes.append((name, reason))
+    return outcomes
+
+
+def _swap_in_program(program: Any) -> Outcomes:
+    if paddle.get_device().startswith("npu") and (obstacle := npu_obstacle()):
+        return [("the whole program", obstacle)]
+    return swap_in_program(program)
+
+
+def _override_for(layer: paddle.nn.Layer) -> type | None:
+    if isinstance(layer, paddle.nn.Conv2D):
+        is_depthwise = suitability.is_depthwise(layer.weight.shape, layer._groups)
+        return AcceleratedConv2D if is_depthwise else layers.DenseConv2D
+    others = (*layers.NORMS, *layers.ACTIVATIONS)
+    return next((other for other in others if isinstance(layer, other.__bases__)), None)
+
+
+def _reason_to_leave(layer: Any) -> str | None:
+    if isinstance(layer, DepthwiseConv2D) or overrides.override_of(layer):
+        return "already on our kernels"
+    if "forward" in vars(layer):
+        return "forward was replaced on the instance; accelerate before to_static"
+    if isinstance(layer, paddle.nn.Conv2D):
+        return suitability.reason_to_leave(layer.weight.shape, layer._groups, layer._data_format)
+    if "NHWC" in (getattr(layer, "_data_format", None), getattr(layer, "_data_layout", None)):
+        return "channels last"
+    return None

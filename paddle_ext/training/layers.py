@@ -1,0 +1,114 @@
+"""What accelerate makes of dense convolutions, norms and activations. Pickles name this module.
+
+Each runs our kernels in dygraph only. In a graph it records Paddle's ops, so that an exported model
+holds none of these; ``traced.py`` swaps them in the graphs that train.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from paddle import nn
+
+from .. import _paddle
+from .._paddle import Tensor
+from .._paddle.activations import NAMES, claim
+from .._paddle.tracing import runs_eagerly
+from ..conv.layer import pad_edges
+from ..conv.options import as_stock_computes
+from . import ops, traced
+from .activations import PLAIN, OfNorm
+
+
+class DenseConv2D(nn.Conv2D):
+    on_apply = staticmethod(traced.enrol)
+
+    def forward(self, x: Tensor = None, **aliases: Any) -> Tensor:
+        x = _paddle.layer_input(self, x, aliases)
+        y = _convolve(self, x) if runs_eagerly() else None
+        return nn.Conv2D.forward(self, x) if y is None else y
+
+
+def _convolve(layer: nn.Conv2D, x: Tensor) -> Tensor | None:
+    if not ops.take(x, layer.weight) or x.ndim != 4 or x.shape[1] != layer.weight.shape[1]:
+        return None
+    options = as_stock_computes(
+        layer._stride, layer._updated_padding, layer._padding_algorithm, layer._dilation, 0, "NCHW"
+    )
+    (y,) = ops.run(ops.CONV, [pad_edges(layer, x), layer.weight], options)
+    return claim(y if layer.bias is None else y + layer.bias.reshape([1, -1, 1, 1]), PLAIN)
+
+
+class BatchNorm2D(nn.BatchNorm2D):
+    on_apply = staticmethod(traced.enrol)
+
+    def forward(self, input: Tensor) -> Tensor:
+        y = None
+        if runs_eagerly() and self._data_format == "NCHW":
+            y = _normalise(self, input, self._use_global_stats is False, None)
+        return nn.BatchNorm2D.forward(self, input) if y is None else y
+
+
+class BatchNorm(nn.BatchNorm):
+    on_apply = staticmethod(traced.enrol)
+
+    def forward(self, input: Tensor) -> Tensor:
+        y = None
+        if runs_eagerly() and self._data_layout == "NCHW":
+            y = _normalise(self, input, self._trainable_statistics, self._act)
+        return nn.BatchNorm.forward(self, input) if y is None else y
+
+
+def _normalise(layer: Any, x: Tensor, trainable_statistics: bool, act: str | None) -> Tensor | None:
+    inputs = [x, layer.weight, layer.bias, layer._mean, layer._variance]
+    if not ops.take(*inputs) or x.ndim != 4 or x.shape[1] != layer._mean.shape[0]:
+        return None
+    # Paddle has rules of its own for one number a channel, and for batch statistics in eval().
+    if x.shape[0] == x.shape[2] == x.shape[3] == 1 or (trainable_statistics and not layer.training):
+        return None
+    if act is not None and (act not in NAMES or act == "hardsigmoid"):  # that one needs a slope
+        return None
+    attributes = ops.norm_attributes(
+        layer._momentum, layer._epsilon, not layer.training, layer._use_global_stats
+    )
+    if act is not None:
+        attributes.update(ops.activation_attributes(act))
+    # A loop that unfreezes every parameter reaches the statistics too, which have no gradient.
+    inputs[3:] = [held if held.stop_gradient else held.detach() for held in inputs[3:]]
+    y, statistics = ops.run(ops.NORM, inputs, attributes)
+    if act is not None or not ops.is_recorded(y):
+        return claim(y, PLAIN)
+    return claim(y, OfNorm(y, [*inputs[:3], statistics.detach()], attributes))
+
+
+def _claimed(x: Tensor) -> Tensor:
+    return claim(x, PLAIN) if runs_eagerly() and isinstance(x, _paddle.EagerTensor) else x
+
+
+class ReLU6(nn.ReLU6):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.ReLU6.forward(self, _claimed(x))
+
+
+class Hardsigmoid(nn.Hardsigmoid):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.Hardsigmoid.forward(self, _claimed(x))
+
+
+class Hardswish(nn.Hardswish):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.Hardswish.forward(self, _claimed(x))
+
+
+class Swish(nn.Swish):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.Swish.forward(self, _claimed(x))
+
+
+class Silu(nn.Silu):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.Silu.forward(self, _claimed(x))
+
+
+NORMS = (BatchNorm2D, BatchNorm)
+ACTIVATIONS = (ReLU6, Hardsigmoid, Hardswish, Swish, Silu)

@@ -1,0 +1,192 @@
+"""Rewrites a static Program. One that does not train gets only the depthwise op."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Optional, Union
+
+import paddle
+
+from .. import _paddle
+from .._native.op import Op
+from .._paddle.activations import NAMES as ACTIVATIONS
+from .._paddle.graph import Node, Value
+from ..conv import suitability
+from ..conv.functional import WITHOUT_BIAS
+from ..conv.options import as_stock_computes
+from . import ops
+
+# For each op that we know, its name and the reason it was left, or None if it was swapped.
+Outcomes = list[tuple[str, Optional[str]]]
+
+_CONVOLUTIONS = ("conv2d", "depthwise_conv2d")
+_NORMS = ("batch_norm", "batch_norm_")
+_KNOWN = (*_CONVOLUTIONS, *_NORMS, *ACTIVATIONS)
+
+
+class _Swap(NamedTuple):
+    op: Op
+    inputs: Sequence[Value]
+    attributes: dict[str, Any]
+    nodes: list[Node]  # the last one's first output is the result
+    gradients: list[Node]
+
+
+_SwapOrReason = Union[_Swap, str]
+
+
+def swap_in_program(program: Any) -> Outcomes:
+    """For a user's Program, any of whose variables may yet be fetched."""
+    return _Rewriter(program, is_private=False).run()
+
+
+def swap_before_backward(program: Any) -> None:
+    """For a Program that nobody else holds, and that is about to get its backward pass."""
+    _Rewriter(program, is_private=True).run()
+
+
+def _is_gradient(node: Node) -> bool:
+    return node.type.endswith("_grad")
+
+
+class _Rewriter:
+    def __init__(self, program: Any, is_private: bool) -> None:
+        self._graph, self._is_private = _paddle.read_graph(program), is_private
+        nodes = [node for block in self._graph.blocks for node in block]
+        self._readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
+        for node in nodes:
+            for value in node.reads():
+                self._readers[value].append(node)
+        self._replaced: dict[Node, None] = {}
+        self._obstacle = self._obstacle_to_training([n for n in nodes if _is_gradient(n)], nodes)
+
+    def _obstacle_to_training(self, gradients: list[Node], nodes: list[Node]) -> str | None:
+        if paddle.get_device() != "cpu":
+            return "not on the CPU"
+        if not gradients and not self._is_private:
+            return "the program has no backward pass; accelerate after minimize, or use optimize"
+        if any(n.type.endswith(("_double_grad", "_grad_grad")) for n in nodes) or (
+            gradients and self._is_private
+        ):
+            return "the program takes second derivatives"
+        return None
+
+    def run(self) -> Outcomes:
+        outcomes = Outcomes()
+        for block in self._graph.blocks:
+            for node in block:
+                if node.type not in _KNOWN or node in self._replaced:
+                    continue
+                swap = self._plan(node, is_nested=block is not self._graph.blocks[0])
+                name = f"{node.type} #{len(outcomes)}"
+                outcomes.append((name, swap if isinstance(swap, str) else None))
+                if isinstance(swap, _Swap):
+                    self._make(swap)
+        self._graph.remove(list(self._replaced), has_other_owners=not self._is_private)
+        return outcomes
+
+    def _plan(self, node: Node, is_nested: bool) -> _SwapOrReason:
+        if any(key.startswith("fuse_") and value for key, value in node.attributes.items()):
+            return "fused with another op"
+        if node.type in _CONVOLUTIONS:
+            shape, groups = node.inputs[1].shape, node.attributes["groups"]
+            layout = node.attributes.get("data_format", "NCHW")
+            if reason := suitability.reason_to_leave(shape, groups, layout):
+                return reason
+            if suitability.is_depthwise(shape, groups):
+                # In a traced graph, accelerate's layers have already had their say.
+                return (
+                    "not accelerated" if self._is_private else self._convolution(WITHOUT_BIAS, node)
+                )
+        if self._obstacle:
+            return self._obstacle
+        if is_nested:
+            return "inside control flow"
+        if any(value.dtype != "float32" or 0 in (value.shape or ()) for value in node.reads()):
+            return "not float32, or empty"
+        if node.type in _CONVOLUTIONS:
+            return self._convolution(ops.CONV, node)
+        return self._norm(node) if node.type in _NORMS else self._activation(node)
+
+    def _gradient_among_readers(self, node: Node, *values: Any) -> list[Node]:
+        kind = f"{node.type.rstrip('_')}_grad"
+        readers = {reader: None for value in values for reader in self._readers[value]}
+        return [other for other in readers if other.type == kind and other not in self._replaced]
+
+    def _convolution(self, op: Op, node: Node) -> _Swap:
+        options = _options(node)
+        gradients = [
+            other
+            for other in self._gradient_among_readers(node, node.inputs[0])
+            if other.inputs[:2] == node.inputs and _options(other) == options
+        ]
+        return _Swap(op, node.inputs, options, [node], gradients)
+
+    def _activation(self, node: Node) -> _Swap:
+        attributes = _activation_attributes(node)
+        # Such a grad op reads the input, the output or both, and then the output's gradient.
+        gradients = [
+            other
+            for other in self._gradient_among_readers(node, *node.inputs, *node.outputs)
+            if set(other.inputs[:-1]) <= {*node.inputs, *node.outputs}
+            and (node.outputs[0] in other.inputs[:-1] or node.type in ("hardswish", "swish"))
+        ]
+        return _Swap(ops.activation_op(node.type), node.inputs, attributes, [node], gradients)
+
+    def _norm(self, node: Node) -> _SwapOrReason:
+        x, mean, variance, scale, bias = node.inputs
+        stock = node.attributes
+        if not _paddle.is_pir_program(self._graph.program):
+            return "the legacy IR"
+        if stock["data_format"] != "NCHW" or len(x.shape) != 4 or scale is None or bias is None:
+            return "not NCHW with a scale and a bias"
+        if max(x.shape[0], *x.shape[2:]) <= 1 or stock["trainable_statistics"]:
+            return "Paddle may apply a rule of its own"
+        gradients = self._gradient_among_readers(node, *node.outputs[1:])
+        # The graph does not know that our op changes the statistics, so it cannot order readers.
+        others = {n for v in (mean, variance, *node.outputs[1:]) for n in self._readers[v]}
+        are_fixed = mean.handle.stop_gradient and variance.handle.stop_gradient
+        if others - {node, *gradients} or not are_fixed or not self._readers[node.outputs[0]]:
+            return "its statistics have another use"
+
+        settings = (stock[key] for key in ("momentum", "epsilon", "is_test", "use_global_stats"))
+        attributes, nodes = ops.norm_attributes(*settings), [node]
+        follower, *more = self._readers[node.outputs[0]]
+        if self._is_private and not more and follower.type in ACTIVATIONS:
+            attributes.update(_activation_attributes(follower))
+            nodes.append(follower)
+        return _Swap(ops.NORM, [x, scale, bias, mean, variance], attributes, nodes, gradients)
+
+    def _make(self, swap: _Swap) -> None:
+        outputs = [swap.nodes[-1].outputs[0], None]
+        call = swap.op.call(swap.inputs, outputs, swap.attributes, self._wanted(swap))
+        self._graph.insert(call, before=swap.nodes[0])
+        for gradient in swap.gradients:
+            self._graph.insert_gradient(
+                call, gradient.inputs[-1], gradient.outputs, before=gradient
+            )
+        self._replaced.update(dict.fromkeys([*swap.nodes, *swap.gradients]))
+
+    def _wanted(self, swap: _Swap) -> int:
+        """Only a private graph is sure never to be differentiated with respect to more."""
+        if not self._is_private or not _paddle.is_pir_program(self._graph.program):
+            return -1
+        return sum(1 << i for i, x in enumerate(swap.inputs) if not x.handle.stop_gradient)
+
+
+def _activation_attributes(node: Node) -> dict[str, Any]:
+    ramp = [node.attributes[key] for key in ("slope", "offset") if node.type == "hardsigmoid"]
+    return ops.activation_attributes(node.type, *ramp)
+
+
+def _options(node: Node) -> dict[str, Any]:
+    attributes, groups = node.attributes, node.attributes["groups"]
+    return as_stock_computes(
+        attributes["strides"],
+        attributes["paddings"],
+        attributes.get("padding_algorithm", "EXPLICIT"),
+        attributes["dilations"],
+        groups if groups > 1 else 0,
+        attributes.get("data_format", "NCHW"),
+    )
