@@ -1,0 +1,91 @@
+"""One SGD step in each engine. Each is imported only in its process."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+Step = Callable[[], object]
+
+BATCH, SIZE, CLASSES = 16, 224, 1000
+
+
+def _paddle_step(model: Any, loss: Callable[[], Any], accelerated: bool) -> Step:
+    import paddle
+
+    import paddle_ext
+
+    logging.getLogger("paddle_ext").setLevel(logging.WARNING)
+    if accelerated:
+        paddle_ext.accelerate(model)
+    optimizer = paddle.optimizer.SGD(1e-3, parameters=model.parameters())
+
+    def step() -> None:
+        loss().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    return step
+
+
+def classifier(name: str, accelerated: bool) -> Step:
+    import paddle
+    from paddleclas.ppcls.arch import backbone
+
+    model = getattr(backbone, name)()
+    x, labels = paddle.randn([BATCH, 3, SIZE, SIZE]), paddle.randint(0, CLASSES, [BATCH])
+    return _paddle_step(
+        model, lambda: paddle.nn.functional.cross_entropy(model(x), labels), accelerated
+    )
+
+
+def picodet(accelerated: bool, batch: int = 8) -> Step:
+    """PicoDet-S at 320x320, with its assigner and losses."""
+    import paddle
+    from ppdet.modeling import architectures, assigners, backbones, heads, necks
+    from ppdet.modeling.losses import DistributionFocalLoss, GIoULoss
+    from ppdet.modeling.losses.varifocal_loss import VarifocalLoss
+
+    backbone = backbones.LCNet(scale=0.75, feature_maps=[3, 4, 5])
+    neck = necks.LCPAN([shape.channels for shape in backbone.out_shape], 96, num_features=4)
+    head = heads.PicoHeadV2(
+        heads.pico_head.PicoFeat(96, 96, 4, 2, share_cls_reg=True, use_se=True),
+        fpn_stride=[8, 16, 32, 64],
+        loss_class=VarifocalLoss(use_sigmoid=False),
+        loss_dfl=DistributionFocalLoss(loss_weight=0.5),
+        loss_bbox=GIoULoss(loss_weight=2.5),
+        static_assigner=assigners.ATSSAssigner(topk=9),
+        assigner=assigners.TaskAlignedAssigner(),
+        reg_max=7,
+        cell_offset=0.5,
+    )
+    model = architectures.PicoDet(backbone, neck, head)
+    corners = paddle.uniform([batch, 6, 2], min=0, max=200)
+    inputs = {
+        "image": paddle.randn([batch, 3, 320, 320]),
+        "gt_bbox": paddle.concat([corners, corners + 100], -1),
+        "gt_class": paddle.randint(0, 80, [batch, 6, 1], "int32"),
+        "pad_gt_mask": paddle.ones([batch, 6, 1]),
+        "im_id": paddle.arange(batch),
+        "epoch_id": 0,
+    }
+    return _paddle_step(model, lambda: model(inputs)["loss"], accelerated)
+
+
+def pytorch(name: str, channels_last: bool) -> Step:
+    import torch
+
+    from .torch_networks import NETWORKS
+
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    model = NETWORKS[name]().to(memory_format=layout)
+    x = torch.randn(BATCH, 3, SIZE, SIZE).contiguous(memory_format=layout)
+    labels, optimizer = torch.randint(CLASSES, [BATCH]), torch.optim.SGD(model.parameters(), 1e-3)
+
+    def step() -> None:
+        torch.nn.functional.cross_entropy(model(x), labels).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
