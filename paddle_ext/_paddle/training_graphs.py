@@ -19,10 +19,9 @@ Edit = Callable[[Any, Sequence[Tensor]], None]
 @functools.cache
 def before_each_backward_pass(edit: Edit) -> None:
     """``edit`` gets a Program that nobody else holds, and the parameters that it reads."""
-    if HAS_PIR:
-        from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
-    else:
-        from paddle.jit.dy2static.partial_program import PartialProgramLayer
+    if not HAS_PIR:  # Paddle 2.6 aborts on a custom op in a SOT graph, and any graph may be one
+        return
+    from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
 
     name = next(
         name
@@ -33,9 +32,7 @@ def before_each_backward_pass(edit: Edit) -> None:
 
     @functools.wraps(append_backward)
     def edit_then_append(self: Any, forward: Any) -> Any:
-        if not HAS_PIR:
-            forward = forward.clone()
-        edit(forward.program if HAS_PIR else forward, self._params)
+        edit(forward.program, self._params)
         return append_backward(self, forward)
 
     setattr(PartialProgramLayer, name, edit_then_append)

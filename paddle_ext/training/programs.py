@@ -170,7 +170,7 @@ class _Rewriter:
 
     def _wanted(self, swap: _Swap) -> int:
         """Only a private graph is sure never to be differentiated with respect to more."""
-        if not self._is_private or not _paddle.is_pir_program(self._graph.program):
+        if not self._is_private:
             return -1
         return sum(1 << i for i, x in enumerate(swap.inputs) if not x.handle.stop_gradient)
 

@@ -42,8 +42,6 @@ def test_to_static_trains_on_our_ops(full_graph, swapped):
         assert_close(step(fast, X), step(stock, X))
     if modes.HAS_PIR:  # three of the norms have taken in their activations
         assert swapped == {"conv2d": 4, "depthwise_conv2d": 1, "batch_norm": 4, "activation": 2}
-    elif full_graph:
-        assert swapped["conv2d"] == 4
     stock.eval(), fast.eval()
     assert_close([fast(paddle.to_tensor(X))], [stock(paddle.to_tensor(X))])
 
