@@ -65,7 +65,7 @@ def picodet(accelerated: bool, batch: int = 8) -> Step:
     inputs = {
         "image": paddle.randn([batch, 3, 320, 320]),
         "gt_bbox": paddle.concat([corners, corners + 100], -1),
-        "gt_class": paddle.randint(0, 80, [batch, 6, 1], "int32"),
+        "gt_class": paddle.randint(0, 80, [batch, 6, 1]),
         "pad_gt_mask": paddle.ones([batch, 6, 1]),
         "im_id": paddle.arange(batch),
         "epoch_id": 0,

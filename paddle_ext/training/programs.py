@@ -107,6 +107,8 @@ class _Rewriter:
             return "not float32, or empty"
         if node.type in _CONVOLUTIONS:
             return self._convolution(ops.CONV, node)
+        if not _paddle.is_pir_program(self._graph.program):
+            return "the legacy IR"
         return self._norm(node) if node.type in _NORMS else self._activation(node)
 
     def _gradient_among_readers(self, node: Node, *values: Any) -> list[Node]:
@@ -137,8 +139,6 @@ class _Rewriter:
     def _norm(self, node: Node) -> _SwapOrReason:
         x, mean, variance, scale, bias = node.inputs
         stock = node.attributes
-        if not _paddle.is_pir_program(self._graph.program):
-            return "the legacy IR"
         if stock["data_format"] != "NCHW" or len(x.shape) != 4 or scale is None or bias is None:
             return "not NCHW with a scale and a bias"
         if max(x.shape[0], *x.shape[2:]) <= 1 or stock["trainable_statistics"]:

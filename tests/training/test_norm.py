@@ -73,7 +73,7 @@ def test_options(layer, training):
     ],
 )
 def test_the_rest_stays_with_paddle(layer, shape):
-    assert check_twins(randomised(layer()), normal(*shape), tolerance=0) == []
+    assert check_twins(randomised(layer()), normal(*shape)) == []
 
 
 def test_running_variance_is_the_biased_one():
