@@ -122,6 +122,12 @@ class PirGraph(Graph):
             results = core.call_vjp(op, inputs, outputs, upstreams, wanted)
         self._take_over(gradients, [result for (result,) in results])
 
+    def declare_written(self, values: Sequence[Value], before: Node) -> None:
+        """For inputs that an inserted call changes: later readers, such as a fetch, then wait."""
+        with self._inserting_before(before.handles[0]):
+            for value in values:
+                paddle._C_ops.scale_(value.handle, 1.0, 0.0, True)
+
     def _take_over(self, values: Sequence[Value | None], results: Sequence[Any]) -> None:
         for new in results:  # set on only some of an op's results, it leaves nulls that crash
             new.persistable = False

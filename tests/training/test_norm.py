@@ -19,6 +19,11 @@ FUNCTIONS = {
 FUSED = ["batch_norm", "activation_of_norm"]
 
 
+def in_eval(layer):
+    layer.eval()
+    return layer
+
+
 class Norm(nn.Layer):
     """A norm, and then any code."""
 
@@ -69,7 +74,7 @@ def test_options(layer, training):
         (lambda: nn.BatchNorm2D(9, data_format="NHWC"), X.shape),
         (lambda: nn.BatchNorm(5), (4, 5)),
         (lambda: nn.BatchNorm(5, act="sigmoid"), X.shape),
-        (lambda: nn.BatchNorm(5, is_test=True, trainable_statistics=True), X.shape),
+        (lambda: in_eval(nn.BatchNorm(5, trainable_statistics=True)), X.shape),
     ],
 )
 def test_the_rest_stays_with_paddle(layer, shape):
