@@ -23,6 +23,7 @@ def check_accelerated(stock, input_shape):
     A tensor may be off by four times Paddle's own error, plus a share of its norm. For gradients
     that is 2%: rounding flips a ReLU here and there, each run its own, and on maps this small one
     flip moves every earlier gradient by up to about 1%. A wrong kernel is off by its whole size.
+    A bias before a norm has a gradient of 0, and so gets a few roundings of the largest tensor.
     """
     stock.eval()
     for layer in stock.sublayers():
@@ -41,6 +42,7 @@ def check_accelerated(stock, input_shape):
     groups = zip(results, _step(stock, x), _step(exact, np.float64(x)), (1e-4, 2e-2))
     for ours, theirs, truths, share in groups:
         assert len(ours) == len(theirs) == len(truths)
+        noise = 1e-6 * max(map(np.linalg.norm, truths))
         for result, peer, truth in zip(ours, theirs, truths):
             allowed = 4 * np.linalg.norm(peer - truth) + share * np.linalg.norm(truth)
-            assert np.linalg.norm(result - truth) <= allowed < np.inf
+            assert np.linalg.norm(result - truth) <= allowed + noise < np.inf
