@@ -34,8 +34,7 @@ def swapped():
         yield counts
 
 
-# Paddle 2.6's SOT aborts on the depthwise op, as docs/training.md warns.
-@pytest.mark.parametrize("full_graph", [True, False][: 1 + modes.HAS_PIR])
+@pytest.mark.parametrize("full_graph", [True, False])
 def test_to_static_trains_on_our_ops(full_graph, swapped):
     stock = randomised(Block())
     fast = paddle.jit.to_static(pe.accelerate(copy.deepcopy(stock)), full_graph=full_graph)
