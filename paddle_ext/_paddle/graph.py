@@ -65,6 +65,10 @@ class Graph(abc.ABC):
     ) -> None:
         """Inserts the grad op of an inserted call. It takes over the gradients of the inputs."""
 
+    def declare_written(self, values: Sequence[Value], before: Node) -> None:
+        """For inputs that an inserted call changes: later readers, such as a fetch, then wait."""
+        raise NotImplementedError("only a PIR graph can")
+
     @abc.abstractmethod
     def remove(self, nodes: Sequence[Node], has_other_owners: bool) -> None:
         """Ends an edit. ``has_other_owners`` keeps a caller's variables, such as a fetch list."""

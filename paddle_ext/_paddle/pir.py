@@ -123,7 +123,6 @@ class PirGraph(Graph):
         self._take_over(gradients, [result for (result,) in results])
 
     def declare_written(self, values: Sequence[Value], before: Node) -> None:
-        """For inputs that an inserted call changes: later readers, such as a fetch, then wait."""
         with self._inserting_before(before.handles[0]):
             for value in values:
                 paddle._C_ops.scale_(value.handle, 1.0, 0.0, True)

@@ -12,7 +12,6 @@ from .. import _paddle
 from .._native.op import Op
 from .._paddle.activations import NAMES as ACTIVATIONS
 from .._paddle.graph import Node, Value
-from .._paddle.pir import PirGraph
 from ..conv import suitability
 from ..conv.functional import WITHOUT_BIAS
 from ..conv.options import as_stock_computes
@@ -163,7 +162,7 @@ class _Rewriter:
         outputs = [swap.nodes[-1].outputs[0], None]
         call = swap.op.call(swap.inputs, outputs, swap.attributes, self._wanted(swap))
         self._graph.insert(call, before=swap.nodes[0])
-        if swap.op is ops.NORM and isinstance(self._graph, PirGraph) and not self._is_private:
+        if swap.op is ops.NORM and not self._is_private:
             self._graph.declare_written(swap.inputs[3:], before=swap.nodes[0])
         for gradient in swap.gradients:
             self._graph.insert_gradient(
