@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddle import nn
+from paddle import jit, nn
 
 from .. import _paddle
 from .._paddle import Tensor
@@ -29,6 +29,8 @@ class DenseConv2D(nn.Conv2D):
         return nn.Conv2D.forward(self, x) if y is None else y
 
 
+# After an export, Paddle 2.6 goes on running the converted forward in dygraph.
+@jit.not_to_static
 def _convolve(layer: nn.Conv2D, x: Tensor) -> Tensor | None:
     if not ops.take(x, layer.weight) or x.ndim != 4 or x.shape[1] != layer.weight.shape[1]:
         return None
@@ -59,6 +61,7 @@ class BatchNorm(nn.BatchNorm):
         return nn.BatchNorm.forward(self, input) if y is None else y
 
 
+@jit.not_to_static
 def _normalise(layer: Any, x: Tensor, trainable_statistics: bool, act: str | None) -> Tensor | None:
     inputs = [x, layer.weight, layer.bias, layer._mean, layer._variance]
     if not ops.take(*inputs) or x.ndim != 4 or x.shape[1] != layer._mean.shape[0]:
@@ -81,6 +84,7 @@ def _normalise(layer: Any, x: Tensor, trainable_statistics: bool, act: str | Non
     return claim(y, OfNorm(y, [*inputs[:3], statistics.detach()], attributes))
 
 
+@jit.not_to_static
 def _claimed(x: Tensor) -> Tensor:
     return claim(x, PLAIN) if runs_eagerly() and isinstance(x, _paddle.EagerTensor) else x
 
