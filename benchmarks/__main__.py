@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from . import chart, conv, dataflow, ernie, iou, networks, py_func, rotated
+from . import chart, conv, dataflow, ernie, iou, networks, py_func, rotated, training
 
 SUITES: dict[str, Callable[[], Any]] = {
     "networks": networks.main_networks,
@@ -15,6 +15,9 @@ SUITES: dict[str, Callable[[], Any]] = {
     "networks-no-environment": networks.without_environment,
     "profile": networks.profile,
     "network-memory": networks.memory,
+    "training": training.speed,
+    "training-two-threads": training.two_threads,
+    "training-memory": training.memory,
     "forward": conv.forward,
     "backward": conv.backward,
     "two-threads": conv.two_threads,
@@ -31,7 +34,12 @@ SUITES: dict[str, Callable[[], Any]] = {
     "dataflow": dataflow.throughput,
 }
 # These need packages that do not install beside the others.
-APART = {"ernie": ernie.cost, "ernie-memory": ernie.memory, "ernie-serving": ernie.serving}
+APART = {
+    "picodet": training.picodet,
+    "ernie": ernie.cost,
+    "ernie-memory": ernie.memory,
+    "ernie-serving": ernie.serving,
+}
 
 
 def main() -> None:

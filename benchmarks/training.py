@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -63,7 +62,7 @@ def _best_times(
     return rows
 
 
-def _beside_torch(title: str, engines: Mapping[str, Engine], threads: int) -> list[float]:
+def _beside_torch(title: str, engines: Mapping[str, Engine], threads: int) -> None:
     rows = _best_times(engines, [(name,) for name in NETWORKS], threads)
     ratios = [min(row["torch"], row["torch channels-last"]) / row["ours"] for row in rows]
     harness.table(
@@ -75,15 +74,14 @@ def _beside_torch(title: str, engines: Mapping[str, Engine], threads: int) -> li
         ],
     )
     print(f"\n{harness.summary(ratios)}")
-    return ratios
 
 
-def speed() -> dict[str, list[float]]:
+def speed() -> None:
     untuned = {
         f"{name}, no environment": (training_engines.classifier, name == "ours", UNTUNED)
         for name in ("ours", "stock")
     }
-    return {"training step": _beside_torch("One thread", {**ENGINES, **untuned}, 1)}
+    _beside_torch("One thread", {**ENGINES, **untuned}, 1)
 
 
 def two_threads() -> None:
@@ -113,9 +111,3 @@ def picodet() -> None:
     (row,) = _best_times(engines, [()], 1)
     times = [f"{seconds * 1e3:.0f}" for seconds in row.values()]
     harness.table("PicoDet-S, 8x3x320x320: ms for an SGD step", list(engines), [times])
-
-
-if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (speed, two_threads, memory, picodet)}
-    for suite_name in sys.argv[1:] or ["speed", "two_threads", "memory"]:
-        suites[suite_name]()

@@ -24,6 +24,7 @@ SOURCE_SUFFIXES = (".cc", ".cpp", ".cxx")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc")
 _COMPILER_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS")
 _DIGEST_BYTES = 32
+_FEWER_COLLECTIONS = "--param ggc-min-heapsize=786432"  # g++ then seldom stops to free memory
 
 
 class BuildError(RuntimeError):
@@ -154,10 +155,12 @@ def _write_rules(
 
     with (workspace / "build.ninja").open("w", encoding="utf-8") as file:
         rules, compiler = Writer(file, width=sys.maxsize), words(*_compiler())
-        command = f"{compiler} -fPIC -Isource $flags -MMD -MF $out.d -c $in -o $out"
+        command = (
+            f"{compiler} {_FEWER_COLLECTIONS} -fPIC -Isource $flags -MMD -MF $out.d -c $in -o $out"
+        )
         rules.rule("compile", command, depfile="$out.d", deps="gcc")
         rules.rule("link", f"{compiler} -shared $in -o $out {words(*paddle_ldflags, *ldflags)}")
-        for folder in folders.values():
+        for folder in dict.fromkeys(folders.values()):
             if header := folder.shared_header:
                 flags = words(*flags_of(folder), "-xc++-header")
                 rules.build(

@@ -20,11 +20,17 @@ SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_op
 
 # Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
 CFLAGS = ("-std=c++17", "-O3", "-g0", "-DNDEBUG", "-ffp-contract=off", "-fopenmp")
+# The kernels are vectorised and specialised by hand, so these passes would only lengthen the build.
+_IDLE_PASSES = (
+    *("-fno-ipa-cp-clone", "-fno-split-loops", "-fno-split-paths", "-fno-tree-slp-vectorize"),
+    *("-fno-predictive-commoning", "-fno-gcse-after-reload", "-fno-tree-partial-pre"),
+)
 # Only `cpu` and `core` hold hot loops. Optimising the rest fully would take much of a cold build.
 _FOLDERS = {
-    **dict.fromkeys(["core", "cpu"], build.Folder(sees_paddle=False)),
-    **dict.fromkeys(["network", "npu"], build.Folder(["-O1"], sees_paddle=False)),
-    "ops": build.Folder(["-O1"], shared_header="ops/paddle/headers.h"),
+    "core": build.Folder(sees_paddle=False),
+    "cpu": build.Folder(_IDLE_PASSES, False, "cpu/simd/intrinsics.h"),
+    **dict.fromkeys(["network", "npu"], build.Folder(("-O1",), False, "core/standard_headers.h")),
+    "ops": build.Folder(("-O1",), shared_header="ops/paddle/headers.h"),
 }
 
 _MAX_THREADS = 1024

@@ -1,4 +1,4 @@
-"""Folds scales, biases, pads, crops and parallel branches into the weights of the layer beside them.
+"""Folds scales, biases, pads, crops and parallel branches into the layer beside them.
 
 A layer that only the folded term reads is changed in place, and then stands for that term.
 """

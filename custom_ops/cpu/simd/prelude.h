@@ -1,17 +1,6 @@
 // What the SIMD sources need from outside, included before an instruction set is selected.
 #pragma once
 
-#if defined(__x86_64__)
-// g++ 12 takes the undefined vectors inside its own intrinsics for uninitialised variables.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-
 #include <algorithm>
 #include <cassert>
 #include <cmath>
@@ -23,6 +12,7 @@
 
 #include "core/function.h"
 #include "core/range.h"
+#include "cpu/simd/intrinsics.h"
 #include "cpu/simd/isa.h"
 #include "cpu/strided.h"
 #include "cpu/threads.h"

@@ -1,0 +1,15 @@
+// The compiler's intrinsics and the standard headers, which our build compiles once.
+#pragma once
+
+#if defined(__x86_64__)
+// g++ 12 takes the undefined vectors inside its own intrinsics for uninitialised variables.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "core/standard_headers.h"
