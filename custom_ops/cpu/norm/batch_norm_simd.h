@@ -86,7 +86,8 @@ struct Sum {
   Doubles total{};
 
   PADDLE_EXT_INLINE void carry() {
-    total += __builtin_convertvector(std::exchange(recent, Lanes{}), Doubles);
+    total += __builtin_convertvector(recent, Doubles);
+    recent = Lanes{};
   }
   PADDLE_EXT_INLINE double result() const {
     double sum = 0;
