@@ -90,7 +90,9 @@ def _reason_to_leave(layer: Any) -> str | None:
     if "forward" in vars(layer):
         return "forward was replaced on the instance; accelerate before to_static"
     if isinstance(layer, paddle.nn.Conv2D):
-        return suitability.reason_to_leave(layer.weight.shape, layer._groups, layer._data_format)
+        return suitability.reason_to_leave(
+            layer.weight.shape, layer._groups, layer._stride, layer._data_format
+        )
     if "NHWC" in (getattr(layer, "_data_format", None), getattr(layer, "_data_layout", None)):
         return "channels last"
     return None

@@ -92,7 +92,9 @@ class _Rewriter:
         if node.type in _CONVOLUTIONS:
             shape, groups = node.inputs[1].shape, node.attributes["groups"]
             layout = node.attributes.get("data_format", "NCHW")
-            if reason := suitability.reason_to_leave(shape, groups, layout):
+            if reason := suitability.reason_to_leave(
+                shape, groups, node.attributes["strides"], layout
+            ):
                 return reason
             if suitability.is_depthwise(shape, groups):
                 # In a traced graph, accelerate's layers have already had their say.

@@ -141,7 +141,17 @@ def test_a_program_refuses_a_divisor_of_its_channels(static_mode, tmp_path):
         modes.predict(tmp_path / "m", X)
 
 
-@pytest.mark.parametrize("layer", [(1, 100, (3, 300)), (1, 1, 31), (4, 64, 3, 1, 0, 1, 4)], ids=str)
+@pytest.mark.parametrize(
+    "layer",
+    [
+        (1, 100, (3, 300)),
+        (1, 1, 31),
+        (4, 64, 3, 1, 0, 1, 4),
+        (3, 21, 4, 4, 0, 1, 3),
+        (4, 4, 3, 8, 0, 1, 4),
+    ],
+    ids=str,
+)
 def test_layers_that_paddle_runs_faster_are_left(layer):
     assert "forward" not in vars(pe.accelerate(nn.Conv2D(*layer)))
 
