@@ -48,9 +48,13 @@ def export(model, prefix, *shapes):
 
 
 def export_function(static_mode, function, prefix, *shapes):
-    with modes.program(static_mode) as (_, startup):
+    with modes.program(static_mode) as (main, startup):
         inputs = [paddle.static.data(f"x{i}", shape) for i, shape in enumerate(shapes)]
         outputs = paddle.utils.flatten(function(*inputs))
+        # Paddle 3.0's predictor opens no model without a weight.
+        if paddle.__version__.startswith("3.0") and not main.global_block().all_parameters():
+            one = nn.initializer.Constant(1)
+            outputs[0] *= paddle.static.create_parameter([1], "float32", default_initializer=one)
         executor = paddle.static.Executor()
         executor.run(startup)
         paddle.static.save_inference_model(str(prefix), inputs, outputs, executor)
