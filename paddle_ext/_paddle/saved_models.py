@@ -22,6 +22,9 @@ from .legacy import DENSE
 from .modes import HAS_PIR
 from .programs import read_graph
 
+# In the name of a parameter that no file holds, such as a recurrent layer's dropout state.
+UNSTORED = "__non_persistable"
+
 _TYPES = framework_pb2.VarType
 _ARRAY_TYPES = {_TYPES.FP32: "<f4", _TYPES.INT32: "<i4", _TYPES.INT64: "<i8"}
 _VERSION = [1] if paddle.__version__.startswith("3.0") else []  # later Paddles supply their own
@@ -80,9 +83,8 @@ class SavedModel:
             variables = [v for block in program.blocks for v in block.desc.all_vars()]
             return sorted({v.name() for v in variables if v.persistable() and v.type() == DENSE})
         nodes = (node for block in read_graph(program).blocks for node in block)
-        return sorted(
-            {node.attributes["parameter_name"] for node in nodes if node.type == "parameter"}
-        )
+        names = {node.attributes["parameter_name"] for node in nodes if node.type == "parameter"}
+        return sorted(name for name in names if UNSTORED not in name)
 
     def _read_parameters(self, path: Path, names: list[str]) -> None:
         content = path.read_bytes() if names else b""
@@ -124,6 +126,8 @@ class SavedModel:
             _drop_unused_variables(program)
             graph_file.write_bytes(program.desc.serialize_to_string())
         names = self._parameter_names()
+        if not names:  # the predictor refuses an empty file
+            return
         with graph_file.with_suffix(".pdiparams").open("wb") as file:
             for name in names:
                 file.writelines(
@@ -132,7 +136,8 @@ class SavedModel:
                     else self._records[name]
                 )
         info = graph_file.with_suffix(".pdiparams.info")
-        if info.exists():  # paddle.jit.load wants an entry for each parameter
+        # paddle.jit.load wants an entry for each parameter. A source with none lacks the file.
+        if info.exists() or not (self._is_pir or self._records):
             frozen = {"stop_gradient": True, "trainable": False}
             info.write_bytes(
                 pickle.dumps({name: {"structured_name": name, **frozen} for name in names}, 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,14 @@ def _open(graph: Path, is_reference: bool) -> Any:
     return paddle.inference.create_predictor(config)
 
 
-def _made_up(declared: Value, size: int) -> Array:
-    shape = [n if n >= 0 else size if axis else 1 for axis, n in enumerate(declared.shape or ())]
+def _shape(declared: Value, size: int) -> list[int]:
+    return [n if n >= 0 else size if axis else 1 for axis, n in enumerate(declared.shape or ())]
+
+
+def made_up(shape: Sequence[int], dtype: Any) -> Array:
     # Positive, since an input may be a scale; integers are 0 or 1, which any table holds.
     values = np.random.default_rng(0).uniform(0.5, 1.5, shape)
-    return np.asarray(values.astype(declared.dtype))
+    return np.asarray(values.astype(dtype))
 
 
 def _run(predictor: Any, inputs: dict[str, Array]) -> list[Array]:
@@ -45,7 +49,7 @@ def _run(predictor: Any, inputs: dict[str, Array]) -> list[Array]:
     ]
 
 
-def _difference(expected: Array, result: Array) -> float:
+def difference(expected: Array, result: Array) -> float:
     is_finite = np.isfinite(expected)
     if expected.shape != result.shape or np.isfinite(result[~is_finite]).any():
         return np.inf
@@ -59,11 +63,11 @@ def largest_difference(draft: Draft) -> tuple[float, dict[str, Any]] | None:
     reference = _open(draft.source, is_reference=True)
     for size in _SIZES:
         try:
-            inputs = {name: _made_up(value, size) for name, value in draft.inputs.items()}
+            inputs = {name: made_up(_shape(x, size), x.dtype) for name, x in draft.inputs.items()}
             expected = _run(reference, inputs)
         except Exception:  # Paddle has no error type of its own
             continue
         results = _run(_open(draft.optimised, is_reference=False), inputs)
         shapes = {name: list(array.shape) for name, array in inputs.items()}
-        return max(map(_difference, expected, results)), shapes
+        return max(map(difference, expected, results)), shapes
     return None

@@ -17,9 +17,10 @@ from paddle.utils import flatten
 from .. import _paddle
 from .._native.library import library
 from .._paddle import overrides
+from .._paddle.saved_models import UNSTORED
 from .tracing import Trace, is_tensor_like
 
-# Calls that differ in more than sizes need a trace each, and each holds the weights.
+# Each trace holds the weights.
 _MOST_TRACES = 4
 
 
@@ -48,9 +49,19 @@ def optimize(model: paddle.nn.Layer, input_spec: Sequence[Any] | None = None) ->
             f"optimize: input_spec must be a list, one entry an argument, got {input_spec!r}."
         )
     _refuse_other_devices("model's parameters", model.parameters())
+    return OptimizedLayer(_frozen_copy(model), input_spec)
+
+
+def _frozen_copy(model: paddle.nn.Layer) -> paddle.nn.Layer:
     frozen = overrides.restore(copy.deepcopy(model))
+    for layer in frozen.sublayers(include_self=True):
+        if plain := getattr(layer.forward, "dygraph_function", None):  # under to_static
+            layer.forward = plain
+    for original, copied in zip(model.buffers(), frozen.buffers()):
+        if original.name.endswith(UNSTORED):  # Paddle 2.6 goes by the ending, which a copy loses
+            copied.name += UNSTORED
     frozen.eval()
-    return OptimizedLayer(frozen, input_spec)
+    return frozen
 
 
 def _refuse_other_devices(name: str, tensors: Sequence[Any]) -> None:
@@ -82,7 +93,8 @@ class OptimizedLayer(paddle.nn.Layer):
         return call
 
     def _remember(self, trace: Trace) -> Trace:
-        self._traces[:] = [trace, *(t for t in self._traces if t.form != trace.form)][:_MOST_TRACES]
+        others = [other for other in self._traces if not trace.covers(other)]
+        self._traces[:] = [trace, *others][:_MOST_TRACES]
         del self.graphs[:]
         self.graphs.extend([t.graph for t in self._traces])
         return trace
@@ -96,17 +108,14 @@ class OptimizedLayer(paddle.nn.Layer):
 
     def _trace_for(self, call: inspect.BoundArguments, tensors: list[Any]) -> Trace:
         form = Trace.form_of(call)
-        similar = next((trace for trace in self._traces if trace.form == form), None)
-        if similar and similar.takes(tensors):
-            return similar
+        similar = [trace for trace in self._traces if trace.form == form]
+        if known := next((trace for trace in similar if trace.takes(tensors)), None):
+            return known
         if self._model is None or not _paddle.in_dygraph():
             raise ValueError(self._mismatch(call))
-        if similar:
-            try:
-                return self._remember(Trace(self._model, similar.widened(call)))
-            except Exception:  # the model needs to know its sizes; a real fault comes again below
-                pass
-        return self._remember(Trace(self._model, call))
+        exact = Trace(self._model, call)
+        wider = exact.widened(self._model, similar[0], tensors) if similar else None
+        return self._remember(wider or exact)
 
     def _mismatch(self, call: inspect.BoundArguments) -> str:
         def described(arguments: Any) -> str:

@@ -93,7 +93,8 @@ def _slice(
     ndim = x.ndim
     for axis, begin, end, step in zip(axes, sizes(starts), sizes(ends), steps):
         # Paddle reads x[-1] as the slice from -1 to 0.
-        x = terms.take(x, axis % ndim, begin, INT32_MAX if (begin, end) == (-1, 0) else end, step)
+        is_last = (begin, end) == (-1, 0) and axis in decrease_axis
+        x = terms.take(x, axis % ndim, begin, INT32_MAX if is_last else end, step)
     for axis in sorted((axis % ndim for axis in decrease_axis), reverse=True):
         x = terms.squeeze(x, axis)
     return x

@@ -51,9 +51,8 @@ def drafting(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> 
     origin, folder = Path(source).expanduser(), Path(target).expanduser().resolve()
     graph = files.find_graph(origin)
     copies = files.side_files(origin, graph, folder)
-    files.check_target(
-        folder, graph, {path.name for path in (*copies, graph, graph.with_suffix(".pdiparams"))}
-    )
+    written = map(graph.with_suffix, (graph.suffix, ".pdiparams", ".pdiparams.info"))
+    files.check_target(folder, graph, {path.name for path in (*copies, *written)})
     library()  # the source may hold our ops
     try:
         model = SavedModel(graph)

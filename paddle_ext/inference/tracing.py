@@ -6,6 +6,8 @@ import inspect
 import tempfile
 import warnings
 from collections.abc import Sequence
+from enum import Enum
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,9 @@ from paddle.static import InputSpec
 from paddle.utils import flatten, map_structure, pack_sequence_as
 
 from .. import _paddle
+from .._paddle.saved_models import SavedModel
+from .checking import TOLERANCE, difference, made_up
+from .files import find_graph
 from .saved import optimize_saved
 
 _TENSOR = object()  # marks a tensor's place in a structure
@@ -35,6 +40,36 @@ def _filled(structure: Any, tensors: Sequence[Any]) -> Any:
         next(rest) if x is _TENSOR or isinstance(x, InputSpec) else x for x in flatten(structure)
     ]
     return pack_sequence_as(structure, leaves)
+
+
+def _with_noise(x: Any) -> Any:
+    """Zeros, which warm-up calls pass, would hide a difference."""
+    array = np.asarray(x)
+    is_float = np.issubdtype(array.dtype, np.floating)
+    return made_up(array.shape, array.dtype) if is_float else array
+
+
+def _outline(folder: Path) -> list[tuple[str, int, int]]:
+    """The ops of an exported model, without their sizes."""
+    blocks = SavedModel(find_graph(folder)).graph.blocks
+    return [(node.type, len(node.inputs), len(node.outputs)) for block in blocks for node in block]
+
+
+def _form(x: Any) -> Any:
+    if is_tensor_like(x) or isinstance(x, InputSpec):
+        return len(x.shape), _paddle.dtype_name(x.dtype)
+    if isinstance(x, dict):  # a model may read it in order
+        return dict, [(key, _form(value)) for key, value in x.items()]
+    return type(x), [_form(each) for each in x] if isinstance(x, (list, tuple)) else x
+
+
+def _check_outputs(outputs: Any) -> None:
+    for y in flatten(outputs):
+        if not (y is _TENSOR or y is None or isinstance(y, (Number, str, bytes, Enum))):
+            raise TypeError(
+                "optimize: the model must return tensors, numbers and text, alone or in lists, "
+                f"tuples and dicts, got a {type(y).__name__}."
+            )
 
 
 class _WithFlatTensors(paddle.nn.Layer):
@@ -65,9 +100,14 @@ def _pack(layer: _WithFlatTensors, outputs: Any) -> list[Any]:
 class Trace:
     def __init__(self, model: paddle.nn.Layer, call: inspect.BoundArguments) -> None:
         """``call`` holds examples, or specs."""
-        self.form = self.form_of(call)
+        self.form, self._signature = self.form_of(call), call.signature
         self.specs = map_structure(_spec_of, call.arguments)
         self._inputs = [x for x in flatten(self.specs) if isinstance(x, InputSpec)]
+        if not self._inputs:
+            raise ValueError(
+                "optimize: the model must take a tensor, which input_spec gives as an InputSpec "
+                f"or an example, got {dict(call.arguments)!r:.80}."
+            )
         flat = _WithFlatTensors(model, inspect.BoundArguments(call.signature, self.specs))
         named = [
             InputSpec(x.shape, x.dtype, f"input_{i}", True) for i, x in enumerate(self._inputs)
@@ -77,6 +117,8 @@ class Trace:
             paddle.jit.save(
                 flat, str(Path(folder, "stock", "model")), [named], skip_prune_program=True
             )
+            _check_outputs(flat.outputs)
+            self._outline = _outline(Path(folder, "stock"))
             optimize_saved(Path(folder, "stock"), Path(folder, "fast"))
             self.graph = paddle.jit.load(str(Path(folder, "fast", "model")))
         self._outputs = flat.outputs
@@ -87,12 +129,7 @@ class Trace:
     @staticmethod
     def form_of(call: inspect.BoundArguments) -> Any:
         """All that a trace depends on but the tensors' sizes."""
-
-        def form(x: Any) -> Any:
-            is_tensor = is_tensor_like(x) or isinstance(x, InputSpec)
-            return (len(x.shape), _paddle.dtype_name(x.dtype)) if is_tensor else (type(x), x)
-
-        return map_structure(form, call.arguments)
+        return _form(call.arguments)
 
     def takes(self, tensors: Sequence[Any]) -> bool:
         return all(
@@ -101,22 +138,40 @@ class Trace:
             for n, m in zip(spec.shape, x.shape)
         )
 
-    def widened(self, call: inspect.BoundArguments) -> inspect.BoundArguments:
-        """Specs that allow this trace's sizes and the call's."""
+    def covers(self, other: Trace) -> bool:
+        return bool(self.form == other.form) and self.takes(other._inputs)
 
-        def wider(spec: Any, x: Any) -> Any:
-            if not isinstance(spec, InputSpec):
-                return spec
-            return InputSpec([n if n == m else -1 for n, m in zip(spec.shape, x.shape)], spec.dtype)
+    def widened(self, model: paddle.nn.Layer, other: Trace, tensors: Sequence[Any]) -> Trace | None:
+        """A trace for both traces' sizes and any other, if one can be trusted.
 
-        return inspect.BoundArguments(
-            call.signature, map_structure(wider, self.specs, call.arguments)
-        )
+        A model that loops over a size can hang or abort Paddle's export, so the two must have the
+        same ops. Code that the export does not convert reads an open size as -1, so the result
+        must agree with this trace, which takes ``tensors``.
+        """
+        if self._outline != other._outline:
+            return None
+        specs = [
+            InputSpec([n if n == m else -1 for n, m in zip(x.shape, y.shape)], x.dtype)
+            for x, y in zip(self._inputs, other._inputs)
+        ]
+        probe = [_with_noise(x) for x in tensors]
+        try:
+            wider = Trace(
+                model, inspect.BoundArguments(self._signature, _filled(self.specs, specs))
+            )
+            results = [[y.numpy() for y in trace._results(probe)] for trace in (self, wider)]
+        except Exception:  # the model needs to know its sizes
+            return None
+        wider._outline = self._outline
+        return wider if max(map(difference, *results)) <= TOLERANCE else None
 
     def run(self, tensors: Sequence[Any]) -> Any:
+        return _filled(self._outputs, self._results(tensors))
+
+    def _results(self, tensors: Sequence[Any]) -> list[Any]:
         inputs = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in tensors]
         with paddle.no_grad():
             results = flatten(self.graph(*inputs))
         for result in results:
             result.stop_gradient = True
-        return _filled(self._outputs, results)
+        return list(results)

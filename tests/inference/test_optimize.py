@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import types
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -90,7 +91,85 @@ def test_without_a_spec_it_is_traced_again_only_when_a_size_first_changes():
         for width in (8, 8, 9, 30, 8):
             x = paddle.to_tensor(noise(1, 3, 8, width))
             assert_agree([fast(x)], [model(x)])
-    assert save.call_count == 2
+    assert save.call_count == 3  # width 8, width 9, and any width
+
+
+class Calling(nn.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+class Looping(nn.Layer):
+    def forward(self, x):
+        return [x[i] + 1 for i in range(x.shape[0])]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Calling(eval("lambda x: x / x.shape[0]")),  # without source, so export cannot convert it
+        Calling(lambda x: paddle.stack(paddle.unbind(x + 1))),
+        Looping(),
+        nn.AdaptiveAvgPool2D((2, None)),
+    ],
+    ids=["unconverted", "unbind", "loop", "pool"],
+)
+def test_a_model_that_must_know_its_sizes(model):
+    fast = pe.optimize(model)
+    for size, scale in ((2, 0), (3, 0), (2, 1), (3, 1)):
+        x = paddle.to_tensor(noise(size, 3, 4, size)) * scale
+        assert_agree(*(paddle.utils.flatten(each(x)) for each in (fast, model)))
+
+
+def test_the_order_of_a_dict_counts():
+    model = Calling(lambda batch: paddle.concat(list(batch.values())))
+    fast = pe.optimize(model)
+    for batch in ({"b": X, "a": -X}, {"a": -X, "b": X}):
+        assert_agree([fast(batch)], [model(batch)])
+
+
+def test_the_last_row_and_the_empty_slice_from_it():
+    begin = -1 if modes.HAS_PIR else 0  # Paddle 2.6 exports no slice that ends before it begins
+    model = Calling(lambda x: [x.exp()[:, -1], paddle.slice(x.exp(), [1], [begin], [0])])
+    assert_agree(pe.optimize(model)(X), model(X))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers(kind):
+    model = nn.Sequential(nn.Linear(17, 4), kind(4, 5))
+    model.eval()
+    assert_agree(*(paddle.utils.flatten(each(X[0])) for each in (pe.optimize(model), model)))
+
+
+class Decorated(nn.Linear):
+    @paddle.jit.to_static(full_graph=True)
+    def forward(self, x):
+        return x @ self.weight
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: paddle.jit.to_static(nn.Linear(17, 2)), lambda: Decorated(17, 2)]
+)
+def test_a_model_under_to_static(make):
+    model = make()
+    expected, fast = X @ model.weight, pe.optimize(model)
+    model.weight.set_value(paddle.zeros_like(model.weight))
+    assert_agree([fast(X)], [expected])
+
+
+def test_tensors_inside_another_object_are_refused():
+    fast = pe.optimize(Calling(lambda x: (x.exp(), types.SimpleNamespace(y=x + 1))))
+    with pytest.raises(TypeError, match=r"must return tensors.* got a SimpleNamespace"):
+        fast(X)
+
+
+def test_a_bare_shape_is_no_spec():
+    with pytest.raises(ValueError, match="must take a tensor"):
+        pe.optimize(nn.ReLU(), [[1, 3]])
 
 
 @pytest.mark.parametrize(

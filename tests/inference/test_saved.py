@@ -161,6 +161,12 @@ def test_the_command(source, tmp_path):
     assert "into 1 region(s): " in out and "left no op" in out and "outputs agree" in out
 
 
+def test_the_command_on_a_model_with_nothing_to_take(tmp_path, capsys):
+    source = export_function(modes.DEFAULT_IR, paddle.sin, tmp_path / "stock" / "model", [2, 3])
+    assert command.main(source, tmp_path / "fast") == 0
+    assert "outputs agree" in capsys.readouterr().out
+
+
 def test_the_command_writes_nothing_when_the_outputs_differ(source, tmp_path, capsys):
     write = text.write
     with mock.patch.object(text, "write", lambda *graph: (write(*graph)[0], write(*graph)[1] * 2)):
