@@ -29,7 +29,8 @@ struct Activation {
       return multiply_add(u * gate, 1 - gate, gate);
     }
     const Lanes v = ramp(u), slope = keep<float>((v > f.low) & (v < f.high), splat(f.slope));
-    return kKind == Function::kHardSwish ? multiply_add(u, slope, bounded(v)) : slope;
+    if constexpr (kKind == Function::kHardSwish) return multiply_add(u, slope, bounded(v));
+    return slope;
   }
 };
 
