@@ -18,7 +18,7 @@ _ACTIVATION, _CLAMP = Op("paddle_ext_activation"), Op("paddle_ext_clamp")
 
 
 def activation_op(name: str) -> Op:
-    return _CLAMP if name in ("relu", "relu6") else _ACTIVATION
+    return _CLAMP if name in ("relu", "relu6", "hardsigmoid") else _ACTIVATION
 
 
 def activation_attributes(name: str, slope: float = 0.0, offset: float = 0.0) -> dict[str, Any]:

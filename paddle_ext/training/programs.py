@@ -129,12 +129,13 @@ class _Rewriter:
 
     def _activation(self, node: Node) -> _Swap:
         attributes = _activation_attributes(node)
-        # Such a grad op reads the input, the output or both, and then the output's gradient.
+        (x,), (y,) = node.inputs, node.outputs
+        # What Paddle's grad op reads before the output's gradient.
+        saved = {"hardswish": [x], "swish": [x], "silu": [x, y]}.get(node.type, [y])
         gradients = [
             other
-            for other in self._gradient_among_readers(node, *node.inputs, *node.outputs)
-            if set(other.inputs[:-1]) <= {*node.inputs, *node.outputs}
-            and (node.outputs[0] in other.inputs[:-1] or node.type in ("hardswish", "swish"))
+            for other in self._gradient_among_readers(node, *saved)
+            if other.inputs[:-1] == saved
         ]
         return _Swap(ops.activation_op(node.type), node.inputs, attributes, [node], gradients)
 

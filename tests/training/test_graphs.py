@@ -41,7 +41,13 @@ def test_to_static_trains_on_our_ops(full_graph, swapped):
     for _ in range(2):
         assert_close(step(fast, X), step(stock, X))
     if modes.HAS_PIR:  # three of the norms have taken in their activations
-        assert swapped == {"conv2d": 4, "depthwise_conv2d": 1, "batch_norm": 4, "activation": 2}
+        assert swapped == {
+            "conv2d": 4,
+            "depthwise_conv2d": 1,
+            "batch_norm": 4,
+            "activation": 1,
+            "clamp": 1,
+        }
     stock.eval(), fast.eval()
     assert_close([fast(paddle.to_tensor(X))], [stock(paddle.to_tensor(X))])
 
@@ -112,11 +118,22 @@ def train_program(mode, accelerate):
         return [np.array(result) for result in results[-1]], our_ops(main)
 
 
+@pytest.mark.parametrize("name", ["hardswish", "swish", "silu", "relu6", "hardsigmoid"])
+def test_an_activation_of_an_activation(name):
+    function = getattr(nn.functional, name)
+    with modes.program(modes.DEFAULT_IR) as (main, _):
+        x = paddle.static.data("x", X.shape)
+        x.stop_gradient = False
+        fetch = paddle.static.gradients(function(function(x)).sum(), x)
+        expected = paddle.static.Executor().run(main, {"x": X}, fetch)
+        assert_close(paddle.static.Executor().run(pe.accelerate(main), {"x": X}, fetch), expected)
+
+
 def test_a_program_with_its_backward_pass():
     expected, _ = train_program(modes.DEFAULT_IR, lambda program: program)
     results, types = train_program(modes.DEFAULT_IR, pe.accelerate)
     assert_close(results, expected)
-    forward = {"conv2d": 4, "depthwise_conv2d": 1, "batch_norm": 4, "activation": 3, "clamp": 2}
+    forward = {"conv2d": 4, "depthwise_conv2d": 1, "batch_norm": 4, "activation": 2, "clamp": 3}
     if not modes.HAS_PIR:
         forward = {"conv2d": 4, "depthwise_conv2d": 1}
     assert types == {**forward, **{f"{name}_grad": count for name, count in forward.items()}}

@@ -29,7 +29,8 @@ OPS = {
     "depthwise_conv2d": 1,
     "batch_norm": 4,
     "activation_of_norm": 2,
-    "activation": 2,
+    "activation": 1,
+    "clamp": 1,
 }
 
 

@@ -50,6 +50,21 @@ def test_an_activation_alone(kind, isa):
     assert np.isnan(pe.accelerate(kind())(paddle.full([3], np.nan)).numpy()).all()
 
 
+class ChangesItsInput(nn.Layer):
+    def __init__(self, activation):
+        super().__init__()
+        self.activation = activation
+
+    def forward(self, x):
+        u = 4 * x
+        return self.activation(u) * u.add_(x)
+
+
+@pytest.mark.parametrize("kind", [nn.ReLU6, nn.Hardsigmoid])
+def test_an_input_that_paddle_would_not_save_may_be_changed(kind):
+    assert check_twins(ChangesItsInput(kind()), X) == ["clamp"]
+
+
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize(
     "layer",

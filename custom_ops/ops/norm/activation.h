@@ -2,6 +2,7 @@
 // activation.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "cpu/norm/batch_norm.h"
@@ -32,7 +33,16 @@ struct Attributes {
                                   {Function::kSwish}};
     return functions[position("activation", name, kNames)];
   }
+
+  // For a clamp or a hardsigmoid: a function whose derivative at y is this one's at x.
+  Function seen_from_output() const {
+    const Function f = function();
+    if (f.kind != Function::kHardSigmoid) return f;
+    return {f.kind, slope, 0, std::min(0.f, slope), std::max(0.f, slope)};
+  }
 };
+
+using Derivative = Function (Attributes::*)() const;
 
 // Inputs: x, and any others, which are ignored.
 inline Tensors forward(const Tensors& in, const Attributes& attributes) {
@@ -41,24 +51,26 @@ inline Tensors forward(const Tensors& in, const Attributes& attributes) {
   return {y};
 }
 
-// Inputs: x, dy.
-inline Tensors backward(const Tensors& in, const Attributes& attributes) {
+// Inputs: x or y, dy.
+template <Derivative kFunction>
+Tensors backward(const Tensors& in, const Attributes& attributes) {
   const Dims dims = in[0].shape();
   if (!in[1].initialized()) return {zeros(dims)};
   const Tensor dx = pooled_tensor(dims);
-  cpu::activation_backward(attributes.function(), floats(in[0]),
+  cpu::activation_backward((attributes.*kFunction)(), floats(in[0]),
                            floats("the output's gradient", in[1], dims), floats(dx), dx.numel());
   return {dx};
 }
 
-// Inputs: x, dy, the seed of dx.
-inline Tensors double_backward(const Tensors& in, const Attributes& attributes) {
+// Inputs: x or y, dy, the seed of dx.
+template <Derivative kFunction>
+Tensors double_backward(const Tensors& in, const Attributes& attributes) {
   const Dims dims = in[0].shape();
   const Tensor dx = zeros(dims), ddy = zeros(dims);
   if (in[1].initialized() && in[2].initialized()) {
-    cpu::activation_double_backward(attributes.function(), floats(in[0]), floats("dy", in[1], dims),
-                                    floats("the seed", in[2], dims), floats(dx), floats(ddy),
-                                    dx.numel());
+    cpu::activation_double_backward((attributes.*kFunction)(), floats(in[0]),
+                                    floats("dy", in[1], dims), floats("the seed", in[2], dims),
+                                    floats(dx), floats(ddy), dx.numel());
   }
   return {dx, ddy};
 }
@@ -71,13 +83,13 @@ inline std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attrib
 inline void declare() {
   Declaration<kOp, Attributes>("paddle_ext_activation", {"X"}, {"Out"})
       .forward<forward, output_shapes, all_float32<Attributes>>()
-      .backward<backward>({"Out"})
-      .double_backward<double_backward>({"X"});
-  // A clamp has the same derivative at its output, which the next layer saves in any case.
+      .backward<backward<&Attributes::function>>({"Out"})
+      .double_backward<double_backward<&Attributes::function>>({"X"});
+  // A clamp's derivative follows from its output, which the next layer saves in any case.
   Declaration<kOp, Attributes>("paddle_ext_clamp", {"X"}, {"Out"})
       .forward<forward, output_shapes, all_float32<Attributes>>()
-      .backward_from<backward>({"Out"}, {"Out"})
-      .double_backward_to<double_backward>({"Out"}, {"Out"});
+      .backward_from<backward<&Attributes::seen_from_output>>({"Out"}, {"Out"})
+      .double_backward_to<double_backward<&Attributes::seen_from_output>>({"Out"}, {"Out"});
   shape_gradients_like<0>("paddle_ext_clamp");
 }
 
