@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 import platform
 import sys
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -45,12 +46,48 @@ def _py_func_error() -> float:
     return float(np.abs(in_graph(paddle.to_tensor([1.0, -2])).numpy() - [-1, 2]).max())
 
 
-def _optimize_error() -> float:
+def _rotated_error() -> float:
+    """Two squares at 45 degrees share an octagon, and their IoU is the root of a half."""
+    boxes = paddle.to_tensor([[3.0, 3, 2, 2, 0], [3, 3, 2, 2, np.pi / 4]])
+    return float(abs(pe.bbox_iou(boxes, boxes, box_format="cxcywha")[0, 1].item() - 0.5**0.5))
+
+
+def _nms_error() -> float:
+    boxes = paddle.to_tensor([[0.0, 0, 4, 4], [0, 0, 4, 3], [5, 5, 6, 6]])
+    return float(pe.nms(boxes, paddle.to_tensor([0.5, 0.9, 0.7])).tolist() != [1, 2])
+
+
+def _network() -> paddle.nn.Layer:
+    """A layer for each family of kernels."""
     nn = paddle.nn
-    model = nn.Sequential(nn.Conv2D(3, 40, 3), nn.Hardswish(), nn.Conv2D(40, 40, 3, groups=40))
-    x = paddle.randn([1, 3, 16, 20])
-    expected = model(x).numpy()
-    return float(np.abs(pe.optimize(model)(x).numpy() - expected).max() / np.abs(expected).max())
+    paddle.seed(0)
+    return nn.Sequential(
+        *(nn.Conv2D(3, 40, 3), nn.BatchNorm2D(40), nn.Swish()),
+        *(nn.Conv2D(40, 40, 3, groups=40), nn.Swish(), nn.Conv2D(40, 48, 1), nn.Swish()),
+        *(nn.Conv2D(48, 48, 3), nn.AvgPool2D(2), nn.Upsample(scale_factor=2, mode="bilinear")),
+        *(nn.LayerNorm(28), nn.Linear(28, 30), nn.Softmax()),
+    )
+
+
+def _relative_error(result: paddle.Tensor, expected: paddle.Tensor) -> float:
+    return float(paddle.linalg.norm(result - expected) / paddle.linalg.norm(expected))
+
+
+def _optimize_error() -> float:
+    model, x = _network(), paddle.randn([1, 3, 30, 34])
+    model.eval()
+    return _relative_error(pe.optimize(model)(x).flatten(), model(x).flatten())
+
+
+def _gradients(model: paddle.nn.Layer) -> paddle.Tensor:
+    model(paddle.randn([2, 3, 30, 34])).square().sum().backward()
+    return paddle.concat([p.grad.flatten() for p in model.parameters() if not p.stop_gradient])
+
+
+def _accelerate_error() -> float:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Paddle's batch norm warns whenever it trains
+        return _relative_error(_gradients(pe.accelerate(_network())), _gradients(_network()))
 
 
 _CHECKS: dict[str, Callable[[], float]] = {
@@ -58,7 +95,12 @@ _CHECKS: dict[str, Callable[[], float]] = {
     "bbox_iou": _iou_error,
     "bbox_match": _match_error,
     "py_func": _py_func_error,
+}
+_CPU_CHECKS: dict[str, Callable[[], float]] = {
+    "rotated boxes": _rotated_error,
+    "nms": _nms_error,
     "optimize": _optimize_error,
+    "accelerate": _accelerate_error,
 }
 
 
@@ -97,9 +139,9 @@ def main() -> int:
     # Some npu chips compute float32 in float16.
     tolerance = 1e-5 if paddle.get_device() == "cpu" else 1e-2
     failures = 0
-    for name, check in _CHECKS.items():
-        if name == "optimize":
-            paddle.set_device("cpu")  # it comes last, and has no other device
+    for name, check in {**_CHECKS, **_CPU_CHECKS}.items():
+        if name in _CPU_CHECKS:
+            paddle.set_device("cpu")
         deviation = check()
         passed = deviation < tolerance
         failures += not passed
