@@ -1,4 +1,4 @@
-// The validated geometry of a depthwise convolution, shared by shape inference and every back end.
+// The validated geometry of a convolution, shared by shape inference and every back end.
 #pragma once
 
 #include <vector>

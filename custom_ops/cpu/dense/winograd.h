@@ -1,7 +1,7 @@
 // Dense 3x3 convolution at stride 1 by Winograd's F(4x4, 3x3), with a quarter of the products.
 //
-//   6x6 inputs  --transform-->  36 points  --a matrix product each-->  36  --transform-->  4x4
-//   outputs of a tile                   x channels in                          x channels out
+//   6x6 inputs --transform--> 36 points --a matrix product each--> 36 --transform--> 4x4 outputs
+//   of a tile                 x channels in                        x channels out
 //
 // The transforms mix a tile's pixels, so a NaN or an infinity would reach outputs whose windows do
 // not hold it. A row of tiles with such a result is computed again, directly.

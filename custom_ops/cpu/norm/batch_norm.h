@@ -1,12 +1,12 @@
 // Batch norm of NCHW float32 with an activation after it, and their derivatives.
 //
-//   image 0   [ channel 0 ][ channel 1 ][ channel 2 ]     One thread takes a channel through all
-//   its image 1   [ channel 0 ][ channel 1 ][ channel 2 ]     passes, so only the first waits for
-//   memory.
+//   image 0   [ channel 0 ][ channel 1 ][ channel 2 ]
+//   image 1   [ channel 0 ][ channel 1 ][ channel 2 ]
 //                  |
 //                  +--> u = (x - mean) * inverse_deviation * scale + bias --> y = f(u)
 //
-// u is never stored: the derivatives compute it again, to the same bits.
+// One thread takes a channel through all its passes, so only the first waits for memory. u is never
+// stored: the derivatives compute it again, to the same bits.
 #pragma once
 
 #include <cstdint>
