@@ -1,5 +1,7 @@
 #include "network/weights.h"
 
+#include <map>
+
 #include "core/memory.h"
 
 namespace paddle_ext::network {
@@ -10,7 +12,7 @@ struct Constant {
   Dims dims;
 };
 
-// A graph may name one constant many times, so its packed size has no bound in the file's.
+// Constants may overlap, so their packed size has no bound in the file's.
 class Budget {
  public:
   void spend(double rows, double columns) {
@@ -67,8 +69,9 @@ Packed pack(const Node& node, const Constant& weight, const Constant& bias, Budg
   Packed packed;
   if (is_linear) {
     budget.spend(dims[0], dims[1]);
-    packed.matrix.emplace(dims[0], dims[1])
-        .pack({const_cast<float*>(weight.data), dims[1]}, bias.data);
+    const auto matrix = std::make_shared<cpu::PackedMatrix>(dims[0], dims[1]);
+    matrix->pack({const_cast<float*>(weight.data), dims[1]}, bias.data);
+    packed.matrix = matrix;
   } else if (node.op == Op::kConv) {
     const bool is_unit_step = std::count(&node.numbers[0], &node.numbers[4], 1) == 4;
     budget.spend(count / dims[0] * groups, dims[0] / groups);
@@ -87,13 +90,16 @@ std::vector<Packed> pack_weights(const Graph& graph, const float* weights) {
     return Constant{weights + graph.nodes[index].integer(0), graph.nodes[index].integers(1)};
   };
   Budget budget;
+  std::map<std::pair<Op, std::vector<std::vector<double>>>, Packed> layers;
   std::vector<Packed> packed;
   for (const Node& node : graph.nodes) {
-    const bool has_filters =
-        node.op == Op::kConv || node.op == Op::kConvTranspose || node.op == Op::kLinear;
-    packed.push_back(has_filters
-                         ? pack(node, constant(node.inputs[1]), constant(node.inputs[2]), budget)
-                         : Packed{});
+    packed.emplace_back();
+    if (node.op != Op::kConv && node.op != Op::kConvTranspose && node.op != Op::kLinear) continue;
+    const int weight = node.inputs[1], bias = node.inputs[2];
+    const auto [layer, is_new] = layers.try_emplace(
+        {node.op, {node.numbers, graph.nodes[weight].numbers, graph.nodes[bias].numbers}});
+    if (is_new) layer->second = pack(node, constant(weight), constant(bias), budget);
+    packed.back() = layer->second;
   }
   return packed;
 }

@@ -1,7 +1,7 @@
 // A graph's weights, packed once for this machine's kernels.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "cpu/convolution.h"
 #include "cpu/dense/matrix.h"
@@ -14,11 +14,12 @@ namespace paddle_ext::network {
 // A transposed convolution is packed as a plain one of stride 1 that makes each phase of the stride
 // a set of channels, [group, phase down, phase across, channel]. A copy then interleaves them.
 struct Packed {
-  std::unique_ptr<cpu::Convolution> convolution;
-  std::optional<cpu::PackedMatrix> matrix;
+  std::shared_ptr<const cpu::Convolution> convolution;
+  std::shared_ptr<const cpu::PackedMatrix> matrix;
 };
 
-// An entry for each node. Throws BadArgument or TooLarge.
+// An entry for each node; those of one layer, called many times, share theirs. Throws BadArgument
+// or TooLarge.
 std::vector<Packed> pack_weights(const Graph&, const float* weights);
 
 }  // namespace paddle_ext::network

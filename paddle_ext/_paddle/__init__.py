@@ -13,10 +13,12 @@ from .custom_ops import (
     uses_intel_openmp,
 )
 from .modes import (
+    BUILDING_A_GRAPH,
     HAS_PIR,
     amp_is_on,
     in_dygraph,
     in_legacy_graph,
+    is_loaded_layer,
     is_pir_program,
     is_program,
     runs_in_every_mode,
@@ -36,6 +38,7 @@ from .tensors import (
 )
 
 __all__ = [
+    "BUILDING_A_GRAPH",
     "HAS_PIR",
     "EagerTensor",
     "Tensor",
@@ -47,6 +50,7 @@ __all__ = [
     "in_dygraph",
     "in_legacy_graph",
     "is_graph_value",
+    "is_loaded_layer",
     "is_pir_program",
     "is_program",
     "is_same",

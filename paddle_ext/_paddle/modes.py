@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import paddle
-from paddle.base import core
+from paddle.base import core, framework
 from paddle.framework import in_pir_mode
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,6 +17,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 HAS_PIR = not paddle.__version__.startswith("2.")
 
 in_dygraph: Callable[[], bool] = paddle.in_dynamic_mode
+
+# Paddle has one default program, and one choice of IR, for the whole process.
+BUILDING_A_GRAPH = threading.RLock()
+
+
+@contextlib.contextmanager
+def static_mode(pir: bool) -> Iterator[None]:
+    # Paddle's IR guards can leave dygraph only on the thread that imported it.
+    with BUILDING_A_GRAPH, framework._dygraph_guard(None), contextlib.ExitStack() as stack:
+        if pir or HAS_PIR:
+            stack.enter_context(
+                paddle.pir_utils.IrGuard() if pir else paddle.pir_utils.OldIrGuard()
+            )
+        yield
 
 
 def in_legacy_graph() -> bool:
@@ -30,7 +46,12 @@ def is_pir_program(program: Any) -> bool:
 
 
 def is_program(program: Any) -> bool:
-    return is_pir_program(program) or isinstance(program, paddle.base.framework.Program)
+    return is_pir_program(program) or isinstance(program, framework.Program)
+
+
+def is_loaded_layer(layer: Any) -> bool:
+    """Whether it came from ``paddle.jit.load``. Only the legacy IR's class for that is public."""
+    return type(layer).__name__ in ("TranslatedLayer", "PirTranslatedLayer")
 
 
 def amp_is_on() -> bool:
@@ -39,7 +60,7 @@ def amp_is_on() -> bool:
     return (
         bool(core._get_amp_attrs()._amp_level != core.AmpLevel.O0)
         if hasattr(core, "_get_amp_attrs")
-        else bool(paddle.base.framework._dygraph_tracer()._amp_level != core.AmpLevel.O0)
+        else bool(framework._dygraph_tracer()._amp_level != core.AmpLevel.O0)
     )
 
 

@@ -14,6 +14,7 @@ from paddle.base import core
 
 from . import patches
 from .graph import Call, Graph, Node, Value
+from .modes import static_mode
 from .tensors import dtype_name
 
 _BOOKKEEPING = {
@@ -90,7 +91,7 @@ class PirGraph(Graph):
     @contextlib.contextmanager
     def _inserting_before(self, op: Any) -> Iterator[None]:
         with (
-            paddle.pir_utils.IrGuard(),
+            static_mode(pir=True),
             paddle.pir.core.program_guard(self.program, paddle.pir.Program()),
         ):
             paddle.pir.set_insertion_point(op)

@@ -19,7 +19,7 @@ from paddle.base.proto import framework_pb2
 
 from .graph import Graph, Value
 from .legacy import DENSE
-from .modes import HAS_PIR
+from .modes import HAS_PIR, static_mode
 from .programs import read_graph
 
 # In the name of a parameter that no file holds, such as a recurrent layer's dropout state.
@@ -64,9 +64,7 @@ class SavedModel:
 
     def editing(self) -> Any:
         """A context that puts Paddle in the mode that the model's IR needs."""
-        if self._is_pir:
-            return contextlib.nullcontext()
-        return paddle.pir_utils.OldIrGuard() if HAS_PIR else framework._dygraph_guard(None)
+        return contextlib.nullcontext() if self._is_pir else static_mode(pir=False)
 
     def _read_program(self, path: Path) -> Any:
         if not self._is_pir:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .regions import OP_PREFIX
+from .lowering import OP_PREFIX
 
 OP = "optimize_saved"
 _GRAPH_SUFFIXES = (".json", ".pdmodel")

@@ -8,7 +8,7 @@ import threading
 import types
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import paddle
 from paddle.static import InputSpec
@@ -40,7 +40,7 @@ def optimize(model: paddle.nn.Layer, input_spec: Sequence[Any] | None = None) ->
             f"optimize: model must be a paddle.nn.Layer, got {type(model).__name__}; "
             "optimize_saved takes an exported model."
         )
-    if isinstance(model, paddle.jit.TranslatedLayer):
+    if _paddle.is_loaded_layer(model):
         raise TypeError(
             "optimize: model came from paddle.jit.load; give its files to optimize_saved."
         )
@@ -87,6 +87,12 @@ class OptimizedLayer(paddle.nn.Layer):
             self._remember(Trace(model, self._bind(input_spec, {})))
         weakref.finalize(self, _release, self._traces, self.graphs).atexit = False
 
+    def __getstate__(self) -> NoReturn:
+        raise TypeError(
+            "optimize: an optimised model cannot be copied, pickled or optimised again; "
+            "use the original for that, or export this one with paddle.jit.save."
+        )
+
     def _bind(self, arguments: Sequence[Any], named: dict[str, Any]) -> inspect.BoundArguments:
         call = self._signature.bind(*arguments, **named)
         call.apply_defaults()
@@ -114,7 +120,7 @@ class OptimizedLayer(paddle.nn.Layer):
         if self._model is None or not _paddle.in_dygraph():
             raise ValueError(self._mismatch(call))
         exact = Trace(self._model, call)
-        wider = exact.widened(self._model, similar[0], tensors) if similar else None
+        wider = exact.widened(self._model, similar[0]) if similar else None
         return self._remember(wider or exact)
 
     def _mismatch(self, call: inspect.BoundArguments) -> str:

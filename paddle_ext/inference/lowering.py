@@ -12,8 +12,9 @@ import numpy as np
 from .._paddle.graph import Node, Value
 from . import rules_images, rules_math, rules_shapes  # noqa: F401  they fill RULES
 from .operands import RULES, need
-from .terms import Array, Known, Size, Term, Unsupported, in_order
+from .terms import Array, Known, RankVaries, Size, Term, Unsupported, in_order
 
+OP_PREFIX = "paddle_ext_network_"
 # As custom_ops/ops/network and custom_ops/network/graph.h allow.
 MOST_INPUTS, MOST_OUTPUTS, _MOST_AXES = 16, 16, 8
 
@@ -31,8 +32,11 @@ def lower(nodes: Sequence[Node], parameters: Mapping[str, Array]) -> Lowering:
     overwritten = {value for node in nodes for value in node.overwrites}
     last_reader = {value: node for node in nodes for value in node.reads()}
     known: dict[Value, Array] = {}
+    unranked = set["Value | None"]()
     for node in nodes:
         try:
+            if not unranked.isdisjoint(node.reads()):
+                raise RankVaries("the rank of an input depends on a size")
             # Changing a result of ours that nothing reads again is making a new one.
             is_pure = all(
                 x in lowering.definitions and last_reader.get(x) is node for x in node.overwrites
@@ -54,6 +58,8 @@ def lower(nodes: Sequence[Node], parameters: Mapping[str, Array]) -> Lowering:
                 lowering.definitions.update(zip(outputs, results))
         except Unsupported as reason:
             lowering.reasons[node] = str(reason)
+            if isinstance(reason, RankVaries) and node.type != "reshape":
+                unranked.update(node.outputs)
     return lowering
 
 
@@ -63,6 +69,7 @@ def _apply_rule(
     if node.type == "parameter":
         need(node.attributes["parameter_name"] in parameters, "it is not float32")
         return [parameters[node.attributes["parameter_name"]]]
+    need(OP_PREFIX not in node.type, "it is already optimised")
     need(node.type in RULES, "it has no kernel here")
 
     def operand(item: Any) -> Any:
@@ -70,7 +77,7 @@ def _apply_rule(
             return [operand(part) for part in item] if isinstance(item, list) else item
         if item in known:
             return known[item]
-        need(item.dtype == "float32", "it reads a tensor that is not float32")
+        need(item.dtype == "float32", "it reads a tensor that is not float32 or a constant")
         return Term("value", [], (), len(item.shape or ()), item)
 
     operands, function = [operand(item) for item in node.inputs], RULES[node.type]

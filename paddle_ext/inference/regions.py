@@ -15,11 +15,10 @@ from .._native.library import on_load
 from .._native.op import Op
 from .._paddle.graph import Graph, Node, Value
 from . import text
-from .lowering import MOST_INPUTS, MOST_OUTPUTS, Lowering, lower
+from .lowering import MOST_INPUTS, MOST_OUTPUTS, OP_PREFIX, Lowering, lower
 from .simplify import simplify
 from .terms import Array, Term, in_order
 
-OP_PREFIX = "paddle_ext_network_"
 _MOST_NODES = 2000  # keeps a region far below the format's limit
 _NOT_OPS = ("parameter", "data", "feed", "fetch")
 

@@ -121,6 +121,8 @@ def _leaky_relu(x: Known, *, negative_slope: float) -> Term:
 
 
 def _by_channel(values: Array, ndim: int, data_format: str) -> Array:
+    if ndim == 0:
+        return values.reshape(())
     return values.reshape(-1, *[1] * (0 if data_format.endswith("C") else ndim - 2))
 
 

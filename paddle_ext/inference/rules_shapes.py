@@ -12,7 +12,7 @@ import numpy as np
 from .._native.checks import INT32_MAX
 from . import terms
 from .operands import axes, constant, integers, need, rule, sizes, static_shape, window
-from .terms import Known, Size, Term, extents, make, size
+from .terms import Known, RankVaries, Size, Term, extents, make, size
 
 
 @rule("full")
@@ -57,9 +57,12 @@ def _flatten(x: Known, *, start_axis: int, stop_axis: int) -> Known:
 
 @rule("squeeze")
 def _squeeze(x: Known, axis: Any) -> Known:
-    shape = static_shape(x)
-    for each in sorted(set(axes(axis, x.ndim) or range(x.ndim)), reverse=True):
-        # An axis that is not 1 stays. One that varies must be 1, or the declared rank is wrong.
+    shape, named = static_shape(x), axes(axis, x.ndim)
+    # An axis that is not 1 stays. One that varies is taken to be 1 if it is named, as the height is
+    # in text recognition, unless it is the batch.
+    if (0 in named and shape[0] == -1) or (not named and -1 in shape):
+        raise RankVaries("its rank depends on a size")
+    for each in sorted(set(named or range(x.ndim)), reverse=True):
         if shape[each] in (1, -1):
             x = terms.squeeze(x, each)
     return x

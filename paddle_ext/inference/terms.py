@@ -18,6 +18,10 @@ class Unsupported(Exception):
     """The op stays with Paddle, for this reason."""
 
 
+class RankVaries(Unsupported):
+    """So do the ops that read its results, since a region is planned for the declared ranks."""
+
+
 @dataclasses.dataclass(eq=False)
 class Term:
     """A float32 tensor. Its ops and their numbers are those of docs/format.md, and three more:

@@ -44,7 +44,7 @@ def _filled(structure: Any, tensors: Sequence[Any]) -> Any:
 
 def _with_noise(x: Any) -> Any:
     """Zeros, which warm-up calls pass, would hide a difference."""
-    array = np.asarray(x)
+    array = np.array(x)
     is_float = np.issubdtype(array.dtype, np.floating)
     return made_up(array.shape, array.dtype) if is_float else array
 
@@ -60,7 +60,9 @@ def _form(x: Any) -> Any:
         return len(x.shape), _paddle.dtype_name(x.dtype)
     if isinstance(x, dict):  # a model may read it in order
         return dict, [(key, _form(value)) for key, value in x.items()]
-    return type(x), [_form(each) for each in x] if isinstance(x, (list, tuple)) else x
+    if isinstance(x, (list, tuple)):
+        return type(x), [_form(each) for each in x]
+    return type(x), repr(x), x  # an object that its caller has changed still equals itself
 
 
 def _check_outputs(outputs: Any) -> None:
@@ -108,11 +110,18 @@ class Trace:
                 "optimize: the model must take a tensor, which input_spec gives as an InputSpec "
                 f"or an example, got {dict(call.arguments)!r:.80}."
             )
+        examples = [x for x in flatten(call.arguments) if is_tensor_like(x)]
+        # Inputs on which this trace is known to be right.
+        self._probes = [list(map(_with_noise, examples))] if examples else []
         flat = _WithFlatTensors(model, inspect.BoundArguments(call.signature, self.specs))
         named = [
             InputSpec(x.shape, x.dtype, f"input_{i}", True) for i, x in enumerate(self._inputs)
         ]
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        with (
+            _paddle.BUILDING_A_GRAPH,
+            tempfile.TemporaryDirectory() as folder,
+            warnings.catch_warnings(),
+        ):
             warnings.simplefilter("ignore")  # Paddle's advice is about files that nobody sees
             paddle.jit.save(
                 flat, str(Path(folder, "stock", "model")), [named], skip_prune_program=True
@@ -141,12 +150,12 @@ class Trace:
     def covers(self, other: Trace) -> bool:
         return bool(self.form == other.form) and self.takes(other._inputs)
 
-    def widened(self, model: paddle.nn.Layer, other: Trace, tensors: Sequence[Any]) -> Trace | None:
+    def widened(self, model: paddle.nn.Layer, other: Trace) -> Trace | None:
         """A trace for both traces' sizes and any other, if one can be trusted.
 
         A model that loops over a size can hang or abort Paddle's export, so the two must have the
         same ops. Code that the export does not convert reads an open size as -1, so the result
-        must agree with this trace, which takes ``tensors``.
+        must agree with each trace on its own sizes.
         """
         if self._outline != other._outline:
             return None
@@ -154,16 +163,22 @@ class Trace:
             InputSpec([n if n == m else -1 for n, m in zip(x.shape, y.shape)], x.dtype)
             for x, y in zip(self._inputs, other._inputs)
         ]
-        probe = [_with_noise(x) for x in tensors]
         try:
             wider = Trace(
                 model, inspect.BoundArguments(self._signature, _filled(self.specs, specs))
             )
-            results = [[y.numpy() for y in trace._results(probe)] for trace in (self, wider)]
+            agrees = wider._agrees_with(self) and wider._agrees_with(other)
         except Exception:  # the model needs to know its sizes
             return None
-        wider._outline = self._outline
-        return wider if max(map(difference, *results)) <= TOLERANCE else None
+        wider._outline, wider._probes = self._outline, self._probes + other._probes
+        return wider if agrees else None
+
+    def _agrees_with(self, other: Trace) -> bool:
+        return self._outputs == other._outputs and all(
+            difference(expected.numpy(), result.numpy()) <= TOLERANCE
+            for probe in other._probes
+            for expected, result in zip(other._results(probe), self._results(probe))
+        )
 
     def run(self, tensors: Sequence[Any]) -> Any:
         return _filled(self._outputs, self._results(tensors))

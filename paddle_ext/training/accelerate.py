@@ -50,7 +50,7 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
     outcomes = []
     for path, layer in model.named_sublayers(include_self=True):
         name = path or type(layer).__name__
-        if isinstance(layer, paddle.jit.TranslatedLayer):
+        if _paddle.is_loaded_layer(layer):
             _log.warning(
                 "accelerate: left %s: paddle.jit.load gives a fixed graph; accelerate the model "
                 "before saving it, or the Program from paddle.static.load_inference_model",

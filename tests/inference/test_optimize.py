@@ -1,7 +1,9 @@
 """``optimize``, on Layers."""
 
 import collections
+import copy
 import gc
+import pickle
 import types
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -14,7 +16,7 @@ from paddle.static import InputSpec
 
 import paddle_ext as pe
 from paddle_ext._native.library import library
-from tests.inference.support import assert_agree, noise, small_network, steps
+from tests.inference.support import assert_agree, export, noise, small_network, steps
 from tests.support import modes
 
 X = paddle.to_tensor(noise(2, 3, 12, 17))
@@ -125,6 +127,41 @@ def test_a_model_that_must_know_its_sizes(model):
         assert_agree(*(paddle.utils.flatten(each(x)) for each in (fast, model)))
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        Calling(eval("lambda x: x.exp() if x.shape[0] > 2 else x.tanh()")),
+        Calling(lambda x: nn.functional.softmax(x.mean([2, 3], keepdim=True).squeeze())),
+        Calling(lambda x: x.exp().squeeze(0) + 1),
+    ],
+    ids=["branch", "squeeze", "squeeze the batch"],
+)
+@pytest.mark.parametrize("batches", [(3, 1, 3), (1, 3, 1)])
+def test_an_earlier_size_still_gives_its_result(model, batches):
+    fast = pe.optimize(model)
+    for batch in batches:
+        x = paddle.to_tensor(noise(batch, 3, 4, 5))
+        assert_agree([fast(x)], [model(x)])
+
+
+def test_a_size_that_is_returned_stays_a_number():
+    fast = pe.optimize(Calling(lambda x: (x.exp(), x.shape[3])))
+    widths = [fast(X[..., :width])[1] for width in (5, 6, 7)]
+    assert widths == [5, 6, 7] and set(map(type, widths)) == {int}
+
+
+def test_an_argument_that_is_changed_between_calls():
+    fast = pe.optimize(Calling(lambda pair: pair[0] * pair[1].gain))
+    settings = types.SimpleNamespace()
+    for settings.gain in (2.0, 3.0):
+        assert_agree([fast([X, settings])], [X * settings.gain])
+
+
+def test_prelu_of_a_single_number():
+    model, x = nn.PReLU(), paddle.to_tensor(-2.0)
+    assert_agree([pe.optimize(model)(x)], [model(x)])
+
+
 def test_the_order_of_a_dict_counts():
     model = Calling(lambda batch: paddle.concat(list(batch.values())))
     fast = pe.optimize(model)
@@ -228,6 +265,23 @@ def test_threads_may_share_it():
     fast, inputs = pe.optimize(model, ANY_SIZE), [X * scale for scale in range(40)]
     with ThreadPoolExecutor(4) as pool:
         assert_agree(list(pool.map(fast, inputs)), [model(x) for x in inputs])
+
+
+def test_it_can_be_traced_on_any_thread():
+    model = small_network()
+    fast, inputs = pe.optimize(model), [X[:1], X, X[:1]]
+    with ThreadPoolExecutor(1) as pool:
+        assert_agree(list(pool.map(fast, inputs)), [model(x) for x in inputs])
+
+
+def test_what_is_already_a_graph_is_refused(tmp_path):
+    loaded = paddle.jit.load(str(export(small_network(), tmp_path / "model", [1, 3, 8, 8])))
+    with pytest.raises(TypeError, match="give its files to optimize_saved"):
+        pe.optimize(loaded)
+    fast = pe.optimize(small_network())
+    for again in (pe.optimize, copy.deepcopy, pickle.dumps):
+        with pytest.raises(TypeError, match="an optimised model cannot be"):
+            again(fast)
 
 
 def test_packed_weights_die_with_their_model():

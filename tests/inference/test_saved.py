@@ -154,6 +154,39 @@ def test_a_failed_write_keeps_the_earlier_result(source, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_on_another_thread(static_mode, tmp_path):
+    source = export_function(static_mode, F.relu, tmp_path / "stock" / "model", X.shape)
+    with ThreadPoolExecutor(1) as pool:
+        target, report = pool.submit(optimised, source).result()
+    assert report.regions == 1
+    assert_agree(modes.predict(target, X), modes.predict(source, X))
+
+
+@pytest.mark.parametrize("axis", [None, 0])
+def test_a_squeeze_whose_rank_depends_on_the_batch(axis, tmp_path):
+    def function(x):
+        return paddle.tanh(paddle.squeeze(paddle.exp(x), axis) * 0.1)
+
+    source = export_function(modes.DEFAULT_IR, function, tmp_path / "a" / "model", [None, 3, 1])
+    target, _ = optimised(source)
+    for x in (noise(1, 3, 1), noise(2, 3, 1)):
+        assert_agree(modes.predict(target, x), modes.predict(plain_predictor(source), x))
+
+
+def test_a_layer_that_is_used_many_times_is_stored_once(tmp_path):
+    layers = [paddle.nn.Linear(200, 200), paddle.nn.Tanh()]
+    source = export(paddle.nn.Sequential(*layers * 6), tmp_path / "stock" / "model", [2, 200])
+    target, _ = optimised(source)
+    stock, fast = (prefix.with_suffix(".pdiparams").stat().st_size for prefix in (source, target))
+    assert fast < 1.1 * stock
+    assert_agree(modes.predict(target, noise(2, 200)), modes.predict(source, noise(2, 200)))
+
+
+def test_optimising_twice_says_so(source):
+    _, report = optimised(optimised(source / "inference")[0])
+    assert "it is already optimised" in str(report)
+
+
 def test_the_command(source, tmp_path):
     out, _ = process.finish(
         process.start("-m", "paddle_ext", "optimize", source, tmp_path / "fast")
