@@ -55,7 +55,10 @@ def test_a_worker_that_restarts_on_the_same_port(client, tmp_path, monkeypatch):
     # No poll sees the gap, so only the new worker can tell that it is not the old one.
     monkeypatch.setattr(_dask, "_POLL_SECONDS", 10**6)
     nanny, before = client.cluster.workers[0], pids(client)
-    address = nanny.worker_address
+    # Not the nanny's record, which lags after a restart.
+    address = dict(
+        client.run(lambda dask_worker: (dask_worker.name, dask_worker.address)).values()
+    )[0]
     monkeypatch.setitem(nanny.process.worker_kwargs, "port", int(address.rpartition(":")[2]))
     fetched = stream(*single(node(dies_once_on(1, tmp_path))), range(3))
     after = pids(client)
