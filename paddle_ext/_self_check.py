@@ -15,6 +15,7 @@ import paddle_ext as pe
 
 from ._native.build import BuildError, cache_dir
 from ._native.library import active_isa
+from .inference.checking import difference
 
 
 def _convolution_error() -> float:
@@ -69,14 +70,10 @@ def _network() -> paddle.nn.Layer:
     )
 
 
-def _relative_error(result: paddle.Tensor, expected: paddle.Tensor) -> float:
-    return float(paddle.linalg.norm(result - expected) / paddle.linalg.norm(expected))
-
-
 def _optimize_error() -> float:
     model, x = _network(), paddle.randn([1, 3, 30, 34])
     model.eval()
-    return _relative_error(pe.optimize(model)(x).flatten(), model(x).flatten())
+    return difference(model(x).numpy(), pe.optimize(model)(x).numpy())
 
 
 def _gradients(model: paddle.nn.Layer) -> paddle.Tensor:
@@ -87,7 +84,8 @@ def _gradients(model: paddle.nn.Layer) -> paddle.Tensor:
 def _accelerate_error() -> float:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Paddle's batch norm warns whenever it trains
-        return _relative_error(_gradients(pe.accelerate(_network())), _gradients(_network()))
+        expected, result = _gradients(_network()), _gradients(pe.accelerate(_network()))
+    return difference(expected.numpy(), result.numpy())
 
 
 _CHECKS: dict[str, Callable[[], float]] = {
