@@ -1,11 +1,10 @@
 #include "core/block_pool.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <map>
-#include <mutex>
 
+#include "core/fork_safe_mutex.h"
 #include "core/range.h"
 
 namespace paddle_ext {
@@ -17,8 +16,6 @@ constexpr int64_t kAlwaysKept = 64 << 20;
 
 class Pool {
  public:
-  std::mutex mutex;
-
   void* take(int64_t bytes) {
     auto gap = std::find_if(gaps_.begin(), gaps_.end(),
                             [=](const auto& gap) { return gap.second - gap.first >= bytes; });
@@ -69,25 +66,21 @@ class Pool {
   int64_t live_ = 0, peak_ = 0;
 };
 
-// Never destroyed, since tensors outlive static objects. A forked child must find it unlocked.
+// Never destroyed, since tensors outlive static objects.
 Pool& pool() {
-  static Pool* const instance = [] {
-    const auto unlock = [] { pool().mutex.unlock(); };
-    pthread_atfork([] { pool().mutex.lock(); }, unlock, unlock);
-    return new Pool;
-  }();
+  static Pool* const instance = new Pool;
   return *instance;
 }
 
 }  // namespace
 
 void* take_block(size_t bytes) {
-  const std::lock_guard lock(pool().mutex);
+  const std::lock_guard lock(fork_safe_mutex<Pool>());
   return pool().take(round_up(bytes, kCacheLine));
 }
 
 void give_back_block(void* block, size_t bytes) {
-  const std::lock_guard lock(pool().mutex);
+  const std::lock_guard lock(fork_safe_mutex<Pool>());
   pool().give_back(reinterpret_cast<int64_t>(block), round_up(bytes, kCacheLine));
 }
 

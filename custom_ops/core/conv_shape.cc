@@ -34,9 +34,12 @@ ConvAxis make_axis(size_t index, int64_t in, int64_t taps, const ConvOptions& op
     axis.pad_after = total - axis.pad_before;
   }
   const int64_t padded = in + axis.pad_before + axis.pad_after;
-  require(padded >= reach, "x must cover the filter, got a padded ", name, " of ", padded,
-          " where weight spans ", reach, " at dilation ", axis.dilation,
+  // Paddle rounds towards zero, which gives one output to a filter that overhangs by under a
+  // stride.
+  require(padded + axis.stride > reach, "x must cover the filter, got a padded ", name, " of ",
+          padded, " where weight spans ", reach, " at dilation ", axis.dilation,
           "; add padding or use a larger input");
+  axis.pad_after += std::max<int64_t>(reach - padded, 0);
   axis.out = (padded - reach) / axis.stride + 1;
   return axis;
 }

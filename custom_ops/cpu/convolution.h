@@ -1,6 +1,8 @@
 // A convolution of channels-last images whose weights have been packed for its kernel.
 #pragma once
 
+#include <memory>
+
 #include "core/conv_shape.h"
 #include "core/function.h"
 #include "cpu/strided.h"

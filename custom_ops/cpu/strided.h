@@ -1,24 +1,23 @@
-// float32 data with steps between its elements, as the kernels of a network see it.
+// Data with steps between its elements, as the kernels of a network see it.
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
-#include <memory>
-#include <new>
 
 #include "core/range.h"
 
 namespace paddle_ext::cpu {
 
 // A step of 0 repeats a row or a column.
-struct Matrix {
-  float* data = nullptr;
+template <class T>
+struct MatrixOf {
+  T* data = nullptr;
   int64_t row_step = 0, column_step = 1;
 
-  float* row(int64_t index) const { return data + index * row_step; }
-  float& at(int64_t r, int64_t c) const { return row(r)[c * column_step]; }
-  Matrix from(int64_t r, int64_t c) const { return {&at(r, c), row_step, column_step}; }
+  T* row(int64_t index) const { return data + index * row_step; }
+  T& at(int64_t r, int64_t c) const { return row(r)[c * column_step]; }
+  MatrixOf from(int64_t r, int64_t c) const { return {&at(r, c), row_step, column_step}; }
 };
+using Matrix = MatrixOf<float>;
 
 struct Extent {
   int64_t rows, columns;
@@ -40,22 +39,5 @@ struct Image {
 inline int64_t pixel_step_for(int64_t channels) {
   return channels % 128 == 0 ? channels + 16 : channels;
 }
-
-// Uninitialised memory that starts on a cache line.
-class Floats {
- public:
-  explicit Floats(int64_t count)
-      : data_(
-            static_cast<float*>(std::aligned_alloc(64, round_up(count * sizeof(float) + 1, 64)))) {
-    if (!data_) throw std::bad_alloc();
-  }
-  float* data() const { return data_.get(); }
-
- private:
-  struct Free {
-    void operator()(float* data) const { std::free(data); }
-  };
-  std::unique_ptr<float, Free> data_;
-};
 
 }  // namespace paddle_ext::cpu

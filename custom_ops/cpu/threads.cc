@@ -3,8 +3,8 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <cassert>
 #include <exception>
-#include <memory>
 #include <thread>
 
 namespace paddle_ext::cpu {
@@ -27,37 +27,49 @@ void stay_serial_after_fork() {
       pthread_atfork(nullptr, nullptr, [] { pool_was_forked = true; });
 }
 
-struct alignas(64) CacheLine {
-  char bytes[64];
-};
-
-struct Buffer {
-  std::unique_ptr<CacheLine[]> lines;
-  int64_t size = 0;
-};
+thread_local std::vector<ScratchStack>* team_stacks = nullptr;
 
 }  // namespace
 
-void parallel_for(int64_t units, double operations,
-                  const std::function<void(int64_t, int64_t)>& body) {
+bool threads_were_lost() { return pool_was_forked; }
+
+Team::Team(std::vector<ScratchStack>& stacks) {
+  assert(!team_stacks && !stacks.empty());
+  team_stacks = &stacks;
+  ScratchStack::make_current(&stacks[0]);
+}
+
+Team::~Team() {
+  team_stacks = nullptr;
+  ScratchStack::make_current(nullptr);
+}
+
+int thread_count() {
+  return pool_was_forked ? 1 : team_stacks ? team_stacks->size() : thread_limit.load();
+}
+
+void parallel_for(int64_t units, double operations, Callback<void(int64_t, int64_t)> body) {
   if (units == 0) return;
   const int threads = static_cast<int>(
-      std::min({double(thread_limit), double(units), operations / kOperationsPerThread}));
-  if (threads <= 1 || pool_was_forked) return body(0, units);
+      std::min({double(thread_count()), double(units), operations / kOperationsPerThread}));
+  if (threads <= 1) return body(0, units);
 
   stay_serial_after_fork();
   const std::thread::id caller = std::this_thread::get_id();
+  std::vector<ScratchStack>* const stacks = team_stacks;
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
 #pragma omp parallel for num_threads(threads) schedule(static)
   for (int part = 0; part < threads; ++part) {
     const bool helps = std::this_thread::get_id() != caller;
     if (helps) helped_job_failed = &failed;
+    ScratchStack* const usual = ScratchStack::make_current(stacks ? &(*stacks)[part] : nullptr);
     try {
       body(units * part / threads, units * (part + 1) / threads);
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
+    ScratchStack::make_current(usual);
     if (helps) helped_job_failed = nullptr;
   }
   if (failure) std::rethrow_exception(failure);
@@ -73,19 +85,6 @@ void poll_interrupt(double operations) {
   if ((since_last_poll += operations) < kOperationsPerPoll) return;
   since_last_poll = 0;
   stop_if_interrupted();
-}
-
-void* scratch_bytes(Slot slot, int64_t bytes) {
-  thread_local Buffer buffers[static_cast<int>(Slot::kCount)];
-  Buffer& buffer = buffers[static_cast<int>(slot)];
-  const int64_t size = (bytes + sizeof(CacheLine) - 1) / sizeof(CacheLine);
-#ifdef __SANITIZE_ADDRESS__
-  const bool fits = size == buffer.size;  // spare room would hide an overrun
-#else
-  const bool fits = size <= buffer.size;
-#endif
-  if (!fits) buffer = {std::unique_ptr<CacheLine[]>(new CacheLine[size]), size};
-  return buffer.lines.get();
 }
 
 }  // namespace paddle_ext::cpu

@@ -1,10 +1,12 @@
-// Threads, interruption and per-thread scratch memory.
+// Threads and interruption.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <stdexcept>
+
+#include "core/callback.h"
+#include "cpu/scratch.h"
 
 namespace paddle_ext::cpu {
 
@@ -12,10 +14,23 @@ namespace paddle_ext::cpu {
 // shared with any second copy of this library in the process.
 inline std::atomic<int> thread_limit{1};
 
+// Whether this process was forked from one whose threads had started. It then runs on one.
+bool threads_were_lost();
+
+// While it lives, this thread's jobs run on one thread for each stack, and borrow from those.
+class Team {
+ public:
+  explicit Team(std::vector<ScratchStack>& stacks);
+  Team(const Team&) = delete;
+  ~Team();
+};
+
+// How many threads a job of the calling thread may use.
+int thread_count();
+
 // Calls body(begin, end) on ranges that cover [0, units). `operations` is a rough total of scalar
 // operations; small jobs stay on the calling thread. No result may depend on the split.
-void parallel_for(int64_t units, double operations,
-                  const std::function<void(int64_t, int64_t)>& body);
+void parallel_for(int64_t units, double operations, Callback<void(int64_t, int64_t)> body);
 
 struct Interrupted : std::runtime_error {
   Interrupted() : runtime_error("interrupted") {}
@@ -31,11 +46,5 @@ void stop_if_interrupted();
 // The same for a kernel's outer loop, inside parallel_for or not, given the rough number of scalar
 // operations that come next. Most calls only add to a counter.
 void poll_interrupt(double operations);
-
-enum class Slot { kSource, kTarget, kFilters, kTotals, kRings, kArena, kCount };
-
-// Cache-line-aligned memory of this thread, valid until its slot is asked for again. It is kept
-// between calls because fresh pages cost more than a small convolution.
-void* scratch_bytes(Slot slot, int64_t bytes);
 
 }  // namespace paddle_ext::cpu

@@ -7,7 +7,7 @@ namespace paddle_ext::network {
 // In the order of their first use, each takes the lowest gap that fits. Low memory is then the most
 // recently used, and so the most likely to be in cache.
 int64_t lay_out_arena(std::vector<Buffer>& buffers) {
-  constexpr int64_t kLine = 64 / sizeof(float);
+  constexpr int64_t kLine = 64;
   std::multimap<int, Buffer*> by_first_use;
   for (Buffer& buffer : buffers) {
     if (buffer.home == Buffer::kArena && buffer.first_step >= 0)
@@ -20,15 +20,15 @@ int64_t lay_out_arena(std::vector<Buffer>& buffers) {
     for (auto next = live.begin(); next != live.end();) {
       if (next->second->last_step < step) {
         next = live.erase(next);
-      } else if (next->first - place < buffer->size) {
-        place = round_up(next->first + next->second->size, kLine);
+      } else if (next->first - place < buffer->bytes) {
+        place = round_up(next->first + next->second->bytes, kLine);
         ++next;
       } else {
         break;
       }
     }
     live.emplace(buffer->place = place, buffer);
-    size = std::max(size, place + buffer->size);
+    size = std::max(size, place + buffer->bytes);
   }
   return size;
 }

@@ -6,11 +6,11 @@
 namespace paddle_ext::network {
 
 struct Buffer {
-  enum Home { kArena, kInput, kOutput, kWeights, kNowhere };
+  enum Home { kArena, kInput, kOutput, kWeights };
 
   Home home;
-  int64_t place;  // an offset into the arena, or which input or output
-  int64_t size = 0;
+  int64_t place;  // bytes into the arena, numbers into the weights, or which input or output
+  int64_t bytes = 0;
   int first_step = -1, last_step = -1;
 };
 

@@ -1,5 +1,6 @@
 #include "network/chain.h"
 
+#include "core/memory.h"
 #include "cpu/processor.h"
 #include "cpu/threads.h"
 
@@ -8,10 +9,14 @@ namespace {
 
 // Fewer would spend their time starting matrix products.
 constexpr int64_t kPixelsABand = 96;
+// With threads, each layer widens the overlap of their rows.
+constexpr size_t kMostLayers = 4;
+
+using Layers = std::vector<Layer>;
 
 // One thread's progress through one image.
 struct Cursor {
-  const Layer& layer;
+  const Layer* layer;
   int64_t band_rows;
   cpu::Image x, y, addend;
   int64_t done;
@@ -19,7 +24,7 @@ struct Cursor {
 
 // Has the layer at `cursor` make its rows up to `end`.
 void advance(Cursor* first, Cursor* cursor, int64_t end) {
-  const Layer& layer = cursor->layer;
+  const Layer& layer = *cursor->layer;
   while (cursor->done < end) {
     const int64_t held = cursor->y.rows_held, ring_end = (cursor->done / held + 1) * held;
     const Range rows{cursor->done, std::min({end, cursor->done + cursor->band_rows, ring_end})};
@@ -36,100 +41,141 @@ void advance(Cursor* first, Cursor* cursor, int64_t end) {
   }
 }
 
+int64_t floats_a_row(int64_t width, int64_t channels) {
+  return width * cpu::pixel_step_for(channels);
+}
+
+// How many rows layer `index` makes at a time.
+int64_t band_rows(const Layers& layers, size_t index) {
+  return index + 1 < layers.size() ? band_rows(layers, index + 1) * layers[index + 1].height.stride
+                                   : ceil_div(kPixelsABand, layers[index].width.out);
+}
+
+// How many its ring holds: a whole number of bands, so that wrapping round seldom cuts one in two.
+int64_t ring_rows(const Layers& layers, size_t index) {
+  const ConvAxis& next = layers[index + 1].height;
+  const int64_t read = (band_rows(layers, index + 1) - 1) * next.stride + next.reach();
+  return std::min(round_up(read, band_rows(layers, index)), next.in);
+}
+
+int64_t ring_floats(const Layers& layers, size_t index) {
+  constexpr int64_t kLine = 64 / sizeof(float);
+  return round_up(
+      ring_rows(layers, index) * floats_a_row(layers[index].width.out, layers[index].outputs),
+      kLine);
+}
+
+int64_t all_ring_floats(const Layers& layers) {
+  int64_t floats = 0;
+  for (size_t i = 0; i + 1 < layers.size(); ++i) floats += ring_floats(layers, i);
+  return floats;
+}
+
 }  // namespace
 
-int64_t Chain::band_rows(size_t index) const {
-  return index + 1 < layers_.size() ? (band_rows(index + 1) * layers_[index + 1].height.stride)
-                                    : ceil_div(kPixelsABand, layers_[index].width.out);
+Layers layers_of(const Site& at) {
+  Layers layers;
+  for (const Node& leader : at.node.leaders) layers.push_back(leader.op->layer({at.graph, leader}));
+  layers.push_back(at.node.op->layer(at));
+  return layers;
 }
 
-// A whole number of bands, so that wrapping round seldom cuts one in two.
-int64_t Chain::ring_rows(size_t index) const {
-  const ConvAxis& next = layers_[index + 1].height;
-  return std::min(
-      round_up((band_rows(index + 1) - 1) * next.stride + next.reach(), band_rows(index)), next.in);
-}
-
-int64_t Chain::working_bytes() const {
-  int64_t bytes = 0;
-  for (size_t i = 0; i < layers_.size(); ++i) {
-    bytes += layers_[i].convolution->weight_count() * sizeof(float);
-    if (i + 1 < layers_.size()) bytes += ring_rows(i) * layers_[i].y.bytes_a_row();
+void add_chain(const Site& at, Layout& layout, const View& y) {
+  const std::vector<Node>& leaders = at.node.leaders;
+  const View x = layout.as_images((leaders.empty() ? at.node : leaders[0]).inputs[0]);
+  const int64_t batch = y.dims[0];
+  Layers layers = layers_of(at);
+  std::vector<View> touched{y, x};
+  std::string label;
+  double multiply_adds = 0, weight_bytes = 0;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    Layer& layer = layers[i];
+    const ConvAxis &h = layer.height, &w = layer.width;
+    require_room({h.reach() + 256 * h.stride, (w.out - 1) * w.stride + w.reach(), layer.inputs},
+                 sizeof(float), host_memory_bytes(), "a convolution's padding is too wide");
+    if (const Node& node = i < leaders.size() ? leaders[i] : at.node; node.has_addend)
+      layer.addend = Images(touched.emplace_back(layout.as_images(node.inputs.back())));
+    const std::string kind = (layer.convolution->takes_addend() ? "conv" : "depthwise") +
+                             std::to_string(h.taps) + "x" + std::to_string(w.taps);
+    label += (i ? ", " : "") + labelled(kind, layer.output_dims(batch));
+    multiply_adds += batch * layer.operations();
+    weight_bytes += layer.convolution->weight_count() * sizeof(float);
   }
-  return bytes;
+  Plan::Entry& step = layout.add_step(Chain(std::move(layers), batch, Images(x), Images(y)),
+                                      touched, multiply_adds);
+  step.label = label, step.bytes += weight_bytes;
 }
 
-bool Chain::extend(const Layer& next) {
-  constexpr size_t kMostLayers = 4;  // with threads, each one widens the overlap of their rows
-  const int64_t cache = cpu::cache_bytes();
-  const bool leaves_cache = next.x.height * next.x.bytes_a_row() > cache / 2;
+bool Chain::gains(Layers layers, const Layer& next) {
+  const int64_t cache = cpu::cache_bytes() / sizeof(float);
+  const bool leaves_cache = next.height.in * floats_a_row(next.width.in, next.inputs) > cache / 2;
   // The tensor before an expansion is the cheapest to put in memory.
-  const bool expands = layers_.size() > 1 && next.y.channels > 2 * next.x.channels;
+  const bool expands = layers.size() > 1 && next.outputs > 2 * next.inputs;
   const bool needs_whole_rows =
-      next.convolution->rows_together() > 1 || layers_[0].convolution->rows_together() > 1;
-  if (!leaves_cache || needs_whole_rows || expands || layers_.size() == kMostLayers) return false;
-  layers_.push_back(next);
-  if (working_bytes() <= cache * 3 / 4) return true;
-  layers_.pop_back();
-  return false;
+      next.convolution->rows_together() > 1 || layers[0].convolution->rows_together() > 1;
+  if (!leaves_cache || needs_whole_rows || expands || layers.size() == kMostLayers) return false;
+  layers.push_back(next);
+  int64_t floats = all_ring_floats(layers);
+  for (const Layer& layer : layers) floats += layer.convolution->weight_count();
+  return floats <= cache * 3 / 4;
 }
 
 void Chain::run_alone(const Buffers& buffers) const {
   Layer layer = layers_[0];
+  Images x = x_, y = y_;
   int64_t batch = batch_;
   if (ConvAxis& h = layer.height; h.taps == 1 && h.stride == 1 && h.in == h.out) {
     // Rows that do not mix: the batch is one tall image.
-    layer.x.height = layer.y.height = layer.addend.height = h.out = h.in *= std::exchange(batch, 1);
+    x.height = y.height = layer.addend.height = h.out = h.in *= std::exchange(batch, 1);
   }
   // Threads share out whichever is larger, the weights or the input, and each reads all the other.
   const int64_t together = layer.convolution->rows_together(),
                 bands = ceil_div(layer.height.out, together);
   const Range rows{0, batch * bands}, parts{0, layer.convolution->parts()};
-  const bool by_parts =
-      parts.size() >= cpu::thread_limit &&
-      layer.convolution->weight_count() > batch * layer.x.height * layer.x.width * layer.x.channels;
+  const bool by_parts = parts.size() >= cpu::thread_count() &&
+                        layer.convolution->weight_count() > batch * x.height * x.width * x.channels;
   const double reading_weights = 4.0 * layer.convolution->weight_count();
-  in_parallel(
-      (by_parts ? parts : rows).size(), batch * layer.operations() + reading_weights,
-      [&](Range own) {
-        for_each_group(by_parts ? rows : own, bands, [&](int64_t image, Range its_bands) {
-          const Range its_rows{its_bands.begin * together,
-                               std::min(its_bands.end * together, layer.height.out)};
-          layer.convolution->run({layer.height, layer.width, layer.x.at(buffers, image),
-                                  layer.y.at(buffers, image), layer.addend.at(buffers, image),
-                                  layer.function, its_rows, by_parts ? own : parts});
-        });
-      });
+  in_parallel((by_parts ? parts : rows).size(), batch * layer.operations() + reading_weights,
+              [&](Range own) {
+                for_each_group(by_parts ? rows : own, bands, [&](int64_t image, Range its_bands) {
+                  const Range its_rows{its_bands.begin * together,
+                                       std::min(its_bands.end * together, layer.height.out)};
+                  layer.convolution->run({layer.height, layer.width, x.at(buffers, image),
+                                          y.at(buffers, image), layer.addend.at(buffers, image),
+                                          layer.function, its_rows, by_parts ? own : parts});
+                });
+              });
 }
 
-void Chain::run(const Buffers& buffers) const {
+void Chain::operator()(const Buffers& buffers) const {
   if (layers_.size() == 1) return run_alone(buffers);
   double operations = 0;
   for (const Layer& layer : layers_) operations += batch_ * layer.operations();
   const int64_t height = layers_.back().height.out;
   in_parallel(batch_ * height, operations, [&](Range units) {
+    const cpu::Scratch<float> rings(all_ring_floats(layers_));
     for_each_group(units, height, [&](int64_t image, Range rows) {
-      constexpr int64_t kLine = 64 / sizeof(float);
-      auto* ring = static_cast<float*>(
-          cpu::scratch_bytes(cpu::Slot::kRings, working_bytes() + 64 * layers_.size()));
-      std::vector<Cursor> cursors;
+      float* ring = rings.data();
+      Cursor cursors[kMostLayers];
       for (size_t i = 0; i < layers_.size(); ++i) {
         const Layer& layer = layers_[i];
-        const bool is_last = i + 1 == layers_.size();
-        const cpu::Image y = is_last
-                                 ? layer.y.at(buffers, image)
-                                 : cpu::Image{ring, layer.y.width,
-                                              cpu::pixel_step_for(layer.y.channels), ring_rows(i)};
-        if (!is_last) ring += round_up(y.rows_held * y.width * y.pixel_step, kLine);
-        cursors.push_back({layer, band_rows(i),
-                           i == 0 ? layer.x.at(buffers, image) : cursors.back().y, y,
-                           layer.addend.at(buffers, image), rows.begin});
+        const cpu::Image y =
+            i + 1 == layers_.size()
+                ? y_.at(buffers, image)
+                : cpu::Image{std::exchange(ring, ring + ring_floats(layers_, i)), layer.width.out,
+                             cpu::pixel_step_for(layer.outputs), ring_rows(layers_, i)};
+        cursors[i] = {&layer,
+                      band_rows(layers_, i),
+                      i == 0 ? x_.at(buffers, image) : cursors[i - 1].y,
+                      y,
+                      layer.addend.at(buffers, image),
+                      rows.begin};
       }
       for (size_t i = layers_.size() - 1; i > 0; --i) {
         cursors[i - 1].done =
             cpu::rows_read(layers_[i].height, {cursors[i].done, cursors[i].done + 1}).begin;
       }
-      advance(&cursors.front(), &cursors.back(), rows.end);
+      advance(cursors, &cursors[layers_.size() - 1], rows.end);
     });
   });
 }

@@ -9,37 +9,44 @@
 #pragma once
 
 #include "cpu/convolution.h"
-#include "network/steps.h"
+#include "network/images.h"
+#include "network/layout.h"
 
 namespace paddle_ext::network {
 
 struct Layer {
   const cpu::Convolution* convolution;
   ConvAxis height, width;
-  Images x, y, addend;
+  int64_t inputs, outputs;  // channels
   Function function;
+  Images addend{};
 
+  Dims output_dims(int64_t batch) const { return {batch, outputs, height.out, width.out}; }
   double operations() const { return double(convolution->weight_count()) * height.out * width.out; }
 };
 
+// Those of a node's leaders, and its own.
+std::vector<Layer> layers_of(const Site&);
+
+// Adds the step that runs them, into `y`.
+void add_chain(const Site&, Layout&, const View& y);
+
 class Chain {
  public:
-  Chain(int64_t batch, const Layer& first) : batch_(batch), layers_{first} {}
+  // Whether a layer that alone reads the last one's output should join them.
+  static bool gains(std::vector<Layer> layers, const Layer& next);
 
-  // Appends a layer that alone reads the last one's output, if that would pay.
-  bool extend(const Layer& next);
+  Chain(std::vector<Layer> layers, int64_t batch, Images x, Images y)
+      : layers_(std::move(layers)), batch_(batch), x_(x), y_(y) {}
 
-  void run(const Buffers&) const;
+  void operator()(const Buffers&) const;
 
  private:
   void run_alone(const Buffers&) const;
-  // How many rows layer `index` makes at a time, and how many of them its ring holds.
-  int64_t band_rows(size_t index) const;
-  int64_t ring_rows(size_t index) const;
-  int64_t working_bytes() const;
 
-  int64_t batch_;
   std::vector<Layer> layers_;
+  int64_t batch_;
+  Images x_, y_;
 };
 
 }  // namespace paddle_ext::network

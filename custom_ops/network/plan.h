@@ -1,26 +1,32 @@
-// How a graph runs on inputs of given shapes: its layouts, fusions, buffers and steps.
+// How a graph runs on inputs of given shapes: its buffers, and the steps that fill them.
 #pragma once
 
 #include "network/arena.h"
-#include "network/steps.h"
-#include "network/weights.h"
+#include "network/graph.h"
+#include "network/loops.h"
 
 namespace paddle_ext::network {
 
 struct Plan {
   struct Entry {
     Step run;
-    std::string label;  // the ops that it does, and its output's shape
+    std::string label;  // the ops that it does, each with its output's shape
+    std::string names;  // of the values that it makes, in the user's model
     double multiply_adds, bytes;
   };
+  struct Output {
+    Type type;
+    Dims dims;
+  };
 
-  std::vector<Dims> inputs, outputs;
+  std::vector<Dims> inputs;
+  std::vector<Output> outputs;
   std::vector<Buffer> buffers;
-  int64_t arena_size = 0;
+  int64_t arena_bytes = 0;
   std::vector<Entry> steps;
 };
 
-// The plan refers to `packed`. Throws BadArgument or TooLarge.
-Plan make_plan(const Graph&, const std::vector<Packed>& packed, const std::vector<Dims>& inputs);
+// Of a graph with shapes. The plan refers to its packed weights. Throws BadArgument or TooLarge.
+Plan make_plan(const Graph&);
 
 }  // namespace paddle_ext::network

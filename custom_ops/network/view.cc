@@ -10,8 +10,8 @@ Order plain_order(size_t rank) {
   return order;
 }
 
-View View::dense(int buffer, const Dims& dims, const Order& order) {
-  View view{buffer, 0, dims, Dims(dims.size())};
+View View::dense(int buffer, Type type, const Dims& dims, const Order& order) {
+  View view{buffer, type, 0, dims, Dims(dims.size())};
   int64_t step = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); step *= dims[*axis++])
     view.steps[*axis] = step;
@@ -64,7 +64,7 @@ View View::sliced(size_t axis, int64_t first, int64_t count, int64_t step) const
 }
 
 View View::broadcast(const Dims& to) const {
-  View view{buffer, offset, to, Dims(to.size(), 0)};
+  View view{buffer, type, offset, to, Dims(to.size(), 0)};
   for (size_t i = 0; i < dims.size(); ++i) {
     if (dims[i] != 1) view.steps[to.size() - dims.size() + i] = steps[i];
   }
@@ -73,7 +73,7 @@ View View::broadcast(const Dims& to) const {
 
 // From the innermost axis out, each new axis takes its share of a run of evenly spaced elements.
 std::optional<View> View::reshaped(const Dims& to) const {
-  View view{buffer, offset, to, Dims(to.size(), 1)};
+  View view{buffer, type, offset, to, Dims(to.size(), 1)};
   if (count() == 0) return view;
   int64_t left = 1, step = 1;  // of the run
   size_t next = dims.size();

@@ -5,11 +5,12 @@
 
 #include "core/error.h"
 #include "cpu/strided.h"
+#include "network/types.h"
 
 namespace paddle_ext::network {
 
 // The start of each buffer, in one run.
-using Buffers = std::vector<float*>;
+using Buffers = std::vector<void*>;
 
 // Axes from the outermost in memory to the innermost.
 using Order = Dims;
@@ -18,13 +19,17 @@ Order plain_order(size_t rank);
 
 struct View {
   int buffer = -1;
-  int64_t offset = 0;
+  Type type = Type::kFloat32;
+  int64_t offset = 0;  // in elements, as the steps are
   Dims dims, steps;
 
-  static View dense(int buffer, const Dims& dims, const Order& order);
+  static View dense(int buffer, Type, const Dims& dims, const Order& order);
 
   bool exists() const { return buffer >= 0; }
-  float* data(const Buffers& buffers) const { return buffers[buffer] + offset; }
+  template <class T = float>
+  T* data(const Buffers& buffers) const {
+    return static_cast<T*>(buffers[buffer]) + offset;
+  }
   int64_t count() const;
   Order order() const;
   bool repeats_elements() const;

@@ -1,25 +1,22 @@
-// A graph's weights, packed once for this machine's kernels.
+// The vector that holds a graph's constants. Its first line is a digest of the rest.
 #pragma once
 
-#include <memory>
-
-#include "cpu/convolution.h"
-#include "cpu/dense/matrix.h"
-#include "network/graph.h"
+#include <array>
+#include <cstdint>
 
 namespace paddle_ext::network {
 
-// What one node has packed, if anything.
-//
-// A transposed convolution is packed as a plain one of stride 1 that makes each phase of the stride
-// a set of channels, [group, phase down, phase across, channel]. A copy then interleaves them.
-struct Packed {
-  std::shared_ptr<const cpu::Convolution> convolution;
-  std::shared_ptr<const cpu::PackedMatrix> matrix;
-};
+struct Weights {
+  static constexpr int64_t kDigestSize = 16;
+  using Digest = std::array<uint32_t, kDigestSize + 1>;
 
-// An entry for each node; those of one layer, called many times, share theirs. Throws BadArgument
-// or TooLarge.
-std::vector<Packed> pack_weights(const Graph&, const float* weights);
+  const float* data;
+  int64_t count;
+
+  // The bits of the first line, and the count: enough to tell two sets apart.
+  Digest digest() const;
+  // Throws BadArgument unless the rest matches it. Paddle reads a truncated file as zeros.
+  void verify(int format_version) const;
+};
 
 }  // namespace paddle_ext::network

@@ -108,7 +108,7 @@ struct BoxChunk {
   static constexpr int64_t kCapacity = 2048;
 
   Range range;
-  Boxes<T>* vectors = scratch<Boxes<T>>(Slot::kSource, kCapacity / kLanes<T>);
+  Scratch<Boxes<T>> vectors{kCapacity / kLanes<T>};
 
   // With `overlap_last`, a last partial vector steps back so that it ends with the set.
   BoxChunk(const T* set, int64_t count, int64_t begin, BoxOptions options, bool overlap_last)

@@ -29,7 +29,7 @@ class Tile {
 
   // Calls take(pairs) until it has had every pair whose similarity might not be 0. With `aligned`,
   // only box i meets box i.
-  void measure(int rows, int columns, bool aligned, const std::function<void(const Pairs&)>& take) {
+  void measure(int rows, int columns, bool aligned, Callback<void(const Pairs&)> take) {
     if (!aligned) {
       bounds_.reset(columns);
       for (int column = 0; column < columns; ++column) bounds_.set(column, second.bounds(column));
@@ -56,7 +56,7 @@ class Tile {
 
 // Calls body(tile, batch, rows) in parallel, for ranges of at most kTile that cover one set.
 void for_rows(const BoxShape& shape, BoxOptions options, bool of_first,
-              const std::function<void(Tile&, int64_t, Range)>& body) {
+              Callback<void(Tile&, int64_t, Range)> body) {
   const int64_t count = (of_first ? shape.first : shape.second).count;
   const int64_t partners = shape.aligned ? 1 : (of_first ? shape.second : shape.first).count;
   const int64_t units = shape.batches() * count;
@@ -75,7 +75,7 @@ void for_rows(const BoxShape& shape, BoxOptions options, bool of_first,
 // that they must meet loaded too. The parts do not depend on `rows` unless the sets are aligned.
 template <class T>
 void for_columns(Tile& tile, const BoxShape& shape, bool of_first, const T* boxes1, const T* boxes2,
-                 int64_t batch, Range rows, const std::function<void(Range)>& body) {
+                 int64_t batch, Range rows, Callback<void(Range)> body) {
   const auto load = [&](bool is_first, Range range) {
     const T* set = is_first ? boxes1 + shape.offset(shape.first, batch)
                             : boxes2 + shape.offset(shape.second, batch);

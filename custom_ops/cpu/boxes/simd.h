@@ -63,7 +63,7 @@ void compare_long_rows(const T* first, Range rows, const BoxChunk<T>& chunk, int
     T* to = out + row * width;
     for (int lane = 0; lane < count; ++lane, to += width) {
       const Boxes<T> box = spread(boxes, lane);
-      const Boxes<T>* others = chunk.vectors;
+      const Boxes<T>* others = chunk.vectors.data();
       for (int64_t column = columns.begin; column < columns.end; column += kLanes<T>) {
         prefetch(reinterpret_cast<uintptr_t>(to + column) + kResultLookahead);
         store(to + std::min(column, last), similarity(box, *others++, kMode, kAnchored));

@@ -72,9 +72,9 @@ void DenseConvolution::run(const ConvRows& job) const {
   const int64_t band_rows = std::max(fitting, ceil_div(groups_[0].block_rows(), w.out));
   for_each_block(job.rows, band_rows, [&](Range rows) {
     const int64_t count = ((rows.size() - 1) * h.stride + h.reach()) * row_step;
-    float* const band = static_cast<float*>(scratch_bytes(Slot::kSource, count * sizeof(float)));
-    copy_padded(job, rows, channels, padded_width, band);
-    multiply_windows(job, rows, band, row_step, channels);
+    const Scratch<float> band(count);
+    copy_padded(job, rows, channels, padded_width, band.data());
+    multiply_windows(job, rows, band.data(), row_step, channels);
   });
 }
 
@@ -82,8 +82,7 @@ void DenseConvolution::multiply_windows(const ConvRows& job, Range rows, const f
                                         int64_t row_step, int64_t pixel_step) const {
   const ConvAxis &h = job.height, &w = job.width;
   const int64_t adjoining = w.dilation * pixel_step == inputs_a_group_ ? w.taps : 1;
-  auto* const segments =
-      static_cast<int64_t*>(scratch_bytes(Slot::kFilters, h.taps * w.taps * sizeof(int64_t)));
+  const Scratch<int64_t> segments(h.taps * w.taps);
   int64_t segment_count = 0;
   const Result whole{
       {job.y.row(rows.begin), job.y.pixel_step},
@@ -95,7 +94,7 @@ void DenseConvolution::multiply_windows(const ConvRows& job, Range rows, const f
     }
   }
 
-  const int64_t panels = groups_[0].panels().size();
+  const int64_t panels = groups_[0].all_panels().size();
   const float* windows[PackedMatrix::kMostBlockRows];
   for_each_block({0, rows.size() * w.out}, groups_[0].block_rows(), [&](Range pixels) {
     for (int64_t group = job.parts.begin / panels; group * panels < job.parts.end; ++group) {
@@ -106,9 +105,10 @@ void DenseConvolution::multiply_windows(const ConvRows& job, Range rows, const f
           *next++ = row + x * w.stride * pixel_step;
       });
       const PackedMatrix& matrix = groups_[group];
-      multiply({windows, pixels.size(), segments, segment_count, adjoining * inputs_a_group_},
-               matrix, inside(group * panels, 1, panels, job.parts),
-               whole.from(pixels.begin, group * matrix.columns()));
+      multiply(
+          {windows, pixels.size(), segments.data(), segment_count, adjoining * inputs_a_group_},
+          matrix, inside(group * panels, 1, panels, job.parts),
+          whole.from(pixels.begin, group * matrix.columns()));
     }
   });
 }

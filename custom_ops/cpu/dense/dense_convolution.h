@@ -16,7 +16,7 @@ class DenseConvolution : public Convolution {
   explicit DenseConvolution(const Filters&);
 
   void run(const ConvRows&) const override;
-  int64_t parts() const override { return groups_.size() * groups_[0].panels().size(); }
+  int64_t parts() const override { return groups_.size() * groups_[0].all_panels().size(); }
   bool takes_addend() const override { return true; }
 
  private:

@@ -8,25 +8,30 @@
 
 namespace paddle_ext::cpu {
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns)
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, void* memory)
     : isa_(columns <= float_lanes(Isa::kAvx2) ? std::max(active_isa(), Isa::kAvx2) : active_isa()),
       depth_(depth),
-      data_((1 + depth) * round_up(columns, float_lanes(isa_))) {
+      columns_(columns),
+      data_(static_cast<float*>(memory)) {
   assert(depth > 0 && columns > 0);
-  const int lanes = float_lanes(isa_);
-  const int64_t vectors = ceil_div(columns, lanes);
-  const int64_t count = PADDLE_EXT_FOR_ISA(isa_, count_panels)(vectors);
-  for (int64_t index = 0; index < count; ++index) {
-    const Range part = share({0, vectors}, index, count);
-    panels_.push_back({{part.begin * lanes, std::min(part.end * lanes, columns)},
-                       int(part.size()),
-                       data_.data() + part.begin * lanes * (1 + depth)});
-  }
+  const int64_t vectors = ceil_div(columns, float_lanes(isa_));
+  panel_count_ = PADDLE_EXT_FOR_ISA(isa_, count_panels)(vectors);
+  vectors_a_panel_ = vectors / panel_count_, wider_panels_ = vectors % panel_count_;
+}
+
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns) : PackedMatrix(depth, columns, nullptr) {
+  owned_ = Bytes(room_for(depth, columns));
+  data_ = owned_.as<float>();
+}
+
+int64_t PackedMatrix::room_for(int64_t depth, int64_t columns) {
+  return (1 + depth) * round_up(columns, float_lanes(Isa::kAvx512)) * sizeof(float);
 }
 
 void PackedMatrix::pack(Matrix source, const float* bias) {
   const int lanes = float_lanes(isa_);
-  for (const Panel& panel : panels_) {
+  for (int64_t index = 0; index < panel_count_; ++index) {
+    const Panel panel = this->panel(index);
     const int64_t width = panel.vectors * lanes, used = panel.columns.size();
     std::fill_n(panel.data, used < lanes ? (1 + depth_) * width : width, 0.f);
     const auto place = [&](int64_t first, int64_t count, float* to) {

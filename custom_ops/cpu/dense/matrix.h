@@ -17,9 +17,8 @@
 // no result depends on how the work is cut up.
 #pragma once
 
-#include <vector>
-
 #include "core/function.h"
+#include "cpu/scratch.h"
 #include "cpu/simd/isa.h"
 #include "cpu/strided.h"
 
@@ -34,16 +33,19 @@ class PackedMatrix {
   };
 
   PackedMatrix(int64_t depth, int64_t columns);
+  // In memory that the caller lends, of room_for(depth, columns) bytes.
+  PackedMatrix(int64_t depth, int64_t columns, void* memory);
+  static int64_t room_for(int64_t depth, int64_t columns);
 
   // `source` is depth x columns. `bias` has a number for each column, or is null.
   void pack(Matrix source, const float* bias);
 
   Isa isa() const { return isa_; }
   int64_t depth() const { return depth_; }
-  int64_t columns() const { return panels_.back().columns.end; }
-  int64_t bytes() const { return depth_ * columns() * sizeof(float); }
-  const std::vector<Panel>& panels() const { return panels_; }
-  Range all_panels() const { return {0, int64_t(panels_.size())}; }
+  int64_t columns() const { return columns_; }
+  int64_t bytes() const { return depth_ * columns_ * sizeof(float); }
+  Range all_panels() const { return {0, panel_count_}; }
+  Panel panel(int64_t index) const;
 
   // How many left rows to take at a time: few while the panels stay in cache, else many.
   int64_t block_rows() const;
@@ -51,10 +53,19 @@ class PackedMatrix {
 
  private:
   Isa isa_;
-  int64_t depth_;
-  Floats data_;
-  std::vector<Panel> panels_;
+  int64_t depth_, columns_;
+  int64_t panel_count_, vectors_a_panel_, wider_panels_;  // the first few have one vector more
+  Bytes owned_;
+  float* data_;
 };
+
+inline PackedMatrix::Panel PackedMatrix::panel(int64_t index) const {
+  const int64_t lanes = float_lanes(isa_), vectors = vectors_a_panel_ + (index < wider_panels_);
+  const int64_t first = (index * vectors_a_panel_ + std::min(index, wider_panels_)) * lanes;
+  return {{first, std::min(first + vectors * lanes, columns_)},
+          int(vectors),
+          data_ + first * (1 + depth_)};
+}
 
 // Row i is the `length` numbers at rows[i] + segments[s], for each s in turn.
 struct LeftRows {

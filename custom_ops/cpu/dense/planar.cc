@@ -1,7 +1,6 @@
 #include "cpu/dense/planar.h"
 
 #include <cassert>
-#include <optional>
 
 #include "cpu/dense/matrix.h"
 #include "cpu/dense/planar_blocks.h"
@@ -14,19 +13,19 @@ namespace {
 // memory delivers short rows slowly.
 int64_t pixels_a_block(int64_t rows) { return std::clamp<int64_t>((32 << 10) / rows, 208, 2048); }
 
-// One thread's right matrix, which is made again only when its size changes.
-class Packer {
+// A right matrix that is packed in scratch.
+class Packed {
  public:
-  const PackedMatrix& pack(Matrix source, Extent extent) {
-    if (!matrix_ || matrix_->depth() != extent.rows || matrix_->columns() != extent.columns) {
-      matrix_.emplace(extent.rows, extent.columns);
-    }
-    matrix_->pack(source, nullptr);
-    return *matrix_;
+  Packed(Matrix source, Extent extent)
+      : memory_(PackedMatrix::room_for(extent.rows, extent.columns)),
+        matrix_(extent.rows, extent.columns, memory_.data()) {
+    matrix_.pack(source, nullptr);
   }
+  const PackedMatrix& matrix() const { return matrix_; }
 
  private:
-  std::optional<PackedMatrix> matrix_;
+  Scratch<char> memory_;
+  PackedMatrix matrix_;
 };
 
 // to = left * from, for every block.
@@ -35,14 +34,14 @@ void multiply_blocks(int64_t batch, Matrix left, const Windows& from, const Wind
   const double per_pixel = double(from.rows()) * to.rows();
   const int64_t together = to.is_plain() ? 1 : blocks.per_group();  // these add to the same places
   const auto run = [&](int64_t begin, int64_t end) {
-    Packer packer;
     for (int64_t index = begin * together; index < end * together; ++index) {
       const PixelBlock block = blocks[index];
       poll_interrupt(per_pixel * block.size());
-      const PackedMatrix& right = packer.pack(from.read(block, {0, from.rows()}, Slot::kSource),
-                                              {from.rows(), block.size()});
-      const Matrix out = to.holds(block) ? to.in_place(block)
-                                         : scratch_matrix(Slot::kTarget, {to.rows(), block.size()});
+      const Scratch<float> room(std::max(from.rows(), to.rows()) * block.size());
+      const Packed packed(from.read(block, {0, from.rows()}, room.data()),
+                          {from.rows(), block.size()});
+      const PackedMatrix& right = packed.matrix();
+      const Matrix out = to.holds(block) ? to.in_place(block) : Matrix{room.data(), block.size()};
       multiply(left, to.rows(), right, right.all_panels(), {out, {}, {}});
       if (!to.holds(block)) to.write(block, out);
     }
@@ -53,14 +52,13 @@ void multiply_blocks(int64_t batch, Matrix left, const Windows& from, const Wind
 // out (+)= left's block * right. The images of a block are the segments of left's rows.
 void accumulate(const Windows& left, const PixelBlock& block, const PackedMatrix& right,
                 const Result& result) {
-  auto* const images =
-      static_cast<int64_t*>(scratch_bytes(Slot::kFilters, block.images.size() * sizeof(int64_t)));
+  const Scratch<int64_t> images(block.images.size());
   for (int64_t i = 0; i < block.images.size(); ++i) images[i] = i * left.image_step();
   const Matrix first = left.in_place(block);
   const float* rows[PackedMatrix::kMostBlockRows];
   for_each_block({0, left.rows()}, right.block_rows(), [&](Range some) {
     for (int64_t i = 0; i < some.size(); ++i) rows[i] = first.row(some.begin + i);
-    multiply({rows, some.size(), images, block.images.size(), block.pixels.size()}, right,
+    multiply({rows, some.size(), images.data(), block.images.size(), block.pixels.size()}, right,
              right.all_panels(), result.from(some.begin, 0));
   });
 }
@@ -75,14 +73,13 @@ void sum_products(int64_t batch, const Windows& left, const Windows& right, floa
   const int64_t parts =
       std::clamp<int64_t>(kFloatsInParts / size, 1, std::min(kMostParts, blocks.count()));
   const int64_t strips = ceil_div(width, kColumns);
-  const Floats later_parts((parts - 1) * size);
+  const Scratch<float> later_parts((parts - 1) * size);
   const auto total_of = [&](int64_t part) {
     return Matrix{part == 0 ? out : later_parts.data() + (part - 1) * size, width};
   };
 
   parallel_for(
       parts * strips, double(size) * batch * left.pixels(), [&](int64_t begin, int64_t end) {
-        Packer packer;
         for (int64_t unit = begin; unit < end; ++unit) {
           const Range indices = share({0, blocks.count()}, unit / strips, parts);
           const Range columns{unit % strips * kColumns,
@@ -91,9 +88,10 @@ void sum_products(int64_t batch, const Windows& left, const Windows& right, floa
           for (int64_t index = indices.begin; index < indices.end; ++index) {
             const PixelBlock block = blocks[index];
             poll_interrupt(double(left.rows()) * columns.size() * block.size());
-            const Matrix rows = right.read(block, columns, Slot::kSource);
-            accumulate(left, block,
-                       packer.pack({rows.data, 1, rows.row_step}, {block.size(), columns.size()}),
+            const Scratch<float> room(columns.size() * block.size());
+            const Matrix rows = right.read(block, columns, room.data());
+            const Packed packed({rows.data, 1, rows.row_step}, {block.size(), columns.size()});
+            accumulate(left, block, packed.matrix(),
                        {total, index == indices.begin ? Matrix{} : total, {}});
           }
         }
@@ -115,7 +113,8 @@ void planar_input_gradient(const PlanarShape& shape, const float* weights, const
                            float* dx) {
   const Windows input = Windows::of_input(shape, dx);
   const Extent extent{input.rows(), shape.outputs};
-  const Matrix transposed = scratch_matrix(Slot::kTotals, extent);
+  const Scratch<float> room(extent.rows * extent.columns);
+  const Matrix transposed{room.data(), extent.columns};
   copy({const_cast<float*>(weights), 1, input.rows()}, transposed, extent);
   if (!input.is_plain()) std::fill_n(dx, shape.batch * input.image_step(), 0.f);
   multiply_blocks(shape.batch, transposed, Windows::of_output(shape, dy), input);
@@ -128,9 +127,9 @@ void planar_weight_gradient(const PlanarShape& shape, const float* x, const floa
     return sum_products(shape.batch, output, input, dweights);
   }
   // Packing transposes the right matrix, so that is the smaller one.
-  const Matrix transposed = scratch_matrix(Slot::kTotals, {input.rows(), output.rows()});
-  sum_products(shape.batch, input, output, transposed.data);
-  copy({transposed.data, 1, output.rows()}, {dweights, input.rows()},
+  const Scratch<float> transposed(input.rows() * output.rows());
+  sum_products(shape.batch, input, output, transposed.data());
+  copy({transposed.data(), 1, output.rows()}, {dweights, input.rows()},
        {output.rows(), input.rows()});
 }
 

@@ -65,7 +65,7 @@ void Windows::for_each_run(const PixelBlock& block, Range rows, Matrix matrix,
   }
 }
 
-Matrix Windows::read(const PixelBlock& block, Range rows, Slot slot) const {
+Matrix Windows::read(const PixelBlock& block, Range rows, float* room) const {
   const Matrix first = in_place(block);
   if (holds(block)) {
     // Packing goes down the columns, an order in which memory is slow.
@@ -77,7 +77,7 @@ Matrix Windows::read(const PixelBlock& block, Range rows, Slot slot) const {
     }
     return first.from(rows.begin, 0);
   }
-  const Matrix to = scratch_matrix(slot, {rows.size(), block.size()});
+  const Matrix to{room, block.size()};
   if (is_plain()) {
     for (int64_t i = 0; i < block.images.size(); ++i) {
       copy(first.from(rows.begin, i * image_step()), to.from(0, i * pixels()),

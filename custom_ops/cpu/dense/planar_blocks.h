@@ -44,8 +44,8 @@ class Windows {
   bool holds(const PixelBlock& block) const { return is_plain() && block.images.size() == 1; }
   Matrix in_place(const PixelBlock&) const;
 
-  // Some rows of a block, which are copied to `slot` if they must be.
-  Matrix read(const PixelBlock&, Range rows, Slot slot) const;
+  // Some rows of a block, which are copied to `room` if they must be.
+  Matrix read(const PixelBlock&, Range rows, float* room) const;
 
   // Windows that are not plain overlap, so they are added to what the tensor holds.
   void write(const PixelBlock&, Matrix from) const;
@@ -61,10 +61,5 @@ class Windows {
   int64_t channels_;
   ConvAxis height_, width_;
 };
-
-inline Matrix scratch_matrix(Slot slot, Extent extent) {
-  void* const data = scratch_bytes(slot, extent.rows * extent.columns * sizeof(float));
-  return {static_cast<float*>(data), extent.columns};
-}
 
 }  // namespace paddle_ext::cpu

@@ -1,6 +1,6 @@
 // The matrix microkernel.
 
-#include "cpu/simd/floats.h"
+#include "cpu/simd/activations.h"
 
 // The sums, a row of the panel and one spread number fill the registers. At least eight sums hide
 // the latency of two FMA units, and eight row pointers are all that x86 has registers for.
@@ -90,7 +90,7 @@ void multiply_panels(const LeftRows& left, const PackedMatrix& right, Range pane
   assert(left.count <= PackedMatrix::kMostBlockRows);
   PanelJob job{left, nullptr, {}, {}, 0, Epilogue(result.function), 0, 0};
   for (int64_t index = panels.begin; index < panels.end; ++index) {
-    const PackedMatrix::Panel& panel = right.panels()[index];
+    const PackedMatrix::Panel panel = right.panel(index);
     const Result part = result.from(0, panel.columns.begin);
     const Extent extent{left.count, panel.columns.size()};
     const int64_t width = panel.vectors * kWidth;
@@ -113,9 +113,8 @@ void multiply_panels(const LeftRows& left, const PackedMatrix& right, Range pane
       store_first(part.out.row(r), extent.columns, buffer[r]);
   }
   if (!Epilogue::takes(result.function)) {
-    const int64_t first = right.panels()[panels.begin].columns.begin;
+    const int64_t first = right.panel(panels.begin).columns.begin;
     const Matrix out = result.out.from(0, first);
-    apply(result.function, out, out,
-          {left.count, right.panels()[panels.end - 1].columns.end - first});
+    apply(result.function, out, out, {left.count, right.panel(panels.end - 1).columns.end - first});
   }
 }

@@ -60,14 +60,13 @@ void WinogradConvolution::run(const ConvRows& job) const {
                                                                            : 24;
   // An odd number of cache lines apart, or the 36 would compete for one set.
   const auto pitch = [&](int64_t channels) { return round_up(block_tiles * channels, 32) + 16; };
-  auto* const before =
-      static_cast<float*>(scratch_bytes(Slot::kSource, kPoints * pitch(inputs) * sizeof(float)));
-  auto* const after =
-      static_cast<float*>(scratch_bytes(Slot::kTarget, kPoints * pitch(outputs) * sizeof(float)));
+  const Scratch<float> points(kPoints * (pitch(inputs) + pitch(outputs)));
+  float *const before = points.data(), *const after = before + kPoints * pitch(inputs);
   const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs);
   const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs);
 
-  std::vector<int64_t> spoilt_rows;
+  const Scratch<bool> is_spoilt(down);
+  std::fill_n(is_spoilt.data(), down, false);
   const Range tiles{job.rows.begin / kOutputs * across, ceil_div(job.rows.end, kOutputs) * across};
   for_each_block(tiles, block_tiles, [&](Range block) {
     for (int64_t i = 0; i < block.size(); ++i) {
@@ -84,11 +83,12 @@ void WinogradConvolution::run(const ConvRows& job) const {
                     left = (block.begin + i) % across * kOutputs;
       const bool is_finite =
           from_points(job, top, left, bias_.data(), outputs, {after + i * outputs, pitch(outputs)});
-      if (!is_finite && (spoilt_rows.empty() || spoilt_rows.back() != top))
-        spoilt_rows.push_back(top);
+      if (!is_finite) is_spoilt[top / kOutputs] = true;
     }
   });
-  for (int64_t top : spoilt_rows) run_directly(job, {top, std::min(top + kOutputs, job.rows.end)});
+  for (int64_t top = job.rows.begin; top < job.rows.end; top += kOutputs) {
+    if (is_spoilt[top / kOutputs]) run_directly(job, {top, std::min(top + kOutputs, job.rows.end)});
+  }
 }
 
 }  // namespace paddle_ext::cpu

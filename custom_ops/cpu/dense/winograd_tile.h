@@ -1,7 +1,7 @@
 // The two transforms of one Winograd tile, a vector of channels at a time. The last vector overlaps
 // its neighbour. Row i of `points` holds point i's channels.
 
-#include "cpu/simd/floats.h"
+#include "cpu/simd/activations.h"
 
 constexpr int kInputs = WinogradConvolution::kInputs, kOutputs = WinogradConvolution::kOutputs;
 constexpr float kNear = WinogradConvolution::kNear, kFar = WinogradConvolution::kFar;

@@ -62,9 +62,10 @@ void correlate_transposed(const Correlation& job, const T* source, const T* weig
   const Stencil stencil = plan_channels(job, kLanes<T>, kLanes<T>, kRegisters<T>);
   const int64_t blocks = ChannelBlock<T>::count(job);
   parallel_for(job.batch * blocks, job.operations(), [&](int64_t begin, int64_t end) {
-    Vec<T>* in = scratch<Vec<T>>(Slot::kSource, job.source.pixels());
-    Vec<T>* out = scratch<Vec<T>>(Slot::kTarget, job.target.pixels());
-    Vec<T>* filter = scratch<Vec<T>>(Slot::kFilters, kFirstTap + job.taps);
+    const Scratch<Vec<T>> sources_memory(job.source.pixels()), targets_memory(job.target.pixels());
+    Vec<T>*const in = sources_memory.data(), *const out = targets_memory.data();
+    const Scratch<Vec<T>> memory(kFirstTap + job.taps);
+    Vec<T>* const filter = memory.data();
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t image = unit / blocks;
       const ChannelBlock<T> block{job, unit % blocks * kLanes<T>};
@@ -94,11 +95,11 @@ void differentiate_transposed(const Correlation& job, const Correlation* back,
       back ? plan_channels(*back, kLanes<T>, kLanes<T>, kRegisters<T>) : Stencil{};
   const int64_t size = kFirstTap + job.taps;
   parallel_for(ChannelBlock<T>::count(job), job.operations(), [&](int64_t begin, int64_t end) {
-    Vec<T>* in = scratch<Vec<T>>(Slot::kSource, job.source.pixels());
-    Vec<T>* out = scratch<Vec<T>>(Slot::kTarget, job.target.pixels());
-    Vec<T>* filter = scratch<Vec<T>>(Slot::kFilters, size);
-    Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * size);
-    Vec<T>* totals = partial + size;
+    const Scratch<Vec<T>> sources_memory(job.source.pixels()), targets_memory(job.target.pixels());
+    Vec<T>*const in = sources_memory.data(), *const out = targets_memory.data();
+    const Scratch<Vec<T>> memory(3 * size);
+    Vec<T>*const filter = memory.data(), *const partial = filter + size,
+                 *const totals = partial + size;
     for (int64_t index = begin; index < end; ++index) {
       const ChannelBlock<T> block{job, index * kLanes<T>};
       const RowOffsets<T> sources = block.source_planes(0), targets = block.target_planes();
@@ -153,7 +154,8 @@ void correlate_interleaved(const Correlation& job, const T* source, const T* wei
   const int64_t blocks = ChannelBlock<T>::count(job), size = kFirstTap + job.taps;
   const Stencil stencil = plan_channels(job, channels, channels, kRegisters<T>);
   parallel_for(job.batch * height, job.operations(), [&](int64_t begin, int64_t end) {
-    Vec<T>* filters = scratch<Vec<T>>(Slot::kFilters, blocks * size);
+    const Scratch<Vec<T>> memory(blocks * size);
+    Vec<T>* const filters = memory.data();
     for (int64_t index = 0; index < blocks; ++index) {
       interleaved_block<T>(job, index).pack_filter(weight, bias, 0, filters + index * size);
     }
@@ -177,8 +179,8 @@ void differentiate_interleaved(const Correlation& job, const T* source, const T*
     const int64_t first = begin * kLanes<T>;
     const int64_t width = (end == whole_blocks ? channels : end * kLanes<T>)-first;
     const int64_t blocks = ceil_div(width, kLanes<T>);
-    Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * blocks * size);
-    Vec<T>* totals = partial + blocks * size;
+    const Scratch<Vec<T>> memory(2 * blocks * size);
+    Vec<T>*const partial = memory.data(), *const totals = partial + blocks * size;
     clear(partial, 2 * blocks * size);
     for (int64_t image = 0; image < job.batch; ++image) {
       const T* in = source + job.source.plane(image, first);

@@ -57,19 +57,18 @@ template <class T>
 struct PackedBand {
   const Correlation& job;
   const ColumnPlan& plan;
-  T* source = cleared(Slot::kSource, plan.source_rows* plan.source_pitch);
-  T* target = cleared(Slot::kTarget, plan.stages_target ? plan.target_rows * plan.target_pitch : 0);
+  Scratch<T> source, target;
 
-  static T* cleared(Slot slot, int64_t count) {
-    T* items = scratch<T>(slot, count);
-    clear(items, count);
-    return items;
+  PackedBand(const Correlation& job, const ColumnPlan& plan)
+      : job(job), plan(plan), source(plan.source_size()), target(plan.target_size()) {
+    clear(source.data(), plan.source_size());
+    clear(target.data(), plan.target_size());
   }
 
   // Copies the band's source rows, and returns the sweep over them.
   Sweep pack(const T* source_plane, const T* target_plane, const ColumnPlan::Band& band) const {
     const Range in = band.source_rows, out = band.target_rows;
-    pack_rows(source_plane, job.source, in, plan.source_strips, source, plan.source_pitch);
+    pack_rows(source_plane, job.source, in, plan.source_strips, source.data(), plan.source_pitch);
     const Sweep sweep{band.tiles,
                       {0, int64_t(plan.stencil.lines.size())},
                       plan.line_width,
@@ -89,8 +88,9 @@ void correlate_columns(const Correlation& job, const T* source, const T* weight,
   const ColumnPlan plan(job, kRegisters<T>, false);
   const int64_t bands = plan.bands.size(), channels = job.target.channels;
   parallel_for(job.batch * channels * bands, job.operations(), [&](int64_t begin, int64_t end) {
-    const PackedBand<T> packed{job, plan};
-    Vec<T>* filter = scratch<Vec<T>>(Slot::kFilters, kFirstTap + job.taps);
+    const PackedBand<T> packed(job, plan);
+    const Scratch<Vec<T>> memory(kFirstTap + job.taps);
+    Vec<T>* const filter = memory.data();
     int64_t packed_filter = -1;
     for_each_group({begin, end}, bands, [&](int64_t index, Range parts) {
       const int64_t image = index / channels, channel = index % channels;
@@ -107,12 +107,12 @@ void correlate_columns(const Correlation& job, const T* source, const T* weight,
               filter[kFirstTap + tap] = splat(weight[packed_filter * job.taps + tap]);
             }
           }
-          correlate(plan.stencil, sweep, packed.source, filter,
-                    plan.stages_target ? packed.target : plane, term > 0);
+          correlate(plan.stencil, sweep, packed.source.data(), filter,
+                    plan.stages_target ? packed.target.data() : plane, term > 0);
         }
         if (plan.stages_target) {
-          unpack_rows(packed.target, plan.target_pitch, plan.target_strips, band.target_rows, plane,
-                      job.target);
+          unpack_rows(packed.target.data(), plan.target_pitch, plan.target_strips, band.target_rows,
+                      plane, job.target);
         }
       }
     });
@@ -126,9 +126,9 @@ void differentiate_columns(const Correlation& job, const T* source, const T* gra
   const ColumnPlan plan(job, kRegisters<T>, true);
   const int64_t size = kFirstTap + job.taps;
   parallel_for(job.target.channels, job.operations(), [&](int64_t begin, int64_t end) {
-    const PackedBand<T> packed{job, plan};
-    Vec<T>* partial = scratch<Vec<T>>(Slot::kTotals, 2 * size);
-    Vec<T>* totals = partial + size;
+    const PackedBand<T> packed(job, plan);
+    const Scratch<Vec<T>> memory(2 * size);
+    Vec<T>*const partial = memory.data(), *const totals = partial + size;
     for (int64_t channel = begin; channel < end; ++channel) {
       clear(partial, 2 * size);
       for (int64_t image = 0; image < job.batch; ++image) {
@@ -136,9 +136,9 @@ void differentiate_columns(const Correlation& job, const T* source, const T* gra
           const T* plane = gradient + job.target.plane(image, channel);
           const Sweep sweep = packed.pack(
               source + job.source.plane(image, job.source_channel(channel, 0)), plane, band);
-          pack_rows(plane, job.target, band.target_rows, plan.target_strips, packed.target,
+          pack_rows(plane, job.target, band.target_rows, plan.target_strips, packed.target.data(),
                     plan.target_pitch);
-          differentiate(plan.stencil, sweep, packed.source, packed.target, partial);
+          differentiate(plan.stencil, sweep, packed.source.data(), packed.target.data(), partial);
           flush(partial, totals, size);
         }
       }

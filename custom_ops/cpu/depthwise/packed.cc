@@ -20,10 +20,10 @@ PackedDepthwise::PackedDepthwise(const Filters& f)
     : Convolution(f),
       isa_(isa_for(f.outputs)),
       channels_(f.outputs),
-      filters_((1 + f.taps()) * round_up(channels_, float_lanes(isa_))) {
+      filters_((1 + f.taps()) * round_up(channels_, float_lanes(isa_)) * sizeof(float)) {
   assert(takes(f));
   const int lanes = float_lanes(isa_);
-  float* to = filters_.data();
+  float* to = filters_.as<float>();
   for (int64_t next = 0; next < channels_; next += lanes, to += (1 + f.taps()) * lanes) {
     const int64_t first = std::min(next, channels_ - lanes);  // the last vector overlaps another
     for (int lane = 0; lane < lanes; ++lane) to[lane] = f.bias ? f.bias[first + lane] : 0;
@@ -34,7 +34,7 @@ PackedDepthwise::PackedDepthwise(const Filters& f)
 
 void PackedDepthwise::run(const ConvRows& job) const {
   assert(!job.addend.data);
-  PADDLE_EXT_FOR_ISA(isa_, convolve_rows)(job, channels_, filters_.data());
+  PADDLE_EXT_FOR_ISA(isa_, convolve_rows)(job, channels_, filters_.as<float>());
 }
 
 }  // namespace paddle_ext::cpu

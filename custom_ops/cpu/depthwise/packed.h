@@ -10,6 +10,7 @@
 #pragma once
 
 #include "cpu/convolution.h"
+#include "cpu/scratch.h"
 #include "cpu/simd/isa.h"
 
 namespace paddle_ext::cpu {
@@ -30,7 +31,7 @@ class PackedDepthwise : public Convolution {
  private:
   Isa isa_;  // the widest whose vector the channels fill
   int64_t channels_;
-  Floats filters_;  // for each vector of channels, the bias and then the taps
+  Bytes filters_;  // for each vector of channels, the bias and then the taps
 };
 
 }  // namespace paddle_ext::cpu

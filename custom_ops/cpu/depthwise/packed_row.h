@@ -1,6 +1,6 @@
 // The microkernel of PackedDepthwise.
 
-#include "cpu/simd/floats.h"
+#include "cpu/simd/activations.h"
 
 constexpr int kLongTile = 7, kShortTile = 4;
 
@@ -112,9 +112,9 @@ void convolve_rows(const ConvRows& job, int64_t channels, const float* filters) 
   const ConvAxis &h = job.height, &w = job.width;
   TileKernel *const long_tile = kernel_for<kLongTile>(w), *const short_tile =
                                                               kernel_for<kShortTile>(w);
-  const float** const sources = scratch<const float*>(Slot::kFilters, h.taps);
+  const Scratch<const float*> sources(h.taps);
   RowJob row{w,
-             sources,
+             sources.data(),
              0,
              job.x.pixel_step,
              filters,

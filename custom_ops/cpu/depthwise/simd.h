@@ -52,7 +52,7 @@ bool conv_filter_gradient(const ConvShape& shape, const Backward<T>& t) {
     if (const auto plan = WindowPlan::forward(shape); plan.is_chosen(kLanes<T>)) {
       const auto back = WindowPlan::input_gradient(shape);
       // Fused, threads can share out only channels.
-      const bool fuses = t.dx && back.is_chosen(kLanes<T>) && plan.channels >= thread_limit;
+      const bool fuses = t.dx && back.is_chosen(kLanes<T>) && plan.channels >= thread_count();
       differentiate_windows(plan, fuses ? &back : nullptr, t);
       return fuses;
     }

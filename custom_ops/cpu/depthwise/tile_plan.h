@@ -147,6 +147,9 @@ struct ColumnPlan {
 
   ColumnPlan(const Correlation& job, Registers registers, bool always_stage);
 
+  int64_t source_size() const { return source_rows * source_pitch; }
+  int64_t target_size() const { return stages_target ? target_rows * target_pitch : 0; }
+
  private:
   void lay_out_target(const Correlation& job, int64_t lanes);
   void lay_out_source(const Correlation& job, int64_t lanes);

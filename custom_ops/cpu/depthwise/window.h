@@ -4,11 +4,12 @@
 template <class T>
 class RowFinder {
  public:
-  RowFinder(const WindowPlan& plan, const T* source, Slot memory) : plan_(plan), first_(source) {
+  RowFinder(const WindowPlan& plan, const T* source)
+      : plan_(plan), memory_(5 * std::max(plan.x.sources, plan.x.targets)), first_(source) {
     const int64_t width = plan.x.sources, pitch = std::max(width, plan.x.targets);
     last_ = source + plan.planes() / plan.multiplier * plan.source_pixels() - width;
     // A vector at a row's edge reaches into the next row, which the tensor's two ends lack.
-    first_copy_ = scratch<T>(memory, 5 * pitch) + pitch;
+    first_copy_ = memory_.data() + pitch;
     zeros_ = first_copy_ + pitch;
     last_copy_ = zeros_ + pitch;
     discarded_ = last_copy_ + pitch;
@@ -55,6 +56,7 @@ class RowFinder {
 
  private:
   const WindowPlan& plan_;
+  Scratch<T> memory_;
   const T *first_, *last_;
   T *first_copy_, *zeros_, *last_copy_, *discarded_;
 };
@@ -109,7 +111,7 @@ void correlate_windows(const WindowPlan& plan, const T* source, const T* weight,
   const auto band = correlate_band_for<kScalesUp, T>(plan);
   const int64_t blocks = plan.blocks();
   parallel_for(plan.planes() * blocks, plan.operations(), [&](int64_t begin, int64_t end) {
-    const RowFinder<T> finder(plan, source, Slot::kSource);
+    const RowFinder<T> finder(plan, source);
     int64_t channel = begin / blocks % plan.channels;
     for_each_group({begin, end}, blocks, [&](int64_t plane, Range part) {
       band(plan, finder, part, source + plan.source_plane(plane) * plan.source_pixels(),
@@ -128,8 +130,8 @@ void differentiate_windows(const WindowPlan& plan, const WindowPlan* back, const
   const auto back_band = back ? correlate_band_for<true, T>(*back) : nullptr;
   const int64_t blocks = plan.blocks(), back_blocks = back ? back->blocks() : 0;
   parallel_for(plan.channels, plan.operations(), [&](int64_t begin, int64_t end) {
-    const RowFinder<T> x_rows(plan, t.x, Slot::kSource);
-    const RowFinder<T> dy_rows = back ? RowFinder<T>(*back, t.dy, Slot::kTarget) : x_rows;
+    const RowFinder<T> x_rows(plan, t.x);
+    const RowFinder<T> dy_rows(back ? *back : plan, back ? t.dy : t.x);
     for (int64_t channel = begin; channel < end; ++channel) {
       Vec<T> totals[kFirstTap + kWindowTaps] = {};
       for (int64_t plane = channel; plane < plan.planes(); plane += plan.channels) {

@@ -1,42 +1,6 @@
 // The elementwise kernels.
 
-#include "cpu/simd/floats.h"
-
-// 1 + e^-x, which sigmoid and its kin divide by.
-PADDLE_EXT_INLINE Lanes sigmoid_divisor(Lanes x) {
-  return 1 + power_of_two(clamped(x, splat(-88.f), splat(86.f)), -kLog2E);
-}
-
-// x * Φ(x) is max(x, 0) - |x| * Φ(-|x|), and that tail is 2 to a polynomial, within 2e-7.
-PADDLE_EXT_INLINE Lanes gelu(Lanes x) {
-  const Lanes distance = at_most(magnitude(x), splat(5.7f));
-  const Lanes tail =
-      power_of_two(polynomial(distance, -0.999999549f, -1.15112883f, -0.459014127f, -0.0530702204f,
-                              0.00785373843f, -0.000699145024f, 2.50320352e-05f));
-  return multiply_add(-distance, tail, at_least(x, Lanes{}));
-}
-
-// Near 0 the quotient cancels, so the series takes over.
-PADDLE_EXT_INLINE Lanes hyperbolic_tangent(Lanes x) {
-  const Lanes series = x * polynomial(x * x, 1, -1.f / 3, 2.f / 15, -17.f / 315, 62.f / 2835);
-  return magnitude(x) < 0.3f ? series : 2 / sigmoid_divisor(2 * x) - 1;
-}
-
-// The rare functions go to the C library, a number at a time.
-[[gnu::noinline]] float apply_rare(const Function& f, float x) {
-  switch (f.kind) {
-    case Function::kExp:
-      return std::exp(x);
-    case Function::kPower:
-      return f.slope == 0.5f ? std::sqrt(x) : std::pow(x, f.slope);
-    case Function::kErf:
-      return std::erf(x);
-    case Function::kLog:
-      return std::log(x);
-    default:
-      return x * std::tanh(x > 20 ? x : std::log1p(std::exp(x)));
-  }
-}
+#include "cpu/simd/activations.h"
 
 template <class Body>
 PADDLE_EXT_INLINE void for_each_vector(Extent extent, const Body& body) {
@@ -49,48 +13,59 @@ PADDLE_EXT_INLINE void for_each_vector(Extent extent, const Body& body) {
 
 #define PADDLE_EXT_OF(...) [=](__VA_ARGS__) PADDLE_EXT_INLINE_LAMBDA
 
-void apply_function(const Function& function, Matrix x, Matrix out, Extent extent) {
-  const Function f = function;  // a copy, which no store can change
-  const auto map = [=](auto of) PADDLE_EXT_INLINE_LAMBDA {
-    for_each_vector(
-        extent, PADDLE_EXT_OF(int64_t row, int64_t column, int64_t left) {
-          const Lanes y = of(load_some(x.row(row) + column, left));
-          store_some(out.row(row) + column, left, multiply_add(y, splat(f.scale), splat(f.shift)));
-        });
-  };
-  const auto ramp = PADDLE_EXT_OF(Lanes v) {
-    return clamped(multiply_add(v, splat(f.slope), splat(f.offset)), splat(f.low), splat(f.high));
+// The product is rounded before the shift is added, as Paddle's is.
+template <Function::Kind kKind>
+void apply_to_vectors(const Function f, Matrix x, Matrix out, Extent extent) {
+  for_each_vector(
+      extent, PADDLE_EXT_OF(int64_t row, int64_t column, int64_t left) {
+        const Lanes y = Activation<kKind>{f}.value(load_some(x.row(row) + column, left));
+        store_some(out.row(row) + column, left, y * f.scale + f.shift);
+      });
+}
+
+void apply_function(const Function& f, Matrix x, Matrix out, Extent extent) {
+  // The rare functions go to the C library, a number at a time.
+  const auto apply_to_numbers = [&](auto of) {
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      for (int64_t i = 0; i < extent.columns; ++i)
+        out.row(row)[i] = of(x.row(row)[i]) * f.scale + f.shift;
+    }
   };
   switch (f.kind) {
     case Function::kIdentity:
-      return map(PADDLE_EXT_OF(Lanes v) { return v; });
+      return apply_to_vectors<Function::kIdentity>(f, x, out, extent);
     case Function::kClamp:
+      return apply_to_vectors<Function::kClamp>(f, x, out, extent);
     case Function::kHardSigmoid:
-      return map(ramp);
+      return apply_to_vectors<Function::kHardSigmoid>(f, x, out, extent);
     case Function::kHardSwish:
-      return map(PADDLE_EXT_OF(Lanes v) { return v * ramp(v); });
+      return apply_to_vectors<Function::kHardSwish>(f, x, out, extent);
     case Function::kLeakyRelu:
-      return map(PADDLE_EXT_OF(Lanes v) { return v < 0 ? v * f.slope : v; });
+      return apply_to_vectors<Function::kLeakyRelu>(f, x, out, extent);
     case Function::kSigmoid:
-      return map(PADDLE_EXT_OF(Lanes v) { return 1 / sigmoid_divisor(v); });
+      return apply_to_vectors<Function::kSigmoid>(f, x, out, extent);
     case Function::kSwish:
-      return map(PADDLE_EXT_OF(Lanes v) { return v / sigmoid_divisor(v); });
+      return apply_to_vectors<Function::kSwish>(f, x, out, extent);
     case Function::kGelu:
-      return map(PADDLE_EXT_OF(Lanes v) { return gelu(v); });
+      return apply_to_vectors<Function::kGelu>(f, x, out, extent);
     case Function::kGeluTanh:
-      return map(PADDLE_EXT_OF(Lanes v) {
-        return v / sigmoid_divisor(v * polynomial(v * v, 1.59576912f, 0.0713548163f));
-      });
+      return apply_to_vectors<Function::kGeluTanh>(f, x, out, extent);
     case Function::kTanh:
-      return map(PADDLE_EXT_OF(Lanes v) { return hyperbolic_tangent(v); });
+      return apply_to_vectors<Function::kTanh>(f, x, out, extent);
     case Function::kAbs:
-      return map(PADDLE_EXT_OF(Lanes v) { return magnitude(v); });
-    default:
-      for (int64_t row = 0; row < extent.rows; ++row) {
-        for (int64_t i = 0; i < extent.columns; ++i) {
-          out.row(row)[i] = apply_rare(f, x.row(row)[i]) * f.scale + f.shift;
-        }
-      }
+      return apply_to_vectors<Function::kAbs>(f, x, out, extent);
+    case Function::kExp:
+      return apply_to_numbers([](float v) { return std::exp(v); });
+    case Function::kPower:
+      return apply_to_numbers(
+          [&](float v) { return f.slope == 0.5f ? std::sqrt(v) : std::pow(v, f.slope); });
+    case Function::kErf:
+      return apply_to_numbers([](float v) { return std::erf(v); });
+    case Function::kLog:
+      return apply_to_numbers([](float v) { return std::log(v); });
+    case Function::kMish:
+      return apply_to_numbers(
+          [](float v) { return v * std::tanh(v > 20 ? v : std::log1p(std::exp(v))); });
   }
 }
 

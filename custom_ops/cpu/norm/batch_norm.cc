@@ -62,6 +62,10 @@ void backward_to_activation(const BatchNorm& norm, const float* x, const float* 
       norm, [&](int64_t c) { PADDLE_EXT_FOR_ACTIVE_ISA(pass_activation)(norm, c, x, dy, du); });
 }
 
+Derivatives derivatives(const Function& f, float x) {
+  return PADDLE_EXT_FOR_ACTIVE_ISA(derivatives_at)(f, x);
+}
+
 void activation_forward(const Function& f, const float* x, float* y, int64_t count) {
   for_each_stretch(count, [&](Range part) {
     apply(f, {const_cast<float*>(x) + part.begin}, {y + part.begin}, {1, part.size()});

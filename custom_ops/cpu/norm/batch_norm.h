@@ -58,6 +58,10 @@ void batch_norm_double_backward(const BatchNorm&, const float* x, const float* d
                                 NormGradients<float> out, float* ddy);
 
 // An activation on its own.
+struct Derivatives {
+  double first, second;
+};
+Derivatives derivatives(const Function&, float x);
 void activation_forward(const Function&, const float* x, float* y, int64_t count);
 void activation_backward(const Function&, const float* x, const float* dy, float* dx,
                          int64_t count);

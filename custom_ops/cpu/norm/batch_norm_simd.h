@@ -1,38 +1,6 @@
 // The kernels of batch_norm.h, each for one channel.
 
-#include "cpu/simd/floats.h"
-
-template <Function::Kind kKind>
-struct Activation {
-  Function f;
-
-  PADDLE_EXT_INLINE Lanes ramp(Lanes u) const {
-    return multiply_add(u, splat(f.slope), splat(f.offset));
-  }
-  PADDLE_EXT_INLINE Lanes bounded(Lanes v) const { return clamped(v, splat(f.low), splat(f.high)); }
-  PADDLE_EXT_INLINE static Lanes sigmoid(Lanes u) {
-    return 1 / (1 + power_of_two(clamped(u * -kLog2E, splat(-125.f), splat(125.f))));
-  }
-
-  PADDLE_EXT_INLINE Lanes value(Lanes u) const {
-    if constexpr (kKind == Function::kHardSigmoid) return bounded(ramp(u));
-    if constexpr (kKind == Function::kHardSwish) return u * bounded(ramp(u));
-    if constexpr (kKind == Function::kSwish) return u * sigmoid(u);
-    return u;
-  }
-
-  // As in Paddle, a corner belongs to the flat side of the ramp.
-  PADDLE_EXT_INLINE Lanes derivative(Lanes u) const {
-    if constexpr (kKind == Function::kIdentity) return splat(1.f);
-    if constexpr (kKind == Function::kSwish) {
-      const Lanes gate = sigmoid(u);
-      return multiply_add(u * gate, 1 - gate, gate);
-    }
-    const Lanes v = ramp(u), slope = keep<float>((v > f.low) & (v < f.high), splat(f.slope));
-    if constexpr (kKind == Function::kHardSwish) return multiply_add(u, slope, bounded(v));
-    return slope;
-  }
-};
+#include "cpu/simd/activations.h"
 
 template <class Body>
 PADDLE_EXT_INLINE void with_activation(const Function& f, const Body& body) {
@@ -41,6 +9,14 @@ PADDLE_EXT_INLINE void with_activation(const Function& f, const Body& body) {
   if (f.kind == Function::kSwish) return body(Activation<Function::kSwish>{f});
   assert(f.kind == Function::kClamp || f.kind == Function::kHardSigmoid);
   body(Activation<Function::kHardSigmoid>{f});
+}
+
+Derivatives derivatives_at(const Function& function, float u) {
+  Derivatives found;
+  with_activation(function, [&](auto f) PADDLE_EXT_INLINE_LAMBDA {
+    found = {f.derivative(splat(u))[0], f.second_derivative(splat(u))[0]};
+  });
+  return found;
 }
 
 // Where a vector lies in every tensor of one shape. `count` is a constant except at a plane's end.

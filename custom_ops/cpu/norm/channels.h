@@ -9,7 +9,7 @@
 
 namespace paddle_ext::cpu {
 
-inline void for_each_channel(const BatchNorm& norm, const std::function<void(int64_t)>& body) {
+inline void for_each_channel(const BatchNorm& norm, Callback<void(int64_t)> body) {
   assert(norm.count() > 0 && norm.channels > 0 && !norm.activation.is_scaled());
   const double operations = 8.0 * norm.count();
   parallel_for(norm.channels, operations * norm.channels, [&](int64_t begin, int64_t end) {
@@ -20,7 +20,7 @@ inline void for_each_channel(const BatchNorm& norm, const std::function<void(int
   });
 }
 
-inline void for_each_stretch(int64_t count, const std::function<void(Range)>& body) {
+inline void for_each_stretch(int64_t count, Callback<void(Range)> body) {
   constexpr int64_t kStretch = 16 << 10;
   parallel_for(ceil_div(count, kStretch), 4.0 * count, [&](int64_t begin, int64_t end) {
     for (int64_t at = begin * kStretch; at < end * kStretch; at += kStretch) {

@@ -9,6 +9,10 @@
 
 namespace paddle_ext::cpu {
 
+// As in Paddle, softmax takes a number that lies further below its row's largest to lie this far.
+// So no probability is 0, and a row that is masked wholly comes out uniform.
+constexpr float kLeastLogit = -64;
+
 // Of each row. `out` may be x.
 void softmax(Matrix x, Matrix out, Extent);
 void layer_norm(Matrix x, const float* scale, const float* bias, float epsilon, Matrix out, Extent);

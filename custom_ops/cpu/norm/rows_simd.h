@@ -49,9 +49,11 @@ void softmax_rows(Matrix x, Matrix out, Extent extent) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* const from = x.row(row);
     float* const to = out.row(row);
-    const float peak = extreme_of(from, count, 1);
+    const float peak = std::max(extreme_of(from, count, 1), std::numeric_limits<float>::lowest());
     const float share = 1 / sum_over(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
-                          const Lanes weight = exponential(load_some(from + i, left) - peak);
+                          const Lanes below = load_some(from + i, left) - peak;
+                          const Lanes weight =
+                              power_of_two(at_least(below, splat(kLeastLogit)), kLog2E);
                           store_some(to + i, left, weight);
                           return weight;
                         });
@@ -104,9 +106,9 @@ void reduce_down(Reduction reduction, Matrix x, float* out, Extent extent) {
                      [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return smaller(a, b); });
   }
   constexpr int64_t kRowsASum = 16 * kShortSum;
-  float* const part = scratch<float>(Slot::kTotals, extent.columns);
+  const Scratch<float> part(extent.columns);
   for (int64_t top = 0; top < extent.rows; top += kRowsASum) {
-    fold_down(x.from(top, 0), top == 0 ? out : part,
+    fold_down(x.from(top, 0), top == 0 ? out : part.data(),
               {std::min(kRowsASum, extent.rows - top), extent.columns},
               [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return a + b; });
     for (int64_t i = 0; top > 0 && i < extent.columns; ++i) out[i] += part[i];

@@ -6,22 +6,6 @@
 namespace paddle_ext::cpu {
 namespace {
 
-struct Derivatives {
-  double first, second;
-};
-
-Derivatives derivatives(const Function& f, float u) {
-  if (f.kind == Function::kIdentity) return {1, 0};
-  if (f.kind == Function::kSwish) {
-    const double gate = 1 / (1 + std::exp(-double(u))), slope = gate * (1 - gate);
-    return {gate + u * slope, slope * (2 + u * (1 - 2 * gate))};
-  }
-  const float ramp = std::fma(u, f.slope, f.offset);
-  const double slope = ramp > f.low && ramp < f.high ? f.slope : 0;
-  if (f.kind != Function::kHardSwish) return {slope, 0};
-  return {std::clamp(ramp, f.low, f.high) + u * slope, 2 * slope};
-}
-
 // P(v) = v - mean(v) - n * mean(v * n), where n is the normalised x. It takes out of a gradient
 // what batch statistics absorb, so dx = scale * inverse_deviation * P(du). With fixed ones, P(v) =
 // v.
@@ -44,7 +28,7 @@ void batch_norm_double_backward(const BatchNorm& norm, const float* x, const flo
   for_each_channel(norm, [&](int64_t c) {
     const float inverse = norm.inverse_deviation[c], gain = norm.scale[c] * inverse;
     const double scale_seed = or_zero(seeds.scale, c), bias_seed = or_zero(seeds.bias, c);
-    const auto each = [&](const std::function<void(int64_t, double, Derivatives)>& body) {
+    const auto each = [&](Callback<void(int64_t, double, Derivatives)> body) {
       for (int64_t image = 0; image < norm.batch; ++image) {
         for (int64_t i = norm.plane(image, c); i < norm.plane(image, c + 1); ++i) {
           const float deviation = x[i] - norm.mean[c];

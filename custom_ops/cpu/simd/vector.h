@@ -97,11 +97,6 @@ PADDLE_EXT_INLINE void keep_in_register([[maybe_unused]] V& value) {
 }
 
 template <class T>
-T* scratch(Slot slot, int64_t count) {
-  return static_cast<T*>(scratch_bytes(slot, count * sizeof(T)));
-}
-
-template <class T>
 void clear(T* items, int64_t count) {
   if (count > 0) __builtin_memset(items, 0, count * sizeof(T));
 }

@@ -1,19 +1,19 @@
 // paddle_ext_network_<inputs>_<outputs>: a region of a model, as one op. There is a type for each
 // arity, because an op with a list of outputs aborts under PIR.
-#include <cstring>
-
-#include "network/network.h"
+#include "ops/network/sessions.h"
 #include "ops/paddle/declare.h"
 
 namespace paddle_ext::ops {
 namespace {
 
 constexpr char kOp[] = "network";
-constexpr int kMaxInputs = 16, kMaxOutputs = 16;
+constexpr int kMaxInputs = 16, kMaxOutputs = 16, kTypeStep = 16;
+// In the order of network::Type.
+constexpr DataType kTypes[] = {DataType::FLOAT32, DataType::INT32, DataType::INT64, DataType::BOOL};
 
 struct Attributes {
   std::string graph;
-  std::vector<int> outputs;  // each one's rank and sizes
+  std::vector<int> outputs;  // each one's rank, plus kTypeStep times its type, and its sizes
 
   template <class Field>
   void list(Field field) {
@@ -22,95 +22,65 @@ struct Attributes {
   }
 };
 
-// The networks whose weights are alive. Cloned predictors share their weights, and so a network.
-class Networks {
- public:
-  std::shared_ptr<const network::Network> of(const Tensor& weights, const std::string& text) {
-    const std::shared_ptr<phi::Allocation>& memory = memory_of(weights);
-    const float* const data = weights.data<float>();
-    const std::vector<uint32_t> sample = sample_of(data, weights.numel());
-    const std::lock_guard lock(mutex_);
-    // An address alone is no key: the next model may be loaded there, or into the same tensor.
-    entries_.remove_if([&](const Entry& e) {
-      return e.memory.expired() || (e.data == data && e.sample != sample);
-    });
-    for (const Entry& entry : entries_) {
-      if (entry.data == data && entry.text == text) return entry.network;
-    }
-    auto made = std::make_shared<const network::Network>(text, data, weights.numel());
-    return entries_.emplace_back(Entry{memory, data, sample, text, std::move(made)}).network;
-  }
-
-  size_t drop_the_dead() {
-    const std::lock_guard lock(mutex_);
-    entries_.remove_if([](const Entry& entry) { return entry.memory.expired(); });
-    return entries_.size();
-  }
-
- private:
-  struct Entry {
-    std::weak_ptr<phi::Allocation> memory;
-    const float* data;
-    std::vector<uint32_t> sample;
-    std::string text;
-    std::shared_ptr<const network::Network> network;
-  };
-
-  // The weights start with a digest of the rest, so their first line tells two sets apart.
-  static std::vector<uint32_t> sample_of(const float* data, int64_t count) {
-    std::vector<uint32_t> bits(std::min<int64_t>(count, 16));
-    std::memcpy(bits.data(), data, bits.size() * sizeof(float));
-    bits.push_back(count);
-    return bits;
-  }
-
-  std::mutex mutex_;
-  std::list<Entry> entries_;
-};
-
-// Never destroyed: a daemon thread may still be running a model at exit.
-Networks& networks = *new Networks;
 std::atomic<network::Observer> observer{nullptr};
+// What the caller of a predictor wants of the sessions that it runs; 0 leaves them alone.
+thread_local int threads_wanted = 0;
+
+void check_tensor(const Tensor& x, network::Type type) {
+  require(x.numel() == 0 || x.is_cpu(), "an optimised model runs on the CPU only, got a tensor on ",
+          x.place(), "; use the original model there");
+  require(x.dtype() == kTypes[int(type)], "an optimised model takes ", name_of(type), ", got ",
+          x.dtype(), "; cast the input, and leave the model's weights as they are");
+}
 
 // Inputs: the weights, then the graph's own.
 Tensors forward(const Tensors& in, const Attributes& attributes) {
+  check_tensor(in[0], network::Type::kFloat32);
+  require(in[0].initialized() && in[0].numel() > 0, "the model's weights have not been loaded");
+  const auto session = Sessions::of(in[0], attributes.graph);
+  if (threads_wanted > 0) session->set_threads(threads_wanted);
   std::vector<Dims> shapes;
-  std::vector<const float*> inputs;
-  for (const Tensor& x : in) {
-    require(x.numel() == 0 || x.is_cpu(),
-            "an optimised model runs on the CPU only, got a tensor on ", x.place(),
-            "; use the original model there");
-    require(x.dtype() == DataType::FLOAT32, "an optimised model takes float32, got ", x.dtype(),
-            "; cast the input, and leave the model's weights as they are");
-    if (&x == &in[0]) continue;
-    shapes.push_back(x.shape());
-    inputs.push_back(x.numel() > 0 ? x.data<float>() : nullptr);
+  for (size_t i = 1; i < in.size(); ++i) shapes.push_back(in[i].shape());
+  const auto plan = session->plan(shapes);
+  require(plan->outputs.size() <= kMaxOutputs, "the stored graph has too many outputs");
+
+  const network::Graph& graph = session->model().graph();
+  const void* inputs[kMaxInputs];
+  for (size_t i = 1; i < in.size(); ++i) {
+    check_tensor(in[i], graph.values[graph.inputs[i - 1]].type);
+    inputs[i - 1] = in[i].numel() > 0 ? in[i].data() : nullptr;
   }
-  const auto model = networks.of(in[0], attributes.graph);
-  const auto plan = model->plan(shapes);
   Tensors results;
-  std::vector<float*> outputs;
-  for (const Dims& dims : plan->outputs) {
-    outputs.push_back(
-        results.emplace_back(empty_tensor(dims, DataType::FLOAT32, phi::CPUPlace())).data<float>());
+  void* outputs[kMaxOutputs];
+  for (const auto& [type, dims] : plan->outputs) {
+    results.push_back(empty_tensor(dims, kTypes[int(type)], phi::CPUPlace()));
+    outputs[results.size() - 1] = results.back().data();
   }
-  network::run(*plan, in[0].data<float>(), inputs, outputs, observer);
+  session->run(*plan, inputs, outputs, observer);
   return results;
+}
+
+std::vector<std::pair<DataType, Dims>> declared_outputs(const Attributes& attributes) {
+  std::vector<std::pair<DataType, Dims>> outputs;
+  for (auto at = attributes.outputs.begin(), end = attributes.outputs.end(); at != end;) {
+    const unsigned code = *at++;
+    const int64_t rank = std::min<int64_t>({code % kTypeStep, end - at, network::kMostAxes});
+    outputs.emplace_back(kTypes[code / kTypeStep % std::size(kTypes)], Dims(at, at + rank));
+    at += rank;
+  }
+  return outputs;
 }
 
 std::vector<Dims> output_shapes(const std::vector<Dims>&, const Attributes& attributes) {
   std::vector<Dims> shapes;
-  for (auto at = attributes.outputs.begin(), end = attributes.outputs.end(); at != end;) {
-    const int rank =
-        std::clamp<int64_t>(*at, 0, std::min<int64_t>(end - at - 1, network::kMostAxes));
-    shapes.emplace_back(at + 1, at + 1 + rank);
-    at += 1 + rank;
-  }
+  for (const auto& output : declared_outputs(attributes)) shapes.push_back(output.second);
   return shapes;
 }
 
 std::vector<DataType> output_types(const std::vector<DataType>&, const Attributes& attributes) {
-  return std::vector<DataType>(output_shapes({}, attributes).size(), DataType::FLOAT32);
+  std::vector<DataType> types;
+  for (const auto& output : declared_outputs(attributes)) types.push_back(output.first);
+  return types;
 }
 
 }  // namespace
@@ -130,8 +100,9 @@ void paddle_ext_define_networks() {
   register_for_graphs_only();
 }
 
-// Frees what was packed from weights that are gone, and returns how many networks remain.
-size_t paddle_ext_trim_networks() { return networks.drop_the_dead(); }
+size_t paddle_ext_count_packed_models() { return network::Model::count_alive(); }
+
+void paddle_ext_want_threads(int count) { threads_wanted = count; }
 
 void paddle_ext_observe_networks(network::Observer function) { observer = function; }
 }

@@ -19,6 +19,8 @@ extern "C" {
 
 void paddle_ext_set_threads(int threads) { paddle_ext::cpu::thread_limit = threads; }
 
+bool paddle_ext_threads_were_lost() { return paddle_ext::cpu::threads_were_lost(); }
+
 void paddle_ext_force_composed(bool force) { paddle_ext::ops::force_composed = force; }
 
 void paddle_ext_force_depthwise_kernel(paddle_ext::cpu::DepthwiseKernel kernel) {

@@ -1,0 +1,42 @@
+#include "cpu/scratch.h"
+
+#include <new>
+#include <utility>
+
+namespace paddle_ext::cpu {
+namespace {
+
+thread_local ScratchStack* lent_stack = nullptr;
+
+}  // namespace
+
+Bytes::Bytes(int64_t size) : size_(size) {
+  void* data = nullptr;
+  if (posix_memalign(&data, 64, size) != 0) throw std::bad_alloc();
+  data_.reset(data);
+}
+
+ScratchStack& ScratchStack::current() {
+  if (lent_stack) return *lent_stack;
+  thread_local ScratchStack own;
+  return own;
+}
+
+ScratchStack* ScratchStack::make_current(ScratchStack* stack) {
+  return std::exchange(lent_stack, stack);
+}
+
+void* ScratchStack::push(int64_t bytes) {
+  if (depth_ == blocks_.size()) blocks_.emplace_back();
+  Bytes& block = blocks_[depth_];
+#ifdef __SANITIZE_ADDRESS__
+  const bool fits = bytes == block.size();  // spare room would hide an overrun
+#else
+  const bool fits = bytes <= block.size();
+#endif
+  if (!fits) block = Bytes(bytes);
+  ++depth_;
+  return block.as<void>();
+}
+
+}  // namespace paddle_ext::cpu

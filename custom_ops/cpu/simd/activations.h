@@ -1,0 +1,108 @@
+// Each activation's formula, for every kernel that applies or differentiates one.
+
+#include "cpu/simd/floats.h"
+
+// 1 + e^-x, which sigmoid and its kin divide by. It stays finite.
+constexpr float kLeastGate = -88;
+PADDLE_EXT_INLINE Lanes sigmoid_divisor(Lanes x) {
+  return 1 + power_of_two(clamped(x, splat(kLeastGate), splat(86.f)), -kLog2E);
+}
+
+// x * sigmoid(gate), for a gate that falls at least as fast as x does.
+PADDLE_EXT_INLINE Lanes gated(Lanes x, Lanes gate) {
+  return at_least(x, splat(kLeastGate)) / sigmoid_divisor(gate);
+}
+
+// x * Φ(x) is max(x, 0) - |x| * Φ(-|x|), and that tail is 2 to a polynomial, within 2e-7.
+PADDLE_EXT_INLINE Lanes gelu(Lanes x) {
+  const Lanes distance = at_most(magnitude(x), splat(5.7f));
+  const Lanes tail =
+      power_of_two(polynomial(distance, -0.999999549f, -1.15112883f, -0.459014127f, -0.0530702204f,
+                              0.00785373843f, -0.000699145024f, 2.50320352e-05f));
+  return multiply_add(-distance, tail, at_least(x, Lanes{}));
+}
+
+// Near 0 the quotient cancels, so the series takes over.
+PADDLE_EXT_INLINE Lanes hyperbolic_tangent(Lanes x) {
+  const Lanes series = x * polynomial(x * x, 1, -1.f / 3, 2.f / 15, -17.f / 315, 62.f / 2835);
+  return magnitude(x) < 0.3f ? series : 2 / sigmoid_divisor(2 * x) - 1;
+}
+
+// A Function of a known kind, before its scale and shift.
+template <Function::Kind kKind>
+struct Activation {
+  Function f;
+
+  PADDLE_EXT_INLINE Lanes line(Lanes x) const {
+    return multiply_add(x, splat(f.slope), splat(f.offset));
+  }
+  PADDLE_EXT_INLINE Lanes bounded(Lanes x) const { return clamped(x, splat(f.low), splat(f.high)); }
+  PADDLE_EXT_INLINE Lanes ramp(Lanes x) const { return bounded(line(x)); }
+
+  PADDLE_EXT_INLINE Lanes value(Lanes x) const {
+    if constexpr (kKind == Function::kIdentity) return x;
+    if constexpr (kKind == Function::kClamp) return bounded(x);
+    if constexpr (kKind == Function::kHardSigmoid) return ramp(x);
+    if constexpr (kKind == Function::kHardSwish) return x * ramp(x);
+    if constexpr (kKind == Function::kLeakyRelu) return x < 0 ? x * f.slope : x;
+    if constexpr (kKind == Function::kSigmoid) return 1 / sigmoid_divisor(x);
+    if constexpr (kKind == Function::kSwish) return gated(x, x);
+    if constexpr (kKind == Function::kGelu) return gelu(x);
+    if constexpr (kKind == Function::kGeluTanh)
+      return gated(x, x * polynomial(x * x, 1.59576912f, 0.0713548163f));
+    if constexpr (kKind == Function::kTanh) return hyperbolic_tangent(x);
+    if constexpr (kKind == Function::kAbs) return magnitude(x);
+  }
+
+  // As in Paddle, a corner belongs to the flat side of the ramp.
+  PADDLE_EXT_INLINE Lanes ramp_slope(Lanes x) const {
+    return keep<float>((line(x) > f.low) & (line(x) < f.high), splat(f.slope));
+  }
+
+  PADDLE_EXT_INLINE Lanes derivative(Lanes x) const {
+    if constexpr (kKind == Function::kIdentity) return splat(1.f);
+    if constexpr (kKind == Function::kHardSigmoid) return ramp_slope(x);
+    if constexpr (kKind == Function::kHardSwish) return multiply_add(x, ramp_slope(x), ramp(x));
+    if constexpr (kKind == Function::kSwish) {
+      const Lanes gate = 1 / sigmoid_divisor(x);
+      return multiply_add(at_least(x, splat(kLeastGate)) * gate, 1 - gate, gate);
+    }
+  }
+
+  PADDLE_EXT_INLINE Lanes second_derivative(Lanes x) const {
+    if constexpr (kKind == Function::kIdentity || kKind == Function::kHardSigmoid) return Lanes{};
+    if constexpr (kKind == Function::kHardSwish) return 2 * ramp_slope(x);
+    if constexpr (kKind == Function::kSwish) {
+      const Lanes gate = 1 / sigmoid_divisor(x);
+      return gate * (1 - gate) * (2 + at_least(x, splat(kLeastGate)) * (1 - 2 * gate));
+    }
+  }
+};
+
+// The functions that are cheap enough for a microkernel to apply to its sums, in registers.
+struct Epilogue {
+  Function f;
+
+  // Otherwise this epilogue does nothing, and the caller applies the function afterwards.
+  static bool takes(const Function& f) {
+    return f.kind == Function::kHardSwish || (f.kind <= Function::kClamp && !f.is_scaled());
+  }
+
+  explicit Epilogue(const Function& function) : f(takes(function) ? function : Function{}) {
+    // Hardswish's scale moves inside its ramp.
+    if (f.scale < 0) std::swap(f.low, f.high);
+    f.slope *= f.scale, f.offset *= f.scale, f.low *= f.scale, f.high *= f.scale;
+  }
+
+  template <int kCount>
+  PADDLE_EXT_INLINE void apply(Lanes (&sums)[kCount]) const {
+    if (f.kind == Function::kClamp) {
+#pragma GCC unroll 32
+      for (Lanes& sum : sums) sum = Activation<Function::kClamp>{f}.value(sum);
+    } else if (f.kind == Function::kHardSwish) {
+#pragma GCC unroll 32
+      for (Lanes& sum : sums)
+        sum = multiply_add(sum, Activation<Function::kHardSwish>{f}.ramp(sum), splat(f.shift));
+    }
+  }
+};

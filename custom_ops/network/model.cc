@@ -1,0 +1,94 @@
+#include "network/model.h"
+
+#include <map>
+
+#include "core/fork_safe_mutex.h"
+#include "core/memory.h"
+#include "cpu/simd/isa.h"
+#include "network/op.h"
+#include "network/text.h"
+
+namespace paddle_ext::network {
+namespace {
+
+struct Loaded {
+  Weights::Digest digest;
+  cpu::Isa isa;
+  std::weak_ptr<const Model> model;
+};
+
+// Never destroyed: a daemon thread may still be running a model at exit.
+std::vector<Loaded>& loaded = *new std::vector<Loaded>;
+
+void forget_the_dead() {
+  const auto is_dead = [](const Loaded& entry) { return entry.model.expired(); };
+  loaded.erase(std::remove_if(loaded.begin(), loaded.end(), is_dead), loaded.end());
+}
+
+// Equal for the nodes of one layer that is called many times.
+std::string identity_of(const Node& node, const Packing& packing) {
+  std::ostringstream words;
+  words << node.op->name << std::hexfloat;
+  for (const Attribute& attribute : *node.attributes) words << attribute.numbers;
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    const Constant& constant = packing.constant(node.inputs[i]);
+    words << static_cast<const void*>(constant.data) << constant.dims;
+  }
+  return words.str();
+}
+
+}  // namespace
+
+Packing::Packing(const Graph& graph, Weights weights) : constants_(graph.values.size()) {
+  const Op* const constant = find_op("constant");
+  for (const Node& node : graph.nodes) {
+    if (node.op != constant) continue;
+    const int64_t offset = node.integer("offset"),
+                  each = bytes_of(graph.values[node.results[0]].type);
+    const Dims dims = node.integers("shape");
+    require(offset * 4 % each == 0 && offset * 4 + count_elements(dims) * each <= weights.count * 4,
+            "the stored graph is damaged: a constant of shape ", dims, " lies beyond the ",
+            weights.count, " weights; the parameters may be another model's");
+    constants_[node.results[0]] = {weights.data + offset, dims};
+  }
+}
+
+void Packing::spend(double rows, double columns) {
+  bytes_ += (rows + 1) * (columns + cpu::float_lanes(cpu::Isa::kAvx512)) * sizeof(float);
+  require_room({1}, std::min(bytes_, 0x1p60), host_memory_bytes(),
+               "the stored graph's weights do not fit");
+}
+
+Model::Model(const std::string& text, Weights weights) : text_(text), graph_(read_graph(text_)) {
+  Packing packing(graph_, weights);
+  std::map<std::string, std::shared_ptr<const void>> layers;
+  for (Node& node : graph_.nodes) {
+    if (!node.op->pack) continue;
+    const auto [layer, is_new] = layers.try_emplace(identity_of(node, packing));
+    if (is_new) layer->second = node.op->pack(node, packing);
+    node.packed = layer->second;
+  }
+}
+
+std::shared_ptr<const Model> Model::load(const std::string& text, Weights weights) {
+  weights.verify(version_of(text));
+  // Held while packing, so that clones that start together pack once.
+  const std::lock_guard lock(fork_safe_mutex<Model>());
+  forget_the_dead();
+  const Weights::Digest digest = weights.digest();
+  for (const Loaded& entry : loaded) {
+    if (entry.digest != digest || entry.isa != cpu::active_isa()) continue;
+    if (auto model = entry.model.lock(); model && model->text() == text) return model;
+  }
+  const auto model = std::make_shared<const Model>(text, weights);
+  loaded.push_back({digest, cpu::active_isa(), model});
+  return model;
+}
+
+size_t Model::count_alive() {
+  const std::lock_guard lock(fork_safe_mutex<Model>());
+  forget_the_dead();
+  return loaded.size();
+}
+
+}  // namespace paddle_ext::network

@@ -1,0 +1,156 @@
+// The ops that only move elements, of any type. Most make a new view, and no step.
+#pragma once
+
+#include <numeric>
+
+#include "network/ops/rules.h"
+
+namespace paddle_ext::network::moves {
+
+// Paddle's rules. A 0 stands for x's own size along that axis, unless x is empty: then it is a
+// size, and a -1 takes what the other sizes leave of x's, leaving out every 0.
+inline Shapes reshape_shape(const Site& at) {
+  const Dims &x = at.input(0), asked = at.sizes_from(1);
+  const auto zeros = [](const Dims& dims) { return std::count(dims.begin(), dims.end(), 0); };
+  const auto without_zeros = [](Dims dims) {
+    std::replace(dims.begin(), dims.end(), 0, 1);
+    return count_elements(dims);
+  };
+  Dims dims = asked;
+  const auto free = std::find(dims.begin(), dims.end(), -1);
+  if (zeros(x) == 0 || (free != dims.end() && zeros(dims) > zeros(x))) {
+    for (size_t axis = 0; axis < std::min(x.size(), dims.size()); ++axis) {
+      if (dims[axis] == 0) dims[axis] = x[axis];
+    }
+  }
+  if (free != dims.end()) {
+    *free = 1;
+    *free = zeros(x) > zeros(dims) ? 0 : without_zeros(x) / without_zeros(dims);
+  }
+  require(count_elements(dims) == count_elements(x), "shape ", x, " cannot become ", asked);
+  return dims;
+}
+
+// When a copy is needed, images stay channels-last if they can, as after a channel shuffle.
+inline View reshaped(const View& x, const Dims& dims, Layout& layout) {
+  if (const std::optional<View> view = x.reshaped(dims)) return *view;
+  const bool stays = dims.size() == 4 && x.order().back() + 1 != int64_t(x.dims.size()) &&
+                     View::dense(0, x.type, dims, kChannelsLast).reshaped(x.dims);
+  const View out = layout.temporary(dims, stays ? kChannelsLast : plain_order(dims.size()), x.type);
+  layout.add_copy(x, out.reshaped(x.dims).value());
+  return out;
+}
+
+inline Views reshape(const Site& at, Layout& layout) {
+  return reshaped(layout.input(0), at.result(), layout);
+}
+
+inline Shapes transpose_shape(const Site& at) {
+  const Dims &x = at.input(0), order = at.node.integers("order");
+  Dims dims = plain_order(x.size());
+  require(std::is_permutation(order.begin(), order.end(), dims.begin(), dims.end()), order,
+          " is not an order of the axes of ", x);
+  for (size_t i = 0; i < x.size(); ++i) dims[i] = x[order[i]];
+  return dims;
+}
+
+inline Views transpose(const Site& at, Layout& layout) {
+  return layout.input(0).transposed(at.node.integers("order"));
+}
+
+// The first index that a slice takes, and how many: Python's rules, for a positive step.
+inline std::pair<int64_t, int64_t> taken_by(const Site& at) {
+  const int64_t size = at.input(0)[axis_of(at.input(0), at.node.integer("axis"))];
+  const auto index = [=](int64_t i) { return std::clamp<int64_t>(i < 0 ? i + size : i, 0, size); };
+  const int64_t begin = at.size(1), end = at.size(2);
+  // Paddle reads x[i] as the slice from i to i + 1, which for -1 ends at 0.
+  if (at.node.integer("picks")) {
+    require(begin >= -size && begin < size, "index ", begin, " is out of range for a size of ",
+            size);
+    return {index(begin), 1};
+  }
+  return {index(begin),
+          std::max<int64_t>(ceil_div(index(end) - index(begin), at.node.integer("step")), 0)};
+}
+
+inline Shapes slice_shape(const Site& at) {
+  Dims dims = at.input(0);
+  const int64_t count = taken_by(at).second;
+  dims[at.node.integer("axis")] = count;
+  return dims;
+}
+
+inline Views slice(const Site& at, Layout& layout) {
+  const auto [first, count] = taken_by(at);
+  return layout.input(0).sliced(at.node.integer("axis"), first, count, at.node.integer("step"));
+}
+
+inline Shapes expand_shape(const Site& at) {
+  Dims dims = at.sizes_from(1);
+  std::replace(dims.begin(), dims.end(), -1, 1);
+  count_elements(dims);
+  return broadcast(at.input(0), dims);
+}
+
+inline Views expand(const Site& at, Layout& layout) {
+  return layout.input(0).broadcast(at.result());
+}
+
+inline Shapes concat_shape(const Site& at) {
+  Dims dims = at.input(0);
+  const int64_t axis = axis_of(dims, at.node.integer("axis"));
+  for (size_t i = 1; i < at.node.inputs.size(); ++i) {
+    Dims part = at.input(i);
+    const int64_t length = std::exchange(part[axis_of(part, axis)], dims[axis]);
+    require(part == dims, "the shapes ", at.input(0), " and ", at.input(i),
+            " may differ only along axis ", axis);
+    dims[axis] += length;
+  }
+  return dims;
+}
+
+// A part that was made in its place needs no copy.
+inline Views concat(const Site& at, Layout& layout) {
+  const size_t parts = at.node.inputs.size(), axis = at.node.integer("axis");
+  size_t largest = 0;
+  for (size_t i = 1; i < parts; ++i) {
+    if (at.input(i)[axis] > at.input(largest)[axis]) largest = i;
+  }
+  const View out = layout.result(layout.input(largest).order());
+  for (int64_t i = 0, first = 0; i < int64_t(parts); first += at.input(i++)[axis])
+    layout.add_copy(layout.input(i), out.sliced(axis, first, at.input(i)[axis]));
+  return out;
+}
+
+inline Shapes pad_shape(const Site& at) {
+  Dims dims = at.input(0);
+  const Dims pads = at.node.integers("pads");
+  require(pads.size() == 2 * dims.size(), "it needs two pads for each axis of ", dims);
+  for (size_t i = 0; i < dims.size(); ++i) dims[i] += pads[2 * i] + pads[2 * i + 1];
+  return dims;
+}
+
+inline Views pad(const Site& at, Layout& layout) {
+  const View &x = layout.input(0), out = layout.result(x.order());
+  const Dims pads = at.node.integers("pads");
+  View inner = out;
+  for (size_t axis = 0; axis < x.dims.size(); ++axis) {
+    const int64_t before = pads[2 * axis], after = pads[2 * axis + 1];
+    layout.add_fill(at.node.number("value"), inner.sliced(axis, 0, before));
+    layout.add_fill(at.node.number("value"), inner.sliced(axis, before + x.dims[axis], after));
+    inner = inner.sliced(axis, before, x.dims[axis]);
+  }
+  layout.add_copy(x, inner);
+  return out;
+}
+
+inline constexpr Op kOps[] = {
+    {"reshape", "xs*>x", "", reshape_shape, reshape},
+    {"transpose", "x>x", "order:n*", transpose_shape, transpose},
+    {"slice", "xss>x", "axis:n step:p picks?b", slice_shape, slice},
+    {"expand", "xs*>x", "", expand_shape, expand},
+    {"concat", "xx*>x", "axis:n", concat_shape, concat, nullptr, Op::kJoins},
+    {"pad", "t>t", "value:f pads:w*", pad_shape, pad},
+};
+
+}  // namespace paddle_ext::network::moves

@@ -1,0 +1,84 @@
+// Sums, means and extremes along some axes, which stay with size 1.
+#pragma once
+
+#include <cmath>
+
+#include "cpu/norm/rows.h"
+#include "network/ops/moves.h"
+
+namespace paddle_ext::network::reductions {
+
+using cpu::Reduction;
+
+inline Dims reduced_shape(const Site& at, bool needs_a_number) {
+  Dims dims = at.input(0);
+  for (int64_t axis : at.node.integers("axes")) {
+    require(dims[axis_of(dims, axis)] > 0 || !needs_a_number, "axis ", axis, " of shape ", dims,
+            " is empty");
+    dims[axis] = 1;
+  }
+  return dims;
+}
+
+// x is `out` with one more axis, the last, which is reduced.
+inline Step step(Reduction reduction, const View& x, const View& out) {
+  View first = x;
+  first.dims.pop_back(), first.steps.pop_back();
+  return [reduction, nest = Nest{out, first}, count = x.dims.back(),
+          step = x.steps.back()](const Buffers& buffers) {
+    nest.run(buffers, kMove * count, [&](const Nest::Block& block) {
+      const cpu::Matrix from = block.of(1);
+      const int64_t columns = block.extent.columns;
+      for (int64_t row = 0; row < block.extent.rows; ++row) {
+        float* const to = block.of(0).row(row);
+        if (step == 1) {
+          cpu::reduce_rows(reduction, {from.row(row), from.column_step}, to, {columns, count});
+        } else if (from.column_step == 1) {
+          cpu::reduce_columns(reduction, {from.row(row), step}, to, {count, columns});
+        } else {
+          for (int64_t i = 0; i < columns; ++i)
+            cpu::reduce_columns(reduction, {&from.at(row, i), step}, to + i, {count, 1});
+        }
+      }
+    });
+  };
+}
+
+inline View reduce(Reduction reduction, const Site& at, Layout& layout) {
+  const View& source = layout.input(0);
+  const Dims& dims = at.result();
+  Order kept, reduced;
+  Dims sizes;
+  for (int64_t axis : source.order())
+    (dims[axis] == source.dims[axis] ? kept : reduced).push_back(axis);
+  for (int64_t axis : kept) sizes.push_back(dims[axis]);
+  const View out = layout.result(reduced + kept);
+  if (source.count() == 0) {
+    layout.add_fill(reduction == Reduction::kMean ? NAN : 0, out);
+    return out;
+  }
+  const View x = moves::reshaped(source.transposed(kept + reduced),
+                                 sizes + Dims{source.count() / out.count()}, layout);
+  layout.add_step(step(reduction, x, *out.transposed(kept + reduced).reshaped(sizes)), {out, x});
+  return out;
+}
+
+template <Reduction kReduction>
+constexpr Op reduction(const char* name) {
+  const auto shape = [](const Site& at) -> Shapes {
+    return reduced_shape(at, kReduction == Reduction::kMax || kReduction == Reduction::kMin);
+  };
+  const auto plan = [](const Site& at, Layout& layout) -> Views {
+    return reduce(kReduction, at, layout);
+  };
+  return {name, "t>t", "axes:n*", shape, plan};
+}
+
+inline constexpr Op kOps[] = {
+    reduction<Reduction::kSum>("sum"),
+    reduction<Reduction::kMean>("mean"),
+    reduction<Reduction::kMax>("max"),
+    reduction<Reduction::kMin>("min"),
+};
+
+}  // namespace paddle_ext::network::reductions

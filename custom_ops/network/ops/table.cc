@@ -1,0 +1,38 @@
+// Every op of the runtime. The families share one source file, which shortens the first build.
+#include "network/ops/arithmetic.h"
+#include "network/ops/boundary.h"
+#include "network/ops/convolutions.h"
+#include "network/ops/moves.h"
+#include "network/ops/norms.h"
+#include "network/ops/products.h"
+#include "network/ops/reductions.h"
+#include "network/ops/sampling.h"
+#include "network/ops/sizes.h"
+
+namespace paddle_ext::network {
+namespace {
+
+struct Family {
+  const Op *begin, *end;
+
+  template <size_t kCount>
+  constexpr Family(const Op (&ops)[kCount]) : begin(ops), end(ops + kCount) {}
+};
+
+constexpr Family kFamilies[] = {
+    boundary::kOps,   sizes::kOps, convolutions::kOps, products::kOps, arithmetic::kOps,
+    reductions::kOps, norms::kOps, sampling::kOps,     moves::kOps,
+};
+
+}  // namespace
+
+const Op* find_op(std::string_view name) {
+  for (const Family& family : kFamilies) {
+    for (const Op* op = family.begin; op != family.end; ++op) {
+      if (name == op->name) return op;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace paddle_ext::network

@@ -1,0 +1,17 @@
+// What becomes of a stored graph before it is planned, once for each shape of its inputs.
+#pragma once
+
+#include "network/graph.h"
+
+namespace paddle_ext::network {
+
+// Gives each value its shape, and drops the nodes that compute sizes. Throws BadArgument.
+Graph with_shapes(const Graph&, const std::vector<Dims>& inputs);
+
+// Moves activations and residual sums into the nodes that make their inputs.
+Graph fused(Graph);
+
+// Joins the convolutions that gain by running a few rows at a time. See network/chain.h.
+Graph chained(Graph);
+
+}  // namespace paddle_ext::network

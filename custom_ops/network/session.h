@@ -1,0 +1,58 @@
+// One loaded model: its packed weights, plans, scratch and thread count. All die with it.
+// Any number of threads may use one at once.
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "cpu/scratch.h"
+#include "network/model.h"
+#include "network/plan.h"
+
+namespace paddle_ext::network {
+
+// Called after each step, by those who profile.
+using Observer = void (*)(const char* label, const char* names, double multiply_adds, double bytes,
+                          double seconds);
+
+class Session {
+ public:
+  // The weights must stay where they are. Throws BadArgument or TooLarge.
+  Session(const std::string& text, Weights weights)
+      : weights_(weights), model_(Model::load(text, weights)) {}
+  ~Session();
+
+  const Model& model() const { return *model_; }
+
+  // With 0, which it starts as, it follows cpu::thread_limit.
+  void set_threads(int count) { threads_ = count; }
+
+  // Throws BadArgument or TooLarge.
+  std::shared_ptr<const Plan> plan(const std::vector<Dims>& inputs);
+
+  // The tensors are dense, and of the plan's shapes and types. Only a run that needs more memory
+  // than those before it allocates any. Throws BadArgument or cpu::Interrupted.
+  void run(const Plan&, const void* const* inputs, void* const* outputs, Observer = nullptr);
+
+ private:
+  // What one run works in.
+  struct Workspace {
+    cpu::Bytes arena;
+    std::vector<cpu::ScratchStack> stacks;  // one for each thread
+    Buffers buffers;
+
+    void fit(const Plan&, int threads);
+  };
+  class Lease;
+
+  // OCR sees a new width on nearly every call, so only the latest few plans are kept.
+  static constexpr size_t kMostPlans = 8;
+
+  Weights weights_;
+  std::shared_ptr<const Model> model_;
+  std::atomic<int> threads_{0};
+  std::list<std::shared_ptr<const Plan>> plans_;  // the most recently used first
+  std::list<Workspace> idle_;
+};
+
+}  // namespace paddle_ext::network
