@@ -3,23 +3,57 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
-
-from . import _self_check
-from .inference import command
+import warnings
 
 
-def main() -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m paddle_ext", description=__doc__)
-    optimize = parser.add_subparsers(dest="command").add_parser(
+    commands = parser.add_subparsers(dest="command")
+    optimize = commands.add_parser(
         "optimize", help="write a faster form of an exported model, and check its outputs"
     )
     optimize.add_argument("source", help="the model's folder or prefix")
     optimize.add_argument("target", help="a new folder")
-    arguments = parser.parse_args()
+    _add_inputs(optimize)
+    optimize.add_argument("--no-check", action="store_true", help="do not compare the outputs")
+    return parser
+
+
+def _add_inputs(command: argparse.ArgumentParser) -> None:
+    for flag, metavar, meaning in (
+        ("--input", "FILE.npz", "real inputs, saved by numpy.savez under the model's input names"),
+        ("--shape", "SHAPE", "of made-up inputs: 1,3,224,224 or NAME=1,3,224,224"),
+    ):
+        command.add_argument(
+            flag, nargs="+", action="extend", default=[], metavar=metavar, help=meaning
+        )
+
+
+def main(words: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(words)
+    os.environ.setdefault("GLOG_minloglevel", "2")
+    warnings.filterwarnings("ignore", module=r"paddle\.")
+
+    from . import _self_check
+    from ._native.build import BuildError
+    from .inference import command
+
     if arguments.command is None:
         return _self_check.main()
-    return command.main(arguments.source, arguments.target)
+    try:
+        command.optimize(
+            arguments.source,
+            arguments.target,
+            arguments.input,
+            arguments.shape,
+            not arguments.no_check,
+        )
+    except (BuildError, MemoryError, OSError, ValueError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":

@@ -11,11 +11,11 @@ from collections.abc import Callable
 import numpy as np
 import paddle
 
-import paddle_ext as pe
-
+from . import __version__
+from . import _api as pe
 from ._native.build import BuildError, cache_dir
 from ._native.library import active_isa
-from .inference.checking import difference
+from .inference.comparison import difference
 
 
 def _convolution_error() -> float:
@@ -122,7 +122,7 @@ def main() -> int:
         return 1
     others = [*paddle.device.get_available_device(), *paddle.device.get_available_custom_device()]
     facts = {
-        "paddle_ext": pe.__version__,
+        "paddle_ext": __version__,
         "paddle": paddle.__version__,
         "numpy": np.__version__,
         "python": platform.python_version(),

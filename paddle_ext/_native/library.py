@@ -87,7 +87,7 @@ def _open(path: Path) -> ctypes.CDLL:
         getattr(opened, f"paddle_ext_{function}").restype = ctypes.c_char_p
     opened.paddle_ext_set_threads(get_num_threads())
     _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or "avx512")
-    opened.paddle_ext_has_cann.restype = ctypes.c_bool
+    opened.paddle_ext_has_cann.restype = opened.paddle_ext_threads_were_lost.restype = ctypes.c_bool
     interrupts.connect(opened)
     for listener in _listeners:
         listener(opened)
@@ -122,8 +122,13 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """The CPU kernels' thread count. Like Paddle's, it starts as ``OMP_NUM_THREADS``, or 1."""
+    """The CPU kernels' thread count. Like Paddle's, it starts as ``OMP_NUM_THREADS``, or 1.
+
+    It is 1 in a process that was forked after the kernels had used several.
+    """
     global _threads
+    if _loaded is not None and _loaded.paddle_ext_threads_were_lost():
+        return 1
     if _threads is None:
         outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         _threads = min(max(int(outermost), 1), _MAX_THREADS) if outermost.isdecimal() else 1

@@ -28,6 +28,7 @@ class Node:
     handles: list[Any]  # the program's own ops
     captured: list[Value] = dataclasses.field(default_factory=list)  # read by its nested blocks
     overwrites: list[Value] = dataclasses.field(default_factory=list)
+    name: str = ""  # by which its user would find it
 
     def reads(self) -> Iterator[Value]:
         for operand in (*self.inputs, self.captured):

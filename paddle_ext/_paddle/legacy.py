@@ -129,6 +129,7 @@ class _BlockReader:
     def _write(self, node: Node, names: Sequence[str | None]) -> Node:
         node.overwrites += [self._current[name] for name in names if name in self._current]
         node.outputs = [self._new_value(name) if name else None for name in names]
+        node.name = next(filter(None, names), "")
         return node
 
     def _as_it_is(self, op: Any) -> Node:

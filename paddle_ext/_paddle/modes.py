@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -20,6 +21,12 @@ in_dygraph: Callable[[], bool] = paddle.in_dynamic_mode
 
 # Paddle has one default program, and one choice of IR, for the whole process.
 BUILDING_A_GRAPH = threading.RLock()
+# A child that was forked meanwhile would stay in that mode, and find the lock taken.
+os.register_at_fork(
+    before=BUILDING_A_GRAPH.acquire,
+    after_in_parent=BUILDING_A_GRAPH.release,
+    after_in_child=BUILDING_A_GRAPH.release,
+)
 
 
 @contextlib.contextmanager

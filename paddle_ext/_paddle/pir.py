@@ -61,6 +61,7 @@ class PirGraph(Graph):
             results = users[0].results()
             node.handles += users
         node.outputs = [self._value(result) for result in results]
+        node.name = _name_of(op, node)
 
         if node.type == "data" and results[0].persistable:
             node.type, node.attributes = "parameter", {"parameter_name": attributes["name"]}
@@ -145,6 +146,16 @@ class PirGraph(Graph):
                     handle.value_assign(self._successors[handle.hash()])
         for op in reversed([op for node in nodes for op in node.handles]):
             op.get_parent_block().remove_op(op)
+
+
+def _name_of(op: Any, node: Node) -> str:
+    """PIR's values have no names. An op has the path of its layer, and perhaps a parameter."""
+    path = op.str_attr("struct_name").strip("/") if op.has_attr("struct_name") else ""
+    sources = (x.handle.get_defining_op() for x in node.inputs if isinstance(x, Value))
+    weights = (
+        s.str_attr("parameter_name") for s in sources if s and s.name() == "builtin.parameter"
+    )
+    return "/".join(filter(None, (path, next(weights, node.type))))
 
 
 def _attributes(op: Any) -> dict[str, Any]:

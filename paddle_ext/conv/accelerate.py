@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import paddle
@@ -9,13 +10,26 @@ from paddle.nn import functional as F
 
 from .. import _paddle
 from .._native.library import has_cann
-from .._paddle import Tensor
+from .._paddle import Tensor, overrides
+from .._paddle.exporting import before_each_save
 from .functional import convolve
 from .layer import pad_edges
 from .options import as_stock_computes
 
 
+def _warn_of_our_op(saved: Any) -> None:
+    layers = saved.sublayers(include_self=True) if isinstance(saved, paddle.nn.Layer) else []
+    if any(overrides.override_of(layer) is AcceleratedConv2D for layer in layers):
+        warnings.warn(
+            "accelerate: the exported model holds an op of paddle_ext, so it opens only in Python, "
+            "after paddle_ext.load_ops(); for a stock model, call paddle_ext.restore(model) first.",
+            stacklevel=4,
+        )
+
+
 class AcceleratedConv2D(paddle.nn.Conv2D):
+    on_apply = staticmethod(lambda _: before_each_save(_warn_of_our_op))
+
     def forward(self, x: Tensor = None, **aliases: Any) -> Tensor:
         return _convolve_like_stock(
             pad_edges(self, _paddle.layer_input(self, x, aliases)),

@@ -1,73 +1,101 @@
-"""Runs an exported model and its optimised form on the same made-up inputs."""
+"""Runs an exported model and its optimised form on the same inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import paddle.inference
 
 from .._paddle.graph import Value
-from .saved import Draft
+from .._paddle.predictors import open_predictor
+from .comparison import difference, disagreement, made_up
+from .isolation import Failed, isolated, one_line
 from .terms import Array
 
-# Of the largest output. Rounding stays far below it, and a wrong graph far above.
-TOLERANCE = 1e-3
+Inputs = Mapping[str, Array]
 
 # For the sizes that a model leaves open, other than the batch. Few models take every size.
 _SIZES = (64, 224, 48, 320, 640, 3, 1)
 
 
-def _open(graph: Path, is_reference: bool) -> Any:
-    parameters = graph.with_suffix(".pdiparams")
-    config = paddle.inference.Config(str(graph), str(parameters) if parameters.exists() else "")
-    config.disable_glog_info()
-    if is_reference:  # oneDNN and the fusing passes fail on some models, and get others wrong
-        config.disable_mkldnn()
-        config.switch_ir_optim(False)
-    return paddle.inference.create_predictor(config)
+class Verdict(NamedTuple):
+    shapes: dict[str, list[int]]  # of the inputs
+    difference: float  # relative to the largest output
+    complaint: str | None
 
 
-def _shape(declared: Value, size: int) -> list[int]:
-    return [n if n >= 0 else size if axis else 1 for axis, n in enumerate(declared.shape or ())]
-
-
-def made_up(shape: Sequence[int], dtype: Any) -> Array:
-    # Positive, since an input may be a scale; integers are 0 or 1, which any table holds.
-    values = np.random.default_rng(0).uniform(0.5, 1.5, shape)
-    return np.asarray(values.astype(dtype))
-
-
-def _run(predictor: Any, inputs: dict[str, Array]) -> list[Array]:
+def run(predictor: Any, inputs: Inputs) -> list[Array]:
     for name, array in inputs.items():
-        predictor.get_input_handle(name).copy_from_cpu(array)
+        predictor.get_input_handle(name).copy_from_cpu(np.asarray(array, order="C"))
     predictor.run()
     return [
         predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
     ]
 
 
-def difference(expected: Array, result: Array) -> float:
-    is_finite = np.isfinite(expected)
-    if expected.shape != result.shape or np.isfinite(result[~is_finite]).any():
-        return np.inf
-    wanted, got = expected[is_finite].astype("float64"), result[is_finite].astype("float64")
-    error = np.abs(np.nan_to_num(got - wanted, nan=np.inf)).max(initial=0)
-    return float(error / max(np.abs(wanted).max(initial=0), 1e-6))
+def guesses(declared: Mapping[str, Value], shapes: Mapping[str, Sequence[int]]) -> Iterator[Inputs]:
+    """Made-up inputs, of the given shapes where there are any."""
+
+    def shape_of(name: str, size: int) -> tuple[int, ...]:
+        sizes = shapes.get(name, declared[name].shape or ())
+        return tuple(n if n >= 0 else size if axis else 1 for axis, n in enumerate(sizes))
+
+    for guess in dict.fromkeys(tuple(shape_of(name, size) for name in declared) for size in _SIZES):
+        yield {name: made_up(shape, x.dtype) for (name, x), shape in zip(declared.items(), guess)}
 
 
-def largest_difference(draft: Draft) -> tuple[float, dict[str, Any]] | None:
-    """Relative to the largest output, with the inputs' shapes. None if no guess at them runs."""
-    reference = _open(draft.source, is_reference=True)
-    for size in _SIZES:
+class SourceFails(ValueError):
+    """Paddle itself cannot run the source on these inputs."""
+
+
+def check(source: Path, optimised: Path, inputs: Inputs) -> Verdict:
+    """In a child, as Paddle crashes on some sizes. Raises ValueError if the source is at fault."""
+
+    def reference() -> Any:
         try:
-            inputs = {name: made_up(_shape(x, size), x.dtype) for name, x in draft.inputs.items()}
-            expected = _run(reference, inputs)
-        except Exception:  # Paddle has no error type of its own
-            continue
-        results = _run(_open(draft.optimised, is_reference=False), inputs)
+            return open_predictor(source, is_plain=True)
+        except Exception as error:  # Paddle has no error type of its own
+            return ValueError(f"optimize: Paddle cannot open {source}: {one_line(error)}")
+
+    def compare() -> Verdict | ValueError:
+        if isinstance(stock := reference(), ValueError):
+            return stock
+        expected = run(stock, inputs)
         shapes = {name: list(array.shape) for name, array in inputs.items()}
-        return max(map(difference, expected, results)), shapes
-    return None
+        try:
+            results = isolated(lambda: run(open_predictor(optimised, is_plain=True), inputs))
+        except Failed as failure:
+            return Verdict(shapes, np.inf, f"the optimised model fails ({failure})")
+        complaint = disagreement(
+            lambda arrays: run(stock, dict(zip(inputs, arrays))),
+            list(inputs.values()),
+            expected,
+            results,
+        )
+        return Verdict(shapes, max(map(difference, expected, results), default=0), complaint)
+
+    try:
+        outcome = isolated(compare)
+    except Failed as failure:
+        raise SourceFails(f"optimize: Paddle cannot run {source}: {failure}") from None
+    if isinstance(outcome, ValueError):
+        raise outcome
+    return outcome
+
+
+def check_on_a_guess(
+    source: Path,
+    optimised: Path,
+    declared: Mapping[str, Value],
+    shapes: Mapping[str, Sequence[int]],
+) -> Verdict:
+    """On the first made-up inputs that the source runs. Raises the first SourceFails if on none."""
+    failures = []
+    for inputs in guesses(declared, shapes):
+        try:
+            return check(source, optimised, inputs)
+        except SourceFails as failure:
+            failures.append(failure)
+    raise failures[0]

@@ -1,33 +1,47 @@
-"""``python -m paddle_ext optimize SOURCE TARGET``."""
+"""``python -m paddle_ext optimize``."""
 
 from __future__ import annotations
 
-import sys
+from collections.abc import Iterator, Sequence
 
-from .._native.build import BuildError
-from . import checking
-from .saved import drafting
+from . import checking, inputs
+from .saved import Draft, drafting
 
 
-def main(source: str, target: str) -> int:
-    try:
-        with drafting(source, target) as draft:
-            print(draft.report)
-            outcome = checking.largest_difference(draft)
-            if outcome is None:
-                print("outputs NOT checked: the source runs on none of the made-up inputs")
-            elif outcome[0] <= checking.TOLERANCE:
-                print(
-                    f"outputs agree within {outcome[0]:.1e} of the largest, on inputs {outcome[1]}"
-                )
-            else:
+def optimize(
+    source: str,
+    target: str,
+    files: Sequence[str] = (),
+    shapes: Sequence[str] = (),
+    checks: bool = True,
+) -> None:
+    """Raises ValueError or OSError, and then writes nothing."""
+    with drafting(source, target) as draft:
+        print(draft.report)
+        for verdict in _verdicts(draft, files, shapes) if checks else ():
+            if verdict.complaint:
                 raise ValueError(
-                    f"optimize: the outputs differ by {outcome[0]:.1e} of the largest, on inputs "
-                    f"{outcome[1]}, so nothing was written. If the model ranks near ties, call "
-                    "paddle_ext.optimize_saved and compare on real inputs."
+                    f"optimize: {verdict.complaint}, on inputs {verdict.shapes}, so nothing was "
+                    "written. Give real inputs with --input, or skip the check with --no-check."
                 )
-    except (BuildError, OSError, ValueError) as error:
-        print(error, file=sys.stderr)
-        return 1
+            print(
+                f"outputs agree on inputs {verdict.shapes}: the largest difference is "
+                f"{verdict.difference:.1e} of the largest output"
+            )
     print(f"wrote {target}; call paddle_ext.load_ops() before loading it")
-    return 0
+
+
+def _verdicts(
+    draft: Draft, files: Sequence[str], words: Sequence[str]
+) -> Iterator[checking.Verdict]:
+    for path in files:
+        yield checking.check(draft.source, draft.optimised, inputs.read_file(path, draft.inputs))
+    if files and not words:
+        return
+    shapes = inputs.read_shapes(words, draft.inputs)
+    try:
+        yield checking.check_on_a_guess(draft.source, draft.optimised, draft.inputs, shapes)
+    except checking.SourceFails as failure:
+        if words:
+            raise
+        print(f"outputs NOT checked; give --input or --shape. On made-up inputs, {failure}")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .lowering import OP_PREFIX
@@ -14,6 +16,7 @@ OP = "optimize_saved"
 _GRAPH_SUFFIXES = (".json", ".pdmodel")
 _MODEL_SUFFIXES = (*_GRAPH_SUFFIXES, ".pdiparams")
 _SETTINGS_SUFFIXES = (".yml", ".yaml", ".json", ".txt")
+_SECOND = 10**9
 
 
 def _is_graph(path: Path) -> bool:
@@ -61,30 +64,34 @@ def side_files(source: Path, graph: Path, target: Path) -> list[Path]:
     ]
 
 
-def check_target(target: Path, graph: Path, names: set[str]) -> None:
+def check_target(target: Path, graph: Path) -> None:
     """Only an empty folder or an earlier result may be replaced."""
     if graph.parent.resolve().is_relative_to(target):
         raise ValueError(f"{OP}: target must not be, or hold, the source's folder, got {target}.")
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     earlier = target / graph.name
-    is_ours = earlier.is_file() and OP_PREFIX.encode() in earlier.read_bytes()
-    if not is_ours or not {path.name for path in target.iterdir()} <= names:
+    if not earlier.is_file() or OP_PREFIX.encode() not in earlier.read_bytes():
         raise FileExistsError(
             f"{OP}: {target} holds files that would be lost; give a new folder as the target."
         )
 
 
 @contextlib.contextmanager
-def new_folder(target: Path, copies: list[Path]) -> Iterator[Path]:
-    """Yields a folder that holds the copies, and becomes ``target`` unless the caller fails."""
+def new_folder(target: Path, graph: Path, copies: list[Path]) -> Iterator[Path]:
+    """Yields a folder that holds the copies, and becomes ``target`` unless the caller fails.
+
+    The caller writes a model named like ``graph`` there.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
         folder, earlier = Path(scratch, "new"), Path(scratch, "earlier")
         folder.mkdir()
-        for path in copies:
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path.name)
+        _copy(copies, folder)
         yield folder
+        _stamp(folder, graph)
+        if target.exists():
+            _keep_users_files(target, graph, folder)
         try:
             if target.exists():
                 target.rename(earlier)
@@ -92,3 +99,46 @@ def new_folder(target: Path, copies: list[Path]) -> Iterator[Path]:
         finally:
             if earlier.exists() and not target.exists():
                 earlier.rename(target)
+
+
+def _copy(paths: Iterable[Path], folder: Path) -> None:
+    for path in paths:
+        if path.is_dir():
+            (folder / path.name).mkdir()
+            _copy(path.iterdir(), folder / path.name)
+        else:
+            shutil.copyfile(path, folder / path.name)
+
+
+def _stamp(folder: Path, graph: Path) -> None:
+    """Gives each file its source's mode, and all one time: a whole second, which is in the past."""
+    stamp = (time.time_ns() // _SECOND - 1) * _SECOND
+    for path in folder.rglob("*"):
+        origin = graph.parent / path.relative_to(folder)
+        mode = (origin if origin.exists() else graph).stat().st_mode & 0o777
+        path.chmod(mode | 0o700 if path.is_dir() else mode)
+        os.utime(path, ns=(stamp, stamp))
+    folder.chmod(folder.stat().st_mode & graph.parent.stat().st_mode | 0o700)
+
+
+def _keep_users_files(earlier: Path, graph: Path, folder: Path) -> None:
+    """Those that were added to an earlier result or edited there, and so have lost its stamp."""
+    shutil.copymode(earlier, folder)
+    if not (earlier / graph.name).exists():
+        return
+    stamp = (earlier / graph.name).stat().st_mtime_ns
+    model = {graph.with_suffix(end).name for end in (graph.suffix, ".pdiparams", ".pdiparams.info")}
+    for path in sorted(earlier.rglob("*")):
+        name, is_folder = path.relative_to(earlier), path.is_dir() and not path.is_symlink()
+        is_ours = path.lstat().st_mtime_ns == stamp and stamp % _SECOND == 0
+        if str(name) in model or (is_ours and not is_folder):
+            continue
+        kept = folder / name
+        if kept.is_file():
+            kept.unlink()
+        elif kept.is_dir() and not is_folder:
+            shutil.rmtree(kept)
+        if is_folder:
+            kept.mkdir(path.stat().st_mode | 0o700, exist_ok=True)
+        else:
+            shutil.copy2(path, kept, follow_symlinks=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
@@ -10,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from .._paddle.graph import Node, Value
-from . import rules_images, rules_math, rules_shapes  # noqa: F401  they fill RULES
-from .operands import RULES, need
+from .ops import RULES
+from .ops.operands import need
 from .terms import Array, Known, RankVaries, Size, Term, Unsupported, in_order
 
 OP_PREFIX = "paddle_ext_network_"
 # As custom_ops/ops/network and custom_ops/network/graph.h allow.
 MOST_INPUTS, MOST_OUTPUTS, _MOST_AXES = 16, 16, 8
+# These fail unless their first input has the rank that the model declares.
+_CHECK_THE_RANK = ("transpose", "conv2d", "depthwise_conv2d", "pool2d", "pad3d", "rnn")
 
 
 @dataclasses.dataclass
@@ -30,7 +33,10 @@ class Lowering:
 def lower(nodes: Sequence[Node], parameters: Mapping[str, Array]) -> Lowering:
     lowering = Lowering({}, {}, set(), {})
     overwritten = {value for node in nodes for value in node.overwrites}
-    last_reader = {value: node for node in nodes for value in node.reads()}
+    readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
+    for node in nodes:
+        for value in node.reads():
+            readers[value].append(node)
     known: dict[Value, Array] = {}
     unranked = set["Value | None"]()
     for node in nodes:
@@ -39,14 +45,14 @@ def lower(nodes: Sequence[Node], parameters: Mapping[str, Array]) -> Lowering:
                 raise RankVaries("the rank of an input depends on a size")
             # Changing a result of ours that nothing reads again is making a new one.
             is_pure = all(
-                x in lowering.definitions and last_reader.get(x) is node for x in node.overwrites
+                x in lowering.definitions and readers[x][-1:] == [node] for x in node.overwrites
             )
             need(is_pure, "it works in place")
-            results = _apply_rule(node, known, parameters)
+            results = _apply_rule(_with_context(node, readers), known, parameters)
             outputs = [value for value in node.outputs[: len(results)] if value is not None]
             need(len(outputs) == len(results), "its outputs are unusual")
             need(
-                last_reader.keys().isdisjoint(node.outputs[len(results) :]),
+                not any(readers[extra] for extra in node.outputs[len(results) :]),
                 "a second output is used",
             )
             if all(isinstance(result, np.ndarray) for result in results):
@@ -56,11 +62,31 @@ def lower(nodes: Sequence[Node], parameters: Mapping[str, Array]) -> Lowering:
             else:
                 lowering.reads[node] = _checked_reads(results, outputs)
                 lowering.definitions.update(zip(outputs, results))
+                _describe(results, outputs, node.name)
         except Unsupported as reason:
             lowering.reasons[node] = str(reason)
             if isinstance(reason, RankVaries) and node.type != "reshape":
                 unranked.update(node.outputs)
     return lowering
+
+
+def _with_context(node: Node, readers: Mapping[Value | None, list[Node]]) -> Node:
+    """Adds to a node's attributes what its rule needs to know of its readers."""
+    if node.type != "squeeze":
+        return node
+    result = node.outputs[0]
+    is_checked = any(
+        reader.type in _CHECK_THE_RANK and reader.inputs[0] is result for reader in readers[result]
+    )
+    return dataclasses.replace(node, attributes={**node.attributes, "rank_is_checked": is_checked})
+
+
+def _describe(results: Sequence[Term], outputs: Sequence[Value], name: str) -> None:
+    for term in in_order(results):
+        if term.op != "value":
+            term.name = name
+    for result, output in zip(results, outputs):
+        result.shape = output.shape
 
 
 def _apply_rule(
@@ -78,7 +104,7 @@ def _apply_rule(
         if item in known:
             return known[item]
         need(item.dtype == "float32", "it reads a tensor that is not float32 or a constant")
-        return Term("value", [], (), len(item.shape or ()), item)
+        return Term("value", [], {}, len(item.shape or ()), item.dtype, item, shape=item.shape)
 
     operands, function = [operand(item) for item in node.inputs], RULES[node.type]
     try:
@@ -107,7 +133,8 @@ def _checked_reads(results: Sequence[Known], outputs: Sequence[Value]) -> list[V
     reads = list(dict.fromkeys(term.payload for term in terms if term.op == "value"))
     need(reads, "its inputs are constants")
     need(max(term.ndim for term in terms) <= _MOST_AXES, "it has too many axes")
-    need(not any(np.isnan(term.numbers).any() for term in terms), "an attribute is NaN")
+    settings = [value for term in terms for value in term.attributes.values()]
+    need(all(value == value for value in settings), "an attribute is NaN")
     need(
         len(reads) <= MOST_INPUTS and len(outputs) <= MOST_OUTPUTS,
         "it has too many inputs or outputs",

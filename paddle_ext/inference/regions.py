@@ -16,10 +16,11 @@ from .._native.op import Op
 from .._paddle.graph import Graph, Node, Value
 from . import text
 from .lowering import MOST_INPUTS, MOST_OUTPUTS, OP_PREFIX, Lowering, lower
-from .simplify import simplify
-from .terms import Array, Term, in_order
+from .passes import simplify
+from .terms import DTYPES, Array, Term, in_order
 
 _MOST_NODES = 2000  # keeps a region far below the format's limit
+_TYPE_STEP = 16  # as in custom_ops/ops/network/network_op.cc
 _NOT_OPS = ("parameter", "data", "feed", "fetch")
 
 
@@ -61,9 +62,7 @@ def replace_regions(
             graph_text, array = _compile(inputs, outputs, lowering.definitions)
             name = f"paddle_ext_weights_{len(weights)}_{array[:3].astype('<u2').tobytes().hex()}"
             weights[name] = array
-            shapes = [
-                n for value in outputs for n in (len(value.shape or ()), *(value.shape or ()))
-            ]
+            shapes = [number for value in outputs for number in _declaration(value)]
             call = Op(f"{OP_PREFIX}{len(inputs)}_{len(outputs)}").call(
                 [graph.add_parameter(name, array.size), *inputs],
                 outputs,
@@ -80,6 +79,12 @@ def replace_regions(
             (node.type.removeprefix("legacy."), lowering.reasons[node]) for node in left
         ),
     )
+
+
+def _declaration(output: Value) -> list[int]:
+    """Its part of the op's attribute ``outputs``."""
+    shape = output.shape or ()
+    return [len(shape) + _TYPE_STEP * DTYPES.index(output.dtype), *shape]
 
 
 def _kept(nodes: Sequence[Node], lowering: Lowering) -> set[Node]:
@@ -125,11 +130,16 @@ def _within_limits(
         yield run, inputs, outputs
 
 
+def _input_term(value: Value) -> Term:
+    ndim = len(value.shape or ())
+    return Term("input", [], {"shape": [-1] * ndim}, ndim, value.dtype, shape=value.shape)
+
+
 def _compile(
     inputs: Sequence[Value], outputs: Sequence[Value], definitions: Mapping[Value, Term]
 ) -> tuple[str, Array]:
     """Joins copies of the nodes' terms into one graph, since regions may share a size."""
-    sources = {value: Term("input", [], (), len(value.shape or ())) for value in inputs}
+    sources = {value: _input_term(value) for value in inputs}
 
     def parts(term: Term) -> list[Term]:
         if term.op != "value":

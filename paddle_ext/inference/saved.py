@@ -36,7 +36,8 @@ def optimize_saved(source: str | os.PathLike[str], target: str | os.PathLike[str
     Args:
         source: The folder or the prefix of a ``.json`` or ``.pdmodel`` model.
         target: A new folder, an empty one, or an earlier result. It gets the source's file names,
-            format, feed and fetch names and side files, all at once or not at all.
+            format, feed and fetch names and side files, all at once or not at all. Files that
+            were added to an earlier result, or edited there, stay as they are.
     """
     with drafting(source, target) as draft:
         _log.debug("optimize: %s", draft.report)
@@ -51,14 +52,13 @@ def drafting(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> 
     origin, folder = Path(source).expanduser(), Path(target).expanduser().resolve()
     graph = files.find_graph(origin)
     copies = files.side_files(origin, graph, folder)
-    written = map(graph.with_suffix, (graph.suffix, ".pdiparams", ".pdiparams.info"))
-    files.check_target(folder, graph, {path.name for path in (*copies, *written)})
+    files.check_target(folder, graph)
     library()  # the source may hold our ops
     try:
         model = SavedModel(graph)
     except ValueError as error:
         raise ValueError(f"{files.OP}: {error}") from error
-    with files.new_folder(folder, copies) as scratch:
+    with files.new_folder(folder, graph, copies) as scratch:
         with model.editing():
             weights, report = replace_regions(model.graph, model.arrays)
             model.write(scratch / graph.name, weights)

@@ -13,6 +13,9 @@ from .._native.checks import INT32_MAX
 
 Array = np.ndarray[Any, Any]
 
+# As custom_ops/network/types.h lists them.
+DTYPES = ("float32", "int32", "int64", "bool")
+
 
 class Unsupported(Exception):
     """The op stays with Paddle, for this reason."""
@@ -24,28 +27,36 @@ class RankVaries(Unsupported):
 
 @dataclasses.dataclass(eq=False)
 class Term:
-    """A float32 tensor. Its ops and their numbers are those of docs/format.md, and three more:
+    """A tensor. Its ops and their attributes are those of docs/format.md, and three more:
     "value" stands for a Value of Paddle's graph, and "squeeze" and "unsqueeze" become reshapes.
     """
 
     op: str
     inputs: list[Term]
-    numbers: Sequence[float]
+    attributes: dict[str, Any]
     ndim: int
+    dtype: str = "float32"
     payload: Any = None  # a constant's array, or a Value
+    name: str = ""  # in the user's model
+    shape: tuple[int, ...] | None = None  # as the model declares it, with -1 for what varies
 
 
 class Size(Term):
     """A whole number that depends on the inputs' shapes. Arrays of them compute as integers do."""
 
+    @staticmethod
+    def of(op: str, *inputs: Any, **attributes: int) -> Size:
+        operands = [x if isinstance(x, Term) else size(x) for x in inputs]
+        return Size(op, operands, attributes, 0, "size")
+
     def __add__(self, other: Any) -> Size:
-        return self if other == 0 else Size("size_add", [self, size(other)], (), 0)
+        return self if other == 0 else Size.of("size_add", self, size(other))
 
     def __mul__(self, other: Any) -> Size:
-        return self if other == 1 else Size("size_multiply", [self, size(other)], (), 0)
+        return self if other == 1 else Size.of("size_multiply", self, size(other))
 
     def __floordiv__(self, other: Any) -> Size:
-        return Size("size_floor_divide", [self, size(other)], (), 0)
+        return Size.of("size_floor_divide", self, size(other))
 
     def __sub__(self, other: Any) -> Size:
         return self.__add__(other * -1)
@@ -67,31 +78,38 @@ def size(number: Any) -> Size:
     if isinstance(number, Size):
         return number
     if isinstance(number, Term) or number != int(number):
-        raise Unsupported("a size is computed by Paddle")
-    return Size("number", [], [max(min(int(number), INT32_MAX), -INT32_MAX)], 0)
+        raise Unsupported("a size is computed from a tensor's numbers")
+    return Size.of("number", value=max(min(int(number), INT32_MAX), -INT32_MAX))
 
 
-def tensor(x: Known) -> Term:
+def tensor(x: Known, dtype: str = "float32") -> Term:
+    """A constant gets the given dtype."""
     if isinstance(x, Term):
         return x
     if x.dtype == object:
         raise Unsupported("it computes with a size")
-    return Term("constant", [], (), x.ndim, x.astype("float32", copy=False))
+    with np.errstate(over="ignore"):
+        return Term("constant", [], {}, x.ndim, dtype, x.astype(dtype, copy=False), shape=x.shape)
 
 
-def make(op: str, *inputs: Known, numbers: Iterable[float] = (), ndim: int | None = None) -> Term:
-    """The rank is the inputs' largest, unless it is given."""
+def make(op: str, *inputs: Known, ndim: int | None = None, **attributes: Any) -> Term:
+    """A float32 op. The rank is the inputs' largest, unless it is given."""
     terms = [tensor(x) for x in inputs]
-    return Term(op, terms, list(numbers), max(x.ndim for x in terms) if ndim is None else ndim)
+    return Term(op, terms, attributes, max(x.ndim for x in terms) if ndim is None else ndim)
+
+
+def affine(x: Known, scale: float = 1, shift: float = 0) -> Term:
+    with np.errstate(over="ignore"):
+        return make("affine", x, scale=float(np.float32(scale)), shift=float(np.float32(shift)))
 
 
 def extents(x: Known) -> list[Any]:
     if isinstance(x, Term):
-        return [Size("extent", [x], [axis], 0) for axis in range(x.ndim)]
+        return [Size.of("extent", x, axis=axis) for axis in range(x.ndim)]
     return list(x.shape)
 
 
-def _are_known(*operands: Any) -> bool:
+def are_known(*operands: Any) -> bool:
     return not any(isinstance(x, Term) for x in operands)
 
 
@@ -109,7 +127,7 @@ _FOLDS: dict[str, Callable[[Array, Array], Any]] = {
 def combine(op: str, a: Known, b: Known) -> Known:
     if isinstance(a, Term) or isinstance(b, Term):
         if op == "floor_divide":
-            raise Unsupported("it has no kernel")
+            raise Unsupported("it has no kernel here")
         return make(op, a, b)
     if op in ("divide", "maximum", "minimum") and not a.dtype.kind == b.dtype.kind == "f":
         raise Unsupported("it is not float32")
@@ -118,52 +136,44 @@ def combine(op: str, a: Known, b: Known) -> Known:
 
 
 def reshape(x: Known, sizes: Sequence[Any]) -> Known:
-    if isinstance(x, np.ndarray) and _are_known(*sizes):
+    if isinstance(x, np.ndarray) and are_known(*sizes):
         return x.reshape([int(n) for n in sizes])
     return make("reshape", x, *map(size, sizes), ndim=len(sizes))
 
 
 def squeeze(x: Known, axis: int) -> Known:
-    return (
-        make("squeeze", x, numbers=[axis], ndim=x.ndim - 1)
-        if isinstance(x, Term)
-        else x.squeeze(axis)
-    )
+    if isinstance(x, Term):
+        return make("squeeze", x, axis=axis, ndim=x.ndim - 1)
+    return x.squeeze(axis)
 
 
 def unsqueeze(x: Known, axis: int) -> Known:
     if isinstance(x, Term):
-        return make("unsqueeze", x, numbers=[axis], ndim=x.ndim + 1)
+        return make("unsqueeze", x, axis=axis, ndim=x.ndim + 1)
     return np.expand_dims(x, axis)
 
 
 def transpose(x: Any, order: Sequence[int]) -> Any:
     if list(order) == sorted(order):
         return x
-    return make("transpose", x, numbers=order) if isinstance(x, Term) else x.transpose(order)
+    return make("transpose", x, order=list(order)) if isinstance(x, Term) else x.transpose(order)
 
 
-def along_last_axis(
-    x: Known, axis: int, op: str, *more: Known, numbers: Iterable[float] = ()
-) -> Any:
+def along_last_axis(x: Known, axis: int, op: str, *more: Known, **attributes: Any) -> Any:
     """Applies an op that knows only the last axis to another."""
     order = [*(i for i in range(x.ndim) if i != axis), axis]
-    result = make(op, transpose(x, order), *more, numbers=numbers, ndim=x.ndim)
+    result = make(op, transpose(x, order), *more, ndim=x.ndim, **attributes)
     return transpose(result, np.argsort(order).tolist())
 
 
 def take(x: Known, axis: int, begin: Any, end: Any, step: int = 1) -> Known:
-    if isinstance(x, np.ndarray) and _are_known(begin, end):
+    if isinstance(x, np.ndarray) and are_known(begin, end):
         return x[(*[slice(None)] * axis, slice(int(begin), int(end), step))]
-    return make("slice", x, size(begin), size(end), numbers=[axis, step])
+    return make("slice", x, size(begin), size(end), axis=axis, step=step)
 
 
 def concat(parts: Sequence[Any], axis: int) -> Known:
-    return (
-        np.concatenate(parts, axis)
-        if _are_known(*parts)
-        else make("concat", *parts, numbers=[axis])
-    )
+    return np.concatenate(parts, axis) if are_known(*parts) else make("concat", *parts, axis=axis)
 
 
 def in_order(

@@ -4,36 +4,51 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
 from .terms import Array, Size, Term, in_order
 
-_HEADER = "paddle_ext network 1"
+_HEADER = "paddle_ext network 2"
 _ALIGNMENT = 16  # floats; the digest takes the first such line
+_MOST_NAME_LETTERS = 120
 
 
 class _Weights:
     """Holds equal constants once, such as those of a layer that is called many times."""
 
     def __init__(self) -> None:
-        self._parts: list[Array] = [np.zeros(_ALIGNMENT, "float32")]
+        self._parts: list[Array] = [np.zeros(4 * _ALIGNMENT, "uint8")]
         self._offsets: dict[bytes, int] = {}
         self._size = _ALIGNMENT
+        self._identity = hashlib.sha256()
 
     def offset_of(self, constant: Array) -> int:
-        vector = constant.ravel()
-        digest = hashlib.sha256(vector.data).digest()
+        content = np.ascontiguousarray(constant).reshape(-1).view("uint8")
+        digest = hashlib.sha256(content.data).digest()
         if digest not in self._offsets:
+            self._identity.update(digest)
             self._offsets[digest] = self._size
-            self._parts += [vector, np.zeros(-vector.size % _ALIGNMENT, "float32")]
-            self._size += vector.size + self._parts[-1].size
+            self._parts += [content, np.zeros(-content.size % (4 * _ALIGNMENT), "uint8")]
+            self._size += (content.size + self._parts[-1].size) // 4
         return self._offsets[digest]
 
     def joined(self) -> Array:
-        weights = np.concatenate(self._parts)
-        weights[:_ALIGNMENT] = np.frombuffer(hashlib.sha256(weights.data).digest(), "<u2")
+        weights = np.concatenate(self._parts).view("float32")
+        digest = self._identity.digest()[:24] + _weighted_sum(weights[_ALIGNMENT:].view("<u4"))
+        weights[:_ALIGNMENT] = np.frombuffer(digest, "<u2")
         return weights
+
+
+def _weighted_sum(words: Array) -> bytes:
+    """As custom_ops/core/digests.h computes it."""
+    total, stretch = 0, 1 << 18
+    for start in range(0, len(words), stretch):
+        part = words[start : start + stretch]
+        total += int(np.arange(2 * start + 1, 2 * (start + len(part)), 2, "uint64") @ part)
+    return (total % 2**64).to_bytes(8, "little")
 
 
 def write(inputs: Sequence[Term], outputs: Sequence[Term]) -> tuple[str, Array]:
@@ -43,11 +58,12 @@ def write(inputs: Sequence[Term], outputs: Sequence[Term]) -> tuple[str, Array]:
     index_of_size: dict[str, int] = {}
     weights = _Weights()
     for term in in_order([*inputs, *outputs]):
-        numbers = [-1] * term.ndim if term.op == "input" else term.numbers
+        attributes = term.attributes
         if term.op == "constant":
-            numbers = [weights.offset_of(term.payload), *term.payload.shape]
+            attributes = {"offset": weights.offset_of(term.payload), "shape": term.payload.shape}
         words = [term.op, *(str(index_of[x]) for x in term.inputs)]
-        line = " ".join([*words, ":", *map(_spelt, numbers)] if numbers else words)
+        words += [f"{name}={_spelt(value)}" for name, value in attributes.items()]
+        line = f"{' '.join(words)} -> {_result(term)}"
         index_of[term] = (
             index_of_size.setdefault(line, len(lines)) if isinstance(term, Size) else len(lines)
         )
@@ -57,8 +73,18 @@ def write(inputs: Sequence[Term], outputs: Sequence[Term]) -> tuple[str, Array]:
     return "\n".join([_HEADER, *lines, "end"]), weights.joined()
 
 
-def _spelt(number: float) -> str:
-    if abs(number) < 2**31 and number == int(number):
-        return str(int(number))
-    with np.errstate(over="ignore"):
-        return repr(float(np.float32(number)))
+def _result(term: Term) -> str:
+    if not term.name or term.op == "constant" or isinstance(term, Size):
+        return term.dtype
+    return f"{term.dtype}:{quote(term.name[-_MOST_NAME_LETTERS:], errors='replace')}"
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, (list, tuple)):
+        return ",".join(map(_spelt, value))
+    if abs(value) < 2**31 and value == int(value):
+        return str(int(value))
+    is_too_large = abs(value) > float(np.finfo("float32").max)
+    return repr(float(value) * np.inf if is_too_large else float(value))

@@ -5,15 +5,14 @@ A layer that only the folded term reads is changed in place, and then stands for
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
 from typing import Any
 
 import numpy as np
 
-from .._native.checks import INT32_MAX
-from .terms import Array, Term, make, tensor
-
-IsReadOnce = Callable[[Term], bool]
+from ..._native.checks import INT32_MAX
+from ..terms import Array, Term, make, tensor
+from .facts import Facts
 
 _LAYERS = ("conv", "conv_transpose", "linear", "layer_norm")
 _FUNCTIONS = (
@@ -37,30 +36,27 @@ def _has_constant(term: Term) -> bool:
     )
 
 
-def through_transposes(term: Term, is_read_once: IsReadOnce) -> Term | None:
+def through_transposes(term: Term, facts: Facts) -> Term | None:
     """Moves an elementwise op next to the layer that makes its input."""
     if not (term.op in _FUNCTIONS or _has_constant(term)):
         return None
     moved = term.inputs[0]
-    if moved.op != "transpose" or not is_read_once(moved):
+    if moved.op != "transpose" or not facts.is_read_once(moved):
         return None
+    back = np.argsort(moved.attributes["order"])
     constants = [
-        x.payload.reshape([1] * (moved.ndim - x.ndim) + list(x.payload.shape)).transpose(
-            np.argsort(moved.numbers)
-        )
+        x.payload.reshape([1] * (moved.ndim - x.ndim) + list(x.payload.shape)).transpose(back)
         for x in term.inputs[1:]
     ]
-    return make(
-        "transpose",
-        make(term.op, *moved.inputs, *constants, numbers=term.numbers),
-        numbers=moved.numbers,
-    )
+    result = make(term.op, *moved.inputs, *constants, **term.attributes)
+    result.name = term.name
+    return make("transpose", result, **moved.attributes)
 
 
 def _scale_and_shift(term: Term, axis: int) -> tuple[Any, Any] | None:
     """The term as input * scale + shift, if those vary only along ``axis``, from the end."""
     if term.op == "affine":
-        return term.numbers[0], term.numbers[1]
+        return term.attributes["scale"], term.attributes["shift"]
     if not _has_constant(term):
         return None
     array = term.inputs[1].payload
@@ -69,76 +65,75 @@ def _scale_and_shift(term: Term, axis: int) -> tuple[Any, Any] | None:
     return (1, array.ravel()) if term.op == "add" else (array.ravel(), 0)
 
 
-def into_weights(term: Term, is_read_once: IsReadOnce) -> Term | None:
-    if not term.inputs or (layer := term.inputs[0]).op not in _LAYERS or not is_read_once(layer):
+def into_weights(term: Term, facts: Facts) -> Term | None:
+    if (
+        not term.inputs
+        or (layer := term.inputs[0]).op not in _LAYERS
+        or not facts.is_read_once(layer)
+    ):
         return None
     found = _scale_and_shift(term, -3 if layer.op.startswith("conv") else -1)
     if found is None or not all(np.isfinite(part).all() for part in found):
         return None
     x, weight, bias = layer.inputs[0], layer.inputs[1].payload, layer.inputs[2].payload
-    count = max(map(np.size, found)) if layer.op == "layer_norm" and len(bias) == 1 else len(bias)
-    if any(np.size(part) not in (1, count) for part in found):
+    if any(np.size(part) not in (1, len(bias)) for part in found):
         return None
-    scale, shift = (np.broadcast_to(np.float32(part), count) for part in found)
+    scale, shift = (np.broadcast_to(np.float32(part), len(bias)) for part in found)
     if layer.op == "conv":
         gains = scale.reshape(-1, 1, 1, 1)
     elif layer.op == "conv_transpose":  # its weight is [inputs, outputs of a group, ...]
-        groups = int(layer.numbers[-1])
+        groups = layer.attributes["groups"]
         gains = np.repeat(scale.reshape(groups, -1, 1, 1), len(weight) // groups, 0)
     else:
         gains = scale
-    is_scaled = len(bias) != count or (scale != 1).any()
     layer.inputs = [
         x,
-        tensor(weight * gains) if is_scaled else layer.inputs[1],
+        tensor(weight * gains) if (scale != 1).any() else layer.inputs[1],
         tensor(bias * scale + shift),
     ]
     return layer
 
 
-def pads(term: Term, _: object) -> Term | None:
-    if (
-        term.op != "conv"
-        or (pad := term.inputs[0]).op != "pad"
-        or any(pad.numbers[:5])
-        or term.numbers[8]
-    ):
-        return None
-    total = np.add(term.numbers[4:8], pad.numbers[5:]).tolist()
-    if max(total) > 1024:
-        return None
-    return make(
-        "conv",
-        *pad.inputs,
-        *term.inputs[1:],
-        numbers=[*term.numbers[:4], *total, *term.numbers[8:]],
+def _with_pads(conv: Term, x: Term, pads: list[int]) -> Term:
+    attributes = {**conv.attributes, "pads": pads}
+    return dataclasses.replace(
+        conv, inputs=[x, *conv.inputs[1:]], attributes=attributes, shape=None
     )
 
 
-def crops(term: Term, is_read_once: IsReadOnce) -> Term | None:
+def pads(term: Term, _: Facts) -> Term | None:
+    if term.op != "conv" or (pad := term.inputs[0]).op != "pad" or term.attributes["same"]:
+        return None
+    if pad.attributes["value"] != 0 or any(pad.attributes["pads"][:4]):
+        return None
+    total = np.add(term.attributes["pads"], pad.attributes["pads"][4:]).tolist()
+    return _with_pads(term, pad.inputs[0], total) if max(total) <= 1024 else None
+
+
+def crops(term: Term, facts: Facts) -> Term | None:
     """Dropping a convolution's first rows or columns, as EfficientNet does, is padding it less."""
-    if term.op != "slice" or (conv := term.inputs[0]).op != "conv" or not is_read_once(conv):
+    if term.op != "slice" or (conv := term.inputs[0]).op != "conv" or not facts.is_read_once(conv):
         return None
-    (axis, step), (begin, end) = term.numbers, term.inputs[1:]
-    if (
-        axis < 2
-        or step != 1
-        or conv.numbers[8]
-        or (begin.op, end.op, end.numbers) != ("number", "number", [INT32_MAX])
-    ):
+    begin, end = (bound.attributes.get("value", -1) for bound in term.inputs[1:])
+    along = term.attributes["axis"] - 2
+    if along < 0 or term.attributes["step"] != 1 or conv.attributes["same"] or end != INT32_MAX:
         return None
-    numbers, along = list(conv.numbers), int(axis) - 2
-    numbers[4 + 2 * along] -= begin.numbers[0] * numbers[along]
-    is_padding = begin.numbers[0] >= 0 and numbers[4 + 2 * along] >= 0
-    return make("conv", *conv.inputs, numbers=numbers) if is_padding else None
+    fewer = list(conv.attributes["pads"])
+    fewer[2 * along] -= begin * conv.attributes["strides"][along]
+    return _with_pads(conv, conv.inputs[0], fewer) if begin >= 0 and min(fewer) >= 0 else None
 
 
-def parallel_branches(term: Term, is_read_once: IsReadOnce) -> Term | None:
+def parallel_branches(term: Term, facts: Facts) -> Term | None:
     """A sum of convolutions of one input, and of its batch norm, is one convolution."""
     if term.op != "add":
         return None
     for conv, other in (term.inputs, term.inputs[::-1]):
-        if conv.op != "conv" or conv is other or not is_read_once(conv) or not _is_centred(conv):
+        if (
+            conv.op != "conv"
+            or conv is other
+            or not facts.is_read_once(conv)
+            or not _is_centred(conv)
+        ):
             continue
         if branch := _as_filters(other, conv):
             weight, bias = (x.payload for x in conv.inputs[1:])
@@ -153,20 +148,21 @@ def parallel_branches(term: Term, is_read_once: IsReadOnce) -> Term | None:
 def _is_centred(conv: Term) -> bool:
     height, width = conv.inputs[1].payload.shape[2:]
     pads = [(height - 1) / 2] * 2 + [(width - 1) / 2] * 2
-    return list(conv.numbers[2:9]) == [1, 1, *pads, False]
+    return [conv.attributes[name] for name in ("dilations", "pads", "same")] == [
+        [1, 1],
+        pads,
+        False,
+    ]
 
 
 def _as_filters(branch: Term, conv: Term) -> tuple[Array, Array] | None:
     """A branch's weight and bias, if it can be added to ``conv``'s."""
     x, (outputs, inputs, _, _) = conv.inputs[0], conv.inputs[1].payload.shape
-    strides, groups = list(conv.numbers[:2]), conv.numbers[-1]
+    strides, groups = conv.attributes["strides"], conv.attributes["groups"]
     if branch.op == "conv" and branch.inputs[0] is x:
         weight, bias = (part.payload for part in branch.inputs[1:])
-        is_alike = (list(branch.numbers[:2]), branch.numbers[-1], len(bias)) == (
-            strides,
-            groups,
-            outputs,
-        )
+        own = (branch.attributes["strides"], branch.attributes["groups"], len(bias))
+        is_alike = own == (strides, groups, outputs)
         return (weight, bias) if is_alike and _is_centred(branch) else None
     scale, shift = np.ones(outputs), np.zeros(outputs)
     while branch is not x:

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .terms import Array, Known, Size, Term, Unsupported
+from ..terms import Array, Known, Size, Term, Unsupported
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[str, Callable[..., Any]] = {}
 
-_MOST_WINDOW = 4096  # as custom_ops/network/graph.cc allows
+_MOST_WINDOW = 4096  # as custom_ops/network/text.cc allows
 
 
 def rule(*op_types: str) -> Callable[[Rule], Rule]:
@@ -38,10 +38,19 @@ def constant(x: Any, name: str) -> Array:
     return np.asarray(x)
 
 
+def number(x: Any, name: str) -> float:
+    array = constant(x, name)
+    need(array.size == 1 and not np.isnan(array.item()), f"its {name} is not one number")
+    return float(array.item())
+
+
 def sizes(operand: Any) -> list[Any]:
     """Integers and Sizes, from one tensor of them or from a list."""
     parts = operand if isinstance(operand, list) else [operand]
-    need(not any(isinstance(part, Term) for part in parts), "a size is computed by Paddle")
+    need(
+        not any(isinstance(part, Term) for part in parts),
+        "a size is computed from a tensor's numbers",
+    )
     return [n if isinstance(n, Size) else int(n) for part in parts for n in np.ravel(part)]
 
 
@@ -62,4 +71,5 @@ def window(*numbers: int) -> list[int]:
 
 def static_shape(x: Known) -> tuple[int, ...]:
     """Of an operand, as the model declares it: -1 for a size that varies."""
-    return tuple(x.payload.shape if isinstance(x, Term) else x.shape)
+    assert x.shape is not None
+    return tuple(x.shape)

@@ -1,4 +1,4 @@
-"""Rules for constants, for sizes, and for the ops that only move elements."""
+"""Rules for the ops that only move elements."""
 
 from __future__ import annotations
 
@@ -9,46 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from .._native.checks import INT32_MAX
-from . import terms
+from ..._native.checks import INT32_MAX
+from .. import terms
+from ..terms import Known, RankVaries, Size, Term, are_known, extents, make, size
 from .operands import axes, constant, integers, need, rule, sizes, static_shape, window
-from .terms import Known, RankVaries, Size, Term, extents, make, size
-
-
-@rule("full")
-def _full(
-    *, shape: list[int], value: Any, dtype: Any, place: Any = None, str_value: str = ""
-) -> Known:
-    need(isinstance(value, (int, float)) and min(shape, default=0) >= 0, "its value is unusual")
-    number = float(str_value) if str_value[-1:].isdigit() else value
-    return np.broadcast_to(np.float64(number), shape)
-
-
-@rule("full_int_array")
-def _full_int_array(*, value: list[int], dtype: Any, place: Any) -> Known:
-    return np.array(value, "int64")
-
-
-@rule("shape", "shape64")
-def _shape(x: Known) -> Known:
-    return np.array(extents(x), object)
-
-
-@rule("assign", "cast")
-def _unchanged(x: Known, *, dtype: Any = None) -> Known:
-    """Whatever a rule returns is checked against, or cast to, the dtype of the op's output."""
-    return x
 
 
 @rule("reshape")
 def _reshape(x: Known, shape: Any) -> Known:
     target = sizes(shape)
-    need(0 not in target[x.ndim :], "it makes an empty tensor")
-    return terms.reshape(x, [extents(x)[axis] if n == 0 else n for axis, n in enumerate(target)])
+    if isinstance(x, np.ndarray) and x.size:
+        target = [x.shape[axis] if n == 0 else n for axis, n in enumerate(target)]
+    return terms.reshape(x, target)
 
 
 @rule("flatten")
 def _flatten(x: Known, *, start_axis: int, stop_axis: int) -> Known:
+    if x.ndim == 0:
+        return terms.reshape(x, [1])
     (first, last), shape = axes([start_axis, stop_axis], x.ndim), extents(x)
     return terms.reshape(
         x, [*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]]
@@ -56,13 +34,15 @@ def _flatten(x: Known, *, start_axis: int, stop_axis: int) -> Known:
 
 
 @rule("squeeze")
-def _squeeze(x: Known, axis: Any) -> Known:
+def _squeeze(x: Known, axis: Any, *, rank_is_checked: bool = False) -> Known:
+    """An axis that is not 1 stays. So one that varies is known to be 1 only if what reads the
+    result would fail otherwise, as with the height in text recognition.
+    """
     shape, named = static_shape(x), axes(axis, x.ndim)
-    # An axis that is not 1 stays. One that varies is taken to be 1 if it is named, as the height is
-    # in text recognition, unless it is the batch.
-    if (0 in named and shape[0] == -1) or (not named and -1 in shape):
-        raise RankVaries("its rank depends on a size")
-    for each in sorted(set(named or range(x.ndim)), reverse=True):
+    chosen = sorted(set(named or range(x.ndim)), reverse=True)
+    if any(shape[each] == -1 for each in chosen) and not (named and rank_is_checked):
+        raise RankVaries("its result's rank depends on a size; reshape instead, or fix that size")
+    for each in chosen:
         if shape[each] in (1, -1):
             x = terms.squeeze(x, each)
     return x
@@ -80,6 +60,14 @@ def _transpose(x: Known, *, perm: list[int]) -> Any:
     return terms.transpose(x, axes(perm, x.ndim))
 
 
+def _pick(x: Known, axis: int, index: Any) -> Known:
+    """Keeps the axis, with size 1."""
+    if are_known(x, index):
+        need(-extents(x)[axis] <= index < extents(x)[axis], "its index is out of range")
+        return terms.take(x, axis, index, index + 1 or INT32_MAX)
+    return make("slice", x, size(index), size(0), axis=axis, step=1, picks=True)
+
+
 @rule("slice", "strided_slice")
 def _slice(
     x: Known,
@@ -93,12 +81,11 @@ def _slice(
 ) -> Known:
     steps = [1] * len(axes) if strides is None else window(*integers(strides, "stride"))
     need(0 not in steps, "its stride is 0")
-    ndim = x.ndim
+    dropped = sorted((axis % x.ndim for axis in decrease_axis), reverse=True)
     for axis, begin, end, step in zip(axes, sizes(starts), sizes(ends), steps):
-        # Paddle reads x[-1] as the slice from -1 to 0.
-        is_last = (begin, end) == (-1, 0) and axis in decrease_axis
-        x = terms.take(x, axis % ndim, begin, INT32_MAX if is_last else end, step)
-    for axis in sorted((axis % ndim for axis in decrease_axis), reverse=True):
+        along = axis % x.ndim
+        x = _pick(x, along, begin) if along in dropped else terms.take(x, along, begin, end, step)
+    for axis in dropped:
         x = terms.squeeze(x, axis)
     return x
 
@@ -119,7 +106,7 @@ def _set_slice(
     need(is_plain and values.ndim <= x.ndim, "it sets more than a plain slice of one axis")
     axis, (begin,), (end,) = axes[0] % x.ndim, integers(starts, "start"), integers(ends, "end")
     need(0 <= begin <= end, "it counts from the end")
-    middle = make("expand", values, *extents(terms.take(x, axis, begin, end)), ndim=x.ndim)
+    middle = _expand(values, np.array(extents(terms.take(x, axis, begin, end)), object))
     return terms.concat(
         [terms.take(x, axis, 0, begin), middle, terms.take(x, axis, end, INT32_MAX)], axis
     )
@@ -130,16 +117,17 @@ def _split(x: Known, sections: Any, axis: Any, *, num: int = 0) -> list[Known]:
     (along,) = axes(axis, x.ndim)
     whole = extents(x)[along]
     if num:
-        part = (
-            Size("size_divide", [whole, size(num)], (), 0)
-            if isinstance(whole, Size)
-            else whole // num
-        )
+        part = Size.of("size_divide", whole, num) if isinstance(whole, Size) else whole // num
         lengths = [part] * num
     else:
-        lengths = sizes(sections)
-        rest = whole - sum(n for n in lengths if n != -1)
-        lengths = [rest if n == -1 else n for n in lengths]
+        # The one that is -1, which may show only at run time, takes what the others leave.
+        given = sizes(sections)
+        missing = whole - sum(given)
+        lengths = [
+            n
+            + missing * (Size.of("size_maximum", n * -1, 0) if isinstance(n, Size) else int(n < 0))
+            for n in given
+        ]
     ends = list(itertools.accumulate(lengths))
     return [terms.take(x, along, begin, end) for begin, end in zip([0, *ends], ends)]
 
@@ -175,7 +163,8 @@ def _roll(x: Known, shifts: Any, *, axis: list[int]) -> Known:
     need(axis, "it rolls the flattened tensor")
     for along, shift in zip(axes(axis, x.ndim), integers(shifts, "shift")):
         whole = extents(x)[along]
-        cut = whole - (shift - shift // whole * whole)
+        period = Size.of("size_maximum", whole, 1) if isinstance(whole, Size) else max(whole, 1)
+        cut = whole - (shift - shift // period * period)
         x = terms.concat([terms.take(x, along, cut, whole), terms.take(x, along, 0, cut)], along)
     return x
 
@@ -186,24 +175,21 @@ def _index_select(x: Any, index: Any, axis: Any) -> Known:
     table, rows = constant(x, "input"), constant(index, "index")
     (axis,) = axes(axis, table.ndim)
     need(rows.ndim <= 1, "its index is not a vector")
-    need(
-        ((rows >= 0) & (rows < table.shape[axis])).all(),
-        "an index is out of range",
-    )
+    need(((rows >= 0) & (rows < table.shape[axis])).all(), "an index is out of range")
     return np.asarray(table.take(rows, axis))
 
 
 @rule("expand")
 def _expand(x: Known, shape: Any) -> Known:
     target = [1 if n == -1 else n for n in sizes(shape)]
-    if isinstance(x, np.ndarray) and not any(isinstance(n, Size) for n in target):
+    if isinstance(x, np.ndarray) and are_known(*target):
         return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(target)))
     return make("expand", x, *map(size, target), ndim=len(target))
 
 
 @rule("pad")
 def _pad(x: Known, pad_value: Any, *, paddings: list[int]) -> Term:
-    return make("pad", x, numbers=[constant(pad_value, "value").item(), *window(*paddings)])
+    return make("pad", x, value=constant(pad_value, "value").item(), pads=window(*paddings))
 
 
 @rule("pad3d")
@@ -213,3 +199,36 @@ def _pad3d(x: Known, paddings: Any, *, mode: str, pad_value: float, data_format:
     pads = [0, 0, *spatial, 0, 0] if data_format == "NDHWC" else [0, 0, 0, 0, *spatial]
     need(mode == "constant", f"its mode is {mode}")
     return _pad(x, pad_value, paddings=pads)
+
+
+def _shuffled(x: Known, data_format: str, split: Any, order: list[int], joined: Any) -> Any:
+    """Reshapes NCHW images to ``split(n, c, h, w)``, transposes them, and reshapes them again."""
+    need(isinstance(x, Term), "its input is a constant")
+    images = terms.transpose(x, [0, 3, 1, 2]) if data_format == "NHWC" else x
+    shape = extents(images)
+    moved = terms.transpose(terms.reshape(images, split(*shape)), order)
+    result = terms.reshape(moved, joined(*shape))
+    return terms.transpose(result, [0, 2, 3, 1]) if data_format == "NHWC" else result
+
+
+@rule("channel_shuffle")
+def _channel_shuffle(x: Known, *, groups: int, data_format: str = "NCHW") -> Any:
+    return _shuffled(
+        x,
+        data_format,
+        lambda n, c, h, w: [n, groups, c // groups, h, w],
+        [0, 2, 1, 3, 4],
+        lambda *shape: shape,
+    )
+
+
+@rule("pixel_shuffle")
+def _pixel_shuffle(x: Known, *, upscale_factor: int, data_format: str = "NCHW") -> Any:
+    r = upscale_factor
+    return _shuffled(
+        x,
+        data_format,
+        lambda n, c, h, w: [n, c // r**2, r, r, h, w],
+        [0, 1, 4, 2, 5, 3],
+        lambda n, c, h, w: [n, c // r**2, h * r, w * r],
+    )

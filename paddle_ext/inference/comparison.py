@@ -1,0 +1,85 @@
+"""Decides whether two sets of outputs are the same but for rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .terms import Array
+
+# Of the largest output. Rounding stays far below it, and a wrong graph far above.
+TOLERANCE = 1e-3
+
+_NUDGE, _NUDGES = 1e-6, 3
+# Our rounding enters at every layer, and a nudge only at the first.
+_SLACK = 30
+# Ties that no nudge happens to find, as in a segmenter's argmax.
+_SHARE_OF_TIES = 1e-4
+
+
+def made_up(shape: Sequence[int], dtype: Any, is_signed: bool = False) -> Array:
+    """Integers are 0 or 1, which any table holds. An input may be a scale, and so need a sign."""
+    rng = np.random.default_rng(0)
+    if is_signed and np.issubdtype(dtype, np.inexact):
+        return np.asarray(rng.standard_normal(shape).astype(dtype))
+    return np.asarray(rng.uniform(0.5, 1.5, shape).astype(dtype))
+
+
+def difference(expected: Array, result: Array) -> float:
+    """The largest, relative to the largest number expected."""
+    if (expected.shape, expected.dtype) != (result.shape, result.dtype):
+        return np.inf
+    is_finite = np.isfinite(expected)
+    if np.isfinite(result[~is_finite]).any():
+        return np.inf
+    wide = np.promote_types(expected.dtype, "float64")
+    wanted, got = expected[is_finite].astype(wide), result[is_finite].astype(wide)
+    error = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf).max(initial=0)
+    return float(error / max(np.abs(wanted).max(initial=0), 1e-6))
+
+
+def _share_changed(expected: Array, result: Array) -> float:
+    return float(np.mean(expected != result)) if expected.shape == result.shape else np.inf
+
+
+def _nudged(x: Array, seed: int) -> Array:
+    if not np.issubdtype(x.dtype, np.floating):
+        return x
+    noise = np.random.default_rng(seed).choice([-_NUDGE, _NUDGE], x.shape)
+    return np.asarray((x * (1 + noise)).astype(x.dtype))
+
+
+def disagreement(
+    reference: Callable[[Sequence[Array]], Sequence[Array]],
+    inputs: Sequence[Array],
+    expected: Sequence[Array],
+    results: Sequence[Array],
+) -> str | None:
+    """How the results differ, unless the reference differs as much from itself under a nudge.
+
+    ``expected`` is what ``reference`` gives for ``inputs``.
+    """
+    if len(expected) != len(results):
+        return f"there are {len(results)} outputs in place of {len(expected)}"
+    echoes: list[Sequence[Array]] = []
+    for index, (wanted, got) in enumerate(zip(expected, results)):
+        if (error := difference(wanted, got)) <= TOLERANCE:
+            continue
+        echoes = echoes or [reference([_nudged(x, n) for x in inputs]) for n in range(_NUDGES)]
+        is_labels = wanted.dtype.kind in "biuf" and np.array_equal(wanted, np.round(wanted))
+        measure = _share_changed if is_labels else difference
+        allowed = _SLACK * max(measure(wanted, echo[index]) for echo in echoes)
+        if (
+            wanted.dtype == got.dtype
+            and measure(wanted, got) <= allowed + is_labels * _SHARE_OF_TIES
+        ):
+            continue
+        if (wanted.shape, wanted.dtype) != (got.shape, got.dtype):
+            return (
+                f"output {index} is {got.dtype} {list(got.shape)} in place of "
+                f"{wanted.dtype} {list(wanted.shape)}"
+            )
+        return f"the outputs differ by {error:.1e} of the largest"
+    return None

@@ -1,0 +1,91 @@
+"""Runs a function in a forked child, where an abort, a hang or a side effect harms nobody."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import resource
+import signal
+import tempfile
+import warnings
+from collections.abc import Callable
+from typing import IO, NoReturn, TypeVar
+
+from .._paddle.predictors import use_one_thread
+
+Result = TypeVar("Result")
+
+
+class Failed(Exception):
+    """The function raised, crashed or ran out of time. The message is one line."""
+
+
+def one_line(error: BaseException) -> str:
+    """Paddle buries its own line under a traceback."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
+    is_traceback = "Traceback" in str(error) or lines[0].startswith("In ")
+    causes = [line for line in lines if "Error: " in line or line.startswith("(")]
+    line = causes[-1] if is_traceback and causes else lines[0]
+    return f"{line if isinstance(error, Failed) else f'{type(error).__name__}: {line}':.400}"
+
+
+def allow_seconds(seconds: float) -> None:
+    """From now on. Only for the function that :func:`isolated` runs."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+def isolated(function: Callable[[], Result], seconds: float = 600) -> Result:
+    """Returns a copy of the function's result, or raises Failed. What it prints is dropped."""
+    # Not a pipe, which a fork on another thread would hold open.
+    with tempfile.TemporaryFile() as answer:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Python's, about threads: the child needs none of them
+            child = os.fork()
+        if child == 0:
+            _serve(function, seconds, answer)
+        status = _wait_for(child)
+        answer.seek(0)
+        try:
+            result, failure = pickle.load(answer)
+        except (EOFError, pickle.UnpicklingError):
+            is_late = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGALRM
+            raise Failed("Paddle did not finish" if is_late else "Paddle crashed") from None
+    if failure:
+        raise Failed(failure)
+    return result  # type: ignore[no-any-return]
+
+
+def _wait_for(child: int) -> int:
+    try:
+        return os.waitpid(child, 0)[1]
+    except ChildProcessError:  # the program reaps its children itself
+        return 0
+    except BaseException:
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+        raise
+
+
+def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) -> NoReturn:
+    try:
+        silence = os.open(os.devnull, os.O_WRONLY)
+        for stream in (1, 2):
+            os.dup2(silence, stream)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGALRM, signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+        allow_seconds(seconds)
+        warnings.simplefilter("ignore")
+        use_one_thread()
+        try:
+            content = pickle.dumps((function(), None))
+        except Exception as error:
+            content = pickle.dumps((None, one_line(error)))
+        answer.write(content)
+        answer.flush()
+    finally:
+        os._exit(0)

@@ -1,0 +1,67 @@
+"""``optimize``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+
+from ... import _paddle
+from .freezing import frozen_copy
+from .server import Server, refuse_other_devices
+
+
+def optimize(model: paddle.nn.Layer, input_spec: Sequence[Any] | None = None) -> paddle.nn.Layer:
+    """Returns a frozen copy of ``model`` for serving on a CPU. The model itself is untouched.
+
+    The copy takes the same arguments and gives the outputs of ``model.eval()`` in the same
+    structure, up to rounding. It has no gradients. It can be pickled, and ``paddle.jit.save`` can
+    export it. A model that its own export does not reproduce runs as it is, with one warning.
+
+    Args:
+        model: Any Layer that ``paddle.jit.save`` can export.
+        input_spec: An ``InputSpec`` or an example for each argument; None marks a size that varies.
+            Without it the copy is made on the first call, and made again when a size first changes.
+    """
+    if not isinstance(model, paddle.nn.Layer):
+        raise TypeError(
+            f"optimize: model must be a paddle.nn.Layer, got {type(model).__name__}; "
+            "optimize_saved takes an exported model."
+        )
+    if _paddle.is_loaded_layer(model):
+        raise TypeError(
+            "optimize: model came from paddle.jit.load; give its files to optimize_saved."
+        )
+    if isinstance(model, OptimizedLayer):
+        raise TypeError(
+            "optimize: an optimised model cannot be optimised again; give the original."
+        )
+    if input_spec is not None and not isinstance(input_spec, (list, tuple)):
+        raise TypeError(
+            f"optimize: input_spec must be a list, one entry an argument, got {input_spec!r}."
+        )
+    refuse_other_devices("model's parameters", model.parameters())
+    return OptimizedLayer(Server(frozen_copy(model), input_spec))
+
+
+class OptimizedLayer(paddle.nn.Layer):
+    def __init__(self, server: Server) -> None:
+        super().__init__()
+        self._server = server
+        self.forward = _forward_through(server)
+        self.eval()
+
+    def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
+        return OptimizedLayer, (self._server,)
+
+
+def _forward_through(server: Server) -> Any:
+    """Not a method: that would be a cycle, and the weights would wait for the collector."""
+
+    def forward(*arguments: Any, **named: Any) -> Any:
+        return server.call(arguments, named)
+
+    # paddle.jit.save names a model's inputs after the parameters of its forward.
+    forward.__signature__ = server.signature  # type: ignore[attr-defined]
+    return paddle.jit.not_to_static(forward)

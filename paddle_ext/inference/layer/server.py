@@ -1,0 +1,162 @@
+"""Answers each call of an optimised Layer: from a trace that can be trusted, or else the model."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.utils import flatten, map_structure
+
+from ... import _paddle
+from ..._paddle.host import to_numpy
+from ..isolation import Failed, one_line
+from . import tracing
+from .calls import Call, is_tensor_like
+from .freezing import frozen_copy
+from .trace import Trace
+
+# Each trace holds the weights.
+_MOST_TRACES = 4
+
+
+def refuse_other_devices(name: str, tensors: Sequence[Any]) -> None:
+    for x in tensors:
+        if isinstance(x, paddle.Tensor) and not x.place.is_cpu_place():
+            raise ValueError(
+                f"optimize: {name} must be on the CPU, got {x.place}; use the model itself there."
+            )
+
+
+class Server:
+    def __init__(self, model: paddle.nn.Layer, input_spec: Sequence[Any] | None) -> None:
+        own = inspect.signature(model.forward).parameters.values()
+        self.signature = inspect.Signature([p.replace(annotation=p.empty) for p in own])
+        self._model: paddle.nn.Layer | None = model
+        self._traces: list[Trace] = []  # the most recent first
+        self._failures: list[tuple[Call, str]] = []  # calls that no trace can serve, and why
+        self._locks: dict[int, Any] = {}  # by process: a fork may find its parent's taken
+        self._allowed: Call | None = None
+        self._has_warned = False
+        if input_spec is not None:
+            self._trace_the_spec(model, self._bind(input_spec, {}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_locks": {}}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Server:
+        twin = copy.copy(self)
+        twin._model = None if self._model is None else frozen_copy(self._model)
+        twin._traces, twin._failures = list(map(copy.copy, self._traces)), list(self._failures)
+        return twin
+
+    def _bind(self, arguments: Sequence[Any], named: dict[str, Any]) -> inspect.BoundArguments:
+        bound = self.signature.bind(*arguments, **named)
+        bound.apply_defaults()
+        return bound
+
+    def _trace_the_spec(self, model: paddle.nn.Layer, bound: inspect.BoundArguments) -> None:
+        self._allowed = call = Call(bound)
+        if not call.slots:
+            raise ValueError(
+                "optimize: the model must take a tensor, which input_spec gives as an InputSpec "
+                f"or an example, got {dict(bound.arguments)!r:.80}."
+            )
+        given = [to_numpy(x) for x in flatten(dict(bound.arguments)) if is_tensor_like(x)]
+        trace = self._try(model, call, given if len(given) == len(call.slots) else None)
+        if trace and trace.is_checked:
+            self._model = trace.example = None
+
+    def call(self, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+        bound = self._bind(arguments, named)
+        call = Call(bound)
+        tensors = [x for x in flatten(dict(bound.arguments)) if is_tensor_like(x)]
+        refuse_other_devices("an input", tensors)
+        if self._allowed and not self._allowed.covers(call):
+            raise ValueError(self._mismatch(self._allowed, call))
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            if not _paddle.in_dygraph():
+                return self._trace_to_export(call).add_to_graph(tensors)
+            tensors = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in tensors]
+            trace = self._trace_for(call, tensors)
+            if trace and self._model is None:
+                return trace.run(tensors)
+            if trace:
+                with contextlib.suppress(Exception):  # the model may take a size that it does not
+                    return trace.run(tensors)
+            with paddle.no_grad():
+                results = call.apply(self._model, tensors)
+            if not trace:
+                self._warn(call)
+            return map_structure(lambda y: y.detach() if is_tensor_like(y) else y, results)
+
+    def _trace_for(self, call: Call, tensors: list[Any]) -> Trace | None:
+        usable = [trace for trace in self._traces if trace.is_checked]
+        if known := next((trace for trace in usable if trace.call.covers(call)), None):
+            return known
+        assert self._model is not None
+        is_empty = any(0 in slot.shape for slot in call.slots)
+        if is_empty or not call.slots or self._failure_of(call):
+            return None
+        example = list(map(to_numpy, tensors))
+        if earlier := next((trace for trace in usable if trace.call.form == call.form), None):
+            wider = call.joined(earlier.call)
+            has_failed = any(
+                wider.covers(failed) for failed, _ in self._failures if failed.is_open()
+            )
+            if not has_failed and (trace := self._try(self._model, wider, example, earlier)):
+                return trace
+        return self._try(self._model, call, example)
+
+    def _try(self, model: paddle.nn.Layer, call: Call, *hints: Any) -> Trace | None:
+        try:
+            if not call.has_known_arguments():
+                raise Failed("an argument's state cannot be read; pass plain values")
+            trace = tracing.trace(model, call, *hints)
+            trace.open()
+        except tracing.BadExample:  # the model will say so itself
+            return None
+        except Failed as failure:
+            self._failures.append((call, one_line(failure)))
+            return None
+        others = [other for other in self._traces if not call.covers(other.call)]
+        self._traces = [trace, *others][:_MOST_TRACES]
+        return trace
+
+    def _failure_of(self, call: Call) -> str | None:
+        """A failure on fixed sizes stands for all sizes."""
+        alike = ((failed, why) for failed, why in self._failures if failed.form == call.form)
+        return next((why for failed, why in alike if not failed.is_open()), None)
+
+    def _warn(self, call: Call) -> None:
+        why = self._failure_of(call)
+        if why and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(f"optimize: the model runs as it is, since {why}.", stacklevel=6)
+
+    def _trace_to_export(self, call: Call) -> Trace:
+        if trace := next((trace for trace in self._traces if trace.call.covers(call)), None):
+            return trace
+        if self._failures:
+            raise ValueError(
+                f"optimize: the model cannot be exported, since {self._failures[-1][1]}."
+            )
+        if self._traces:
+            raise ValueError(self._mismatch(self._traces[0].call, call))
+        raise ValueError(
+            "optimize: to export the result, give input_spec to optimize or call it once first."
+        )
+
+    @staticmethod
+    def _mismatch(allowed: Call, call: Call) -> str:
+        return (
+            f"optimize: the inputs must be like ({allowed}), where -1 is any size, got ({call}); "
+            "give optimize an input_spec that allows them."
+        )

@@ -1,0 +1,86 @@
+"""One way of calling a Layer, as the files of an optimised model and a predictor of them.
+
+A predictor, unlike what ``paddle.jit.load`` makes, has no threads, leaves Paddle's mode alone and
+survives a fork.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import pickle
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from paddle.utils import flatten
+
+from ..._native.library import get_num_threads, library, load_ops
+from ..._paddle import exporting, predictors
+from ..files import find_graph
+from ..terms import Array
+from .calls import Call, Hole, filled
+
+
+class Trace:
+    """Its caller sees to it that one thread uses it at a time."""
+
+    def __init__(
+        self,
+        call: Call,
+        files: dict[str, bytes],
+        outputs: Any,
+        seconds: float = 0,
+        is_checked: bool = False,
+        example: Sequence[Array] | None = None,
+    ) -> None:
+        """``outputs`` is their structure, and ``seconds`` how long the export took."""
+        self.call, self.outputs, self.seconds = call, outputs, seconds
+        self.is_checked, self.example = is_checked, example
+        # Kept for pickles and exports: on disk, with no name by which anyone could delete it.
+        self._store = tempfile.TemporaryFile()  # noqa: SIM115
+        pickle.dump(files, self._store)
+        self._store.flush()
+        self._output_count = sum(y is Hole for y in flatten(outputs))
+        self._predictor: Any = None
+        self._layer: Any = None
+
+    def __del__(self) -> None:
+        self._store.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = (self.outputs, self.seconds, self.is_checked, self.example)
+        return Trace, (self.call, self._files(), *state)
+
+    def _files(self) -> dict[str, bytes]:
+        # Not by read, since forked workers share the file's position.
+        with mmap.mmap(self._store.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return pickle.loads(content)  # type: ignore[no-any-return]
+
+    @contextlib.contextmanager
+    def _on_disk(self) -> Iterator[Path]:
+        load_ops()
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in self._files().items():
+                Path(folder, name).write_bytes(content)
+            yield find_graph(Path(folder))
+
+    def open(self) -> None:
+        if self._predictor is None:
+            with self._on_disk() as graph:
+                self._predictor = predictors.open_predictor(graph, True, get_num_threads())
+
+    def results(self, tensors: Sequence[Any]) -> list[Any]:
+        self.open()
+        found = predictors.run_on_tensors(self._predictor, tensors, library().omp_get_max_threads())
+        return found[: self._output_count]
+
+    def run(self, tensors: Sequence[Any]) -> Any:
+        return filled(self.outputs, self.results(tensors))
+
+    def add_to_graph(self, values: Sequence[Any]) -> Any:
+        if self._layer is None:
+            with self._on_disk() as graph:
+                self._layer = exporting.load_while_exporting(str(graph.with_suffix("")))
+        return filled(self.outputs, flatten(self._layer(*values)))

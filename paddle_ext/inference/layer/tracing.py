@@ -1,0 +1,167 @@
+"""Exports and optimises one way of calling a Layer, and compares the result with the Layer.
+
+All of it happens in a forked child. An export can abort or hang, switches Paddle's mode for the
+whole process and leaves its values in the model; and a probe may change the model's state.
+"""
+
+from __future__ import annotations
+
+import tempfile
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from paddle.nn.initializer import Constant
+from paddle.static import InputSpec
+from paddle.utils import flatten
+
+from ... import _paddle
+from ..._native.library import load_ops
+from ..._paddle import exporting
+from ..._paddle.host import to_numpy
+from ..comparison import disagreement
+from ..isolation import Failed, allow_seconds, isolated, one_line
+from ..saved import optimize_saved
+from ..terms import Array
+from . import probing
+from .calls import Call, hollowed, is_tensor_like
+from .trace import Trace
+
+_SECONDS = 600  # for each part of the work, unless an earlier export tells how long one takes
+_CALLBACK = b"paddle_ext_py_func_"
+
+
+class BadExample(Exception):
+    """The model itself fails on the caller's input."""
+
+
+class _Export(NamedTuple):
+    files: dict[str, bytes]
+    outputs: Any  # their structure
+    seconds: float
+    probes: int = 0  # on which it agreed with the model
+
+
+class _WithFlatTensors(paddle.nn.Layer):
+    """The model as a function from one list of tensors to another. It notes its outputs' form."""
+
+    def __init__(self, model: paddle.nn.Layer, call: Call) -> None:
+        super().__init__()
+        self.model, self.call = model, call
+        needs_one = exporting.PREDICTOR_NEEDS_A_PARAMETER
+        self.one = self.create_parameter([], default_initializer=Constant(1)) if needs_one else None
+        self.eval()
+
+    def forward(self, tensors: list[Any]) -> list[Any]:
+        return _pack(self, self.call.apply(self.model, tensors))  # type: ignore[no-any-return]
+
+
+@paddle.jit.not_to_static
+def _pack(layer: _WithFlatTensors, outputs: Any) -> list[Any]:
+    layer.outputs = hollowed(outputs)
+    # Exporting would merge an output that comes twice, or that is an input.
+    results = [paddle.assign(y) for y in flatten(outputs) if is_tensor_like(y)]
+    if layer.one is not None:
+        results.append(paddle.assign(layer.one))  # a last output, which Trace leaves out
+    return results
+
+
+def _export(model: paddle.nn.Layer, call: Call) -> _Export:
+    start, flat = time.monotonic(), _WithFlatTensors(model, call)
+    specs = [InputSpec(x.shape, x.dtype, f"input_{i}", True) for i, x in enumerate(call.slots)]
+    with (
+        _paddle.BUILDING_A_GRAPH,
+        tempfile.TemporaryDirectory() as folder,
+        warnings.catch_warnings(),
+        exporting.keeping_in_place_statements(),
+    ):
+        warnings.simplefilter("ignore")  # Paddle's advice is about files that nobody sees
+        paddle.jit.save(flat, f"{folder}/stock/model", [specs], skip_prune_program=True)
+        optimize_saved(f"{folder}/stock", f"{folder}/fast")
+        files = {path.name: path.read_bytes() for path in Path(folder, "fast").iterdir()}
+    return _Export(files, flat.outputs, time.monotonic() - start)
+
+
+def _probes(
+    model: paddle.nn.Layer, call: Call, example: Sequence[Array] | None, earlier: Trace | None
+) -> list[probing.Probe]:
+    probes = probing.at_other_sizes(model, call) if call.is_open() or example is None else []
+    if earlier and example is not None:  # the model is then known to keep no state
+        for inputs in (example, earlier.example or example):
+            noisy = (probing.with_noise(inputs, is_signed) for is_signed in (True, False))
+            found = probing.try_made_up(model, call, *noisy)
+            probes.append(found or probing.probe(model, call, inputs))
+        return probes
+    if example is None:
+        return probes and probes + probing.refuse_state(model, call, probes[0].inputs)[1:]
+    is_finite = all(np.isfinite(x).all() for x in example)
+    return probes + probing.refuse_state(
+        model, call, example if is_finite else probing.with_noise(example)
+    )
+
+
+def _compare(model: paddle.nn.Layer, trace: Trace, probe: probing.Probe) -> None:
+    tensors = probing.as_tensors(trace.call, probe.inputs)
+    results = [to_numpy(y) for y in trace.results(tensors)]
+    complaint = disagreement(
+        lambda inputs: probing.probe(model, trace.call, inputs).outputs,
+        probe.inputs,
+        probe.outputs,
+        results,
+    )
+    if complaint or trace.outputs != probe.structure:
+        shapes = [list(x.shape) for x in probe.inputs]
+        raise Failed(
+            f"its export differs from it on inputs of shapes {shapes}: "
+            f"{complaint or 'the outputs that are not tensors differ'}. Look for a write to a "
+            "view, and for Python code that reads a tensor's size or numbers"
+        )
+
+
+def _checked_export(
+    model: paddle.nn.Layer, call: Call, example: Sequence[Array] | None, earlier: Trace | None
+) -> _Export | None:
+    paddle.disable_static()
+    try:
+        probes = _probes(model, call, example, earlier)
+    except Failed:
+        raise
+    except Exception:
+        return None
+    allow_seconds(10 + 10 * earlier.seconds if earlier else _SECONDS)
+    try:
+        with exporting.noticing_open_sizes() as culprits:
+            export = _export(model, call)
+    except Exception as error:
+        raise Failed(f"paddle.jit.save cannot export it ({one_line(error)})") from None
+    if culprits and call.is_open():
+        raise Failed(f"{culprits[0]} uses a size that varies as a plain number")
+    allow_seconds(_SECONDS)
+    trace = Trace(call, export.files, export.outputs)
+    for probe in probes:
+        _compare(model, trace, probe)
+    return export._replace(probes=len(probes))
+
+
+def trace(
+    model: paddle.nn.Layer,
+    call: Call,
+    example: Sequence[Array] | None = None,
+    earlier: Trace | None = None,
+) -> Trace:
+    """Raises Failed, with the cause, unless the trace does what the model does.
+
+    ``example`` holds the caller's tensors. ``earlier`` is a trace whose sizes this one also takes.
+    """
+    load_ops()
+    export = isolated(lambda: _checked_export(model, call, example, earlier), _SECONDS)
+    if export is None:
+        raise BadExample
+    if any(_CALLBACK in content for content in export.files.values()):
+        # Only a process that has traced a py_func can find its function.
+        export = export._replace(files=_export(model, call).files)
+    return Trace(call, export.files, export.outputs, export.seconds, export.probes > 0, example)

@@ -1,0 +1,16 @@
+"""The rules that turn Paddle's ops into terms, in the families of custom_ops/network/ops."""
+
+from . import (  # noqa: F401  they fill RULES
+    arithmetic,
+    boundary,
+    convolutions,
+    moves,
+    norms,
+    products,
+    reductions,
+    sampling,
+    sizes,
+)
+from .operands import RULES
+
+__all__ = ["RULES"]

@@ -1,0 +1,13 @@
+"""The rule that makes sizes. Arithmetic on them is that of their arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..terms import Known, extents
+from .operands import rule
+
+
+@rule("shape", "shape64")
+def _shape(x: Known) -> Known:
+    return np.array(extents(x), object)
