@@ -26,6 +26,8 @@ bool depthwise_forward(const Queue& queue, const Convolution& conv, const View& 
 bool depthwise_backward(const Queue& queue, const Convolution& conv, const View& x,
                         const View& weight, const View& dy, const bool (&wanted)[3], const View& dx,
                         const View& dweight, const View& dbias) {
+  constexpr int64_t kMostTaps = 255;
+  if (std::max(weight.dims[2], weight.dims[3]) > kMostTaps) return false;
   return call(cann().convolution_backward, queue, describe(dy).get(), describe(x).get(),
               describe(weight).get(), describe(dbias.dims).get(), describe(conv.strides).get(),
               describe(conv.paddings).get(), describe(conv.dilations).get(), /*transposed=*/false,

@@ -93,6 +93,15 @@ def test_half_precision_without_aclnn_sums_in_float32(sim, dtype, big):
     assert (y.dtype, y.astype("float32").item()) == (x.dtype, big + 2)
 
 
+@pytest.mark.parametrize("taps", [255, 256])
+def test_the_backward_of_a_very_wide_filter_is_not_sent_to_aclnn(sim, taps):
+    calls = sim.counting("aclnnConvolutionBackwardGetWorkspaceSize")
+    x, weight = paddle.ones([1, 1, 1, taps]), paddle.ones([1, 1, 1, taps])
+    x.stop_gradient = False
+    pe.depthwise_conv2d(x, weight).sum().backward()
+    assert (x.grad.numpy() == 1).all() and calls() == [taps <= 255]
+
+
 def test_the_limits_themselves_go_to_aclnn(sim):
     calls = sim.counting(FORWARD)
     contract.check_conv(Conv(1, 1, (2, 2), (2, 2), (63, 63), (255,) * 4, (255, 255)))

@@ -144,6 +144,7 @@ int aclnnConvolutionBackwardGetWorkspaceSize(
   return first_phase("aclnnConvolutionBackward", workspaceSize, executor, [&] {
     const Geometry g(input, weight, gradOutput, stride, padding, dilation, cubeMathType);
     pair_within(outputPadding, 0, 0);
+    demand(std::max(g.weight.dims[2], g.weight.dims[3]) <= 255, "the filter is too large");
     demand(biasSizes && outputMask, "biasSizes or outputMask is null", kNullParameter);
     demand(!transposed && groups == g.x.dims[1], "not a depthwise convolution");
     demand(biasSizes->values == Sizes{g.weight.dims[0]} && outputMask->values.size() == 3,
