@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import contextlib
 import contextvars
 import threading
 import time
@@ -19,6 +20,7 @@ from ._work import Place, Replica, Row, Step
 _ATTEMPTS = 3  # for one item, which may itself be what kills its workers
 _POLL_SECONDS = 0.25
 _SECONDS_WITHOUT_WORKERS = 60
+_SECONDS_TO_LEAVE, _SECONDS_TO_FORGET = 10, 2
 
 # On each worker, the replicas that it hosts.
 _hosted: dict[str, Replica] = {}
@@ -75,17 +77,26 @@ class DaskReplica:
             raise RuntimeError(f"on worker {self._worker.address}:\n{failure}")
 
     def close(self) -> None:
-        from distributed import fire_and_forget
-
-        if self._client.status == "running":
-            fire_and_forget(self._submit(_forget))
+        """Not by a task, which would stay on the scheduler for ever if its worker had died."""
+        if self._client.status == "running" and self._worker in _workers_of(self._client).values():
+            with contextlib.suppress(OSError, asyncio.TimeoutError):
+                self._client.run(
+                    _forget,
+                    self._key,
+                    workers=[self._worker.address],
+                    callback_timeout=_SECONDS_TO_FORGET,
+                )
 
     def _persist(self, job: bytes) -> bytes:
         for _ in range(_ATTEMPTS):
             if not self._is_home:
                 self._move()
             recipe = None if self._is_hosted else self._recipe
-            if result := self._result(self._submit(_run, self._worker.id, recipe, job)):
+            address, worker_id = self._worker
+            future = self._client.submit(
+                _run, self._key, worker_id, recipe, job, workers=[address], pure=False
+            )
+            if result := self._result(future):
                 self._is_hosted = True
                 return result
             log.warning("node %r lost its worker %s", self._name, self._worker.address)
@@ -105,26 +116,14 @@ class DaskReplica:
         home = successor(self._roster, self._server, workers)
         chosen = home or list(workers.values())[self._server % len(workers)]
         if chosen != self._worker:
-            if self._worker in workers.values():
-                self.close()
+            self.close()
             self._worker, self._key, self._is_hosted = chosen, uuid.uuid4().hex, False
         self._is_home = home is not None
 
     def _workers(self) -> dict[str, Worker]:
-        """By name, which outlives a restart, and in the order of their names."""
         if self._board.closed:
             raise Closed
-        found = self._client.run_on_scheduler(
-            lambda dask_scheduler: {
-                str(w.name): (w.address, w.server_id) for w in dask_scheduler.workers.values()
-            }
-        )
-        return {name: Worker(*found[name]) for name in sorted(found, key=lambda n: (len(n), n))}
-
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self._client.submit(
-            function, self._key, *arguments, workers=[self._worker.address], pure=False
-        )
+        return _workers_of(self._client)
 
     def _result(self, future: Any) -> bytes | None:
         """None if the worker has gone, for which Dask would wait for ever."""
@@ -141,9 +140,26 @@ class DaskReplica:
             return fetch.result()
         except KilledWorker:
             return None
+        except concurrent.futures.CancelledError:  # a restart cancels tasks, then ends workers
+            deadline = time.monotonic() + _SECONDS_TO_LEAVE
+            while self._worker in self._workers().values():
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_POLL_SECONDS)
+            return None
         finally:
             if not fetch.done() and self._client.status == "running":
                 future.cancel()
+
+
+def _workers_of(client: Any) -> dict[str, Worker]:
+    """By name, which outlives a restart, and in the order of their names."""
+    found = client.run_on_scheduler(
+        lambda dask_scheduler: {
+            str(w.name): (w.address, w.server_id) for w in dask_scheduler.workers.values()
+        }
+    )
+    return {name: Worker(*found[name]) for name in sorted(found, key=lambda n: (len(n), n))}
 
 
 def successor(roster: Sequence[str], server: int, workers: Mapping[str, Worker]) -> Worker | None:

@@ -136,7 +136,7 @@ def _register(workspace: Path, op: str) -> None:
             f"{workspace} has no PD_BUILD_OP({op}); its sources register {sorted(ops)}."
         )
     try:
-        library = build.build(f"udf_{min(ops)}_ops", workspace, ["-std=c++17", "-O2", "-g0"])
+        library = build.build(f"udf_{min(ops)}_ops", workspace, ["-O2", "-g0"])
     except build.BuildError as error:
         raise DfException(str(error)) from error
     with _lock:

@@ -1,6 +1,9 @@
-"""Each worker that dies here belongs to the tests' own cluster, and is ended by its own task."""
+"""Each worker that dies here belongs to the tests' own cluster, and is ended by its test."""
 
+import asyncio
 import os
+import signal
+import time
 from unittest import mock
 
 import pytest
@@ -42,6 +45,38 @@ def test_a_stream_survives_and_the_replica_comes_back(deploy, client, tmp_path):
     client.wait_for_workers(2)
     assert stream(graph, data, [20]) == [([(20, pids(client)[1])], 0)]
     assert graph.fetch(timeout=0) == ([], 545601)
+
+
+def test_an_item_survives_a_restart_of_the_cluster(deploy, client, tmp_path):
+    def work(item):
+        if not (tmp_path / "started").exists():
+            (tmp_path / "started").touch()
+            time.sleep(60)
+        return item
+
+    graph, data = single(node(work))
+    graph.feed({data: 7})
+    while not (tmp_path / "started").exists():
+        time.sleep(0.01)
+    client.restart()
+    assert graph.fetch() == ([7], 0)
+
+
+def test_finalize_after_a_death_leaves_no_task(deploy, client):
+    deploy(work="0:1:0:0")
+    assert stream(*single(node(abs)), [-1]) == [([1], 0)]
+    before = pids(client)[1]
+    os.kill(before, signal.SIGKILL)
+    client.cluster.sync(until_replaced, client.cluster.workers[1], before)
+    df.finalize()
+    client.submit(int, pure=False).result()  # the scheduler has then heard of any earlier task
+    keys = client.run_on_scheduler(lambda dask_scheduler: list(map(str, dask_scheduler.tasks)))
+    assert not [key for key in keys if "forget" in key]
+
+
+async def until_replaced(nanny, pid):
+    while nanny.pid in (pid, None):
+        await asyncio.sleep(0.01)
 
 
 def test_replicas_keep_order_through_a_death(deploy, tmp_path):
