@@ -171,3 +171,12 @@ def test_bad_arguments(mode, shapes, options, error, text):
 def test_categories_must_be_integers():
     with pytest.raises(TypeError, match="nms: category_idxs must have one of the dtypes"):
         nms([[0, 0, 1, 1]], [1], 0.5, [0.5])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_long_line_of_boxes_either_way(axis):
+    """Comparing all pairs would take an hour."""
+    corners = np.zeros((1_000_000, 2))
+    corners[:, axis] = np.arange(len(corners)) // 2 * 12
+    kept = nms(np.hstack([corners, corners + 10]), -np.arange(len(corners)))
+    assert kept == list(range(0, len(corners), 2))

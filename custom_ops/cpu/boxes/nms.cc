@@ -65,31 +65,58 @@ struct Entry {
   }
 };
 
+// Orders some places so that each strip holds neighbours. It halves them at a strip's end, across
+// whichever axis has room for more boxes side by side: lines of text lie in one tall column.
+void gather_neighbours(const std::vector<Bounds>& bounds, Entry* entries, Range places) {
+  const int64_t first = places.begin / kStrip, last = ceil_div(places.end, kStrip);
+  if (last - first < 2) return;
+  Bounds corners = kEmpty;
+  double widths = 0, heights = 0;
+  for (int64_t place = places.begin; place < places.end; ++place) {
+    const Bounds& box = bounds[entries[place].index];
+    if (!std::isfinite(box.x1 - box.x0 + box.y1 - box.y0)) continue;
+    corners.include({box.x0, box.y0, box.x0, box.y0});
+    widths += box.x1 - box.x0, heights += box.y1 - box.y0;
+  }
+  const bool is_tall = (corners.y1 - corners.y0) * widths > (corners.x1 - corners.x0) * heights;
+  for (int64_t place = places.begin; place < places.end; ++place) {
+    const Bounds& box = bounds[entries[place].index];
+    entries[place].key = is_tall ? box.y0 : box.x0;
+  }
+  const int64_t middle = (first + last) / 2 * kStrip;
+  std::nth_element(entries + places.begin, entries + middle, entries + places.end);
+  gather_neighbours(bounds, entries, {places.begin, middle});
+  gather_neighbours(bounds, entries, {middle, places.end});
+}
+
 // The boxes that are still undecided.
 class Shelf {
  public:
   Shelf(const Candidates& boxes, int32_t count, const int64_t* categories)
       : boxes_(boxes), entries_(count), place_(count), category_(count) {
+    std::vector<Bounds> by_index(count);
     for (int32_t index = 0; index < count; ++index) {
-      entries_[index] = {categories ? categories[index] : 0, boxes.bounds(index).x0, index};
+      entries_[index] = {categories ? categories[index] : 0, 0, index};
+      by_index[index] = boxes.bounds(index);
     }
-    std::sort(entries_.begin(), entries_.end());
+    if (categories) std::sort(entries_.begin(), entries_.end());
+    for (int32_t begin = 0, end = 0; begin < count; begin = end) {
+      while (end < count && entries_[end].group == entries_[begin].group) ++end;
+      std::fill(category_.begin() + begin, category_.begin() + end, Range{begin, end});
+      gather_neighbours(by_index, entries_.data(), {begin, end});
+    }
     const int strips = ceil_div(count, kStrip);
     bounds_.reset(count);
     strip_bounds_.reset(strips);
     reached_.resize(strips);
     Bounds strip = kEmpty;
     for (int32_t place = 0; place < count; ++place) {
-      const Bounds bounds = boxes.bounds(entries_[place].index);
+      const Bounds& bounds = by_index[entries_[place].index];
       place_[entries_[place].index] = place;
       bounds_.set(place, bounds);
       if (place % kStrip == 0) strip = kEmpty;
       strip.include(bounds);
       strip_bounds_.set(place / kStrip, strip);
-    }
-    for (int32_t begin = 0, end = 0; begin < count; begin = end) {
-      while (end < count && entries_[end].group == entries_[begin].group) ++end;
-      std::fill(category_.begin() + begin, category_.begin() + end, Range{begin, end});
     }
   }
 
