@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import sys
 import warnings
@@ -34,6 +35,7 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
 def main(words: list[str] | None = None) -> int:
     arguments = _parser().parse_args(words)
     os.environ.setdefault("GLOG_minloglevel", "2")
+    logging.disable(logging.INFO)  # Paddle gives the root logger a handler
     warnings.filterwarnings("ignore", module=r"paddle\.")
 
     from . import _self_check

@@ -17,7 +17,14 @@ CPP_LAYERS = {
     "ops": {"core", "cpu", "npu", "network", "paddle"},
 }
 FEATURES = {"boxes", "callbacks", "conv", "dataflow", "guards", "inference", "training"}
-ROOT_MODULES = {"__init__.py", "__main__.py", "_overrides.py", "_self_check.py", "ext_op.py"}
+ROOT_MODULES = {
+    "__init__.py",
+    "__main__.py",
+    "_api.py",
+    "_overrides.py",
+    "_self_check.py",
+    "ext_op.py",
+}
 PRIVATE = re.compile(r"paddle\.(base|pir|framework|jit\.sot|jit\.dy2static)|_C_ops")
 PACKAGE = ROOT / "paddle_ext"
 

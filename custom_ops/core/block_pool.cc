@@ -1,8 +1,11 @@
 #include "core/block_pool.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <chrono>
 #include <map>
+#include <thread>
 
 #include "core/fork_safe_mutex.h"
 #include "core/range.h"
@@ -13,6 +16,8 @@ namespace {
 constexpr int64_t kCacheLine = 64, kHugePage = 2 << 20;
 constexpr int64_t kMappingBytes = 1 << 30;  // untouched pages cost nothing
 constexpr int64_t kAlwaysKept = 64 << 20;
+// The pool is nearly empty after every training step. Only a pause this long means the last one.
+constexpr std::chrono::seconds kPause{5};
 
 class Pool {
  public:
@@ -24,6 +29,7 @@ class Pool {
     if (begin + bytes < end) gaps_[begin + bytes] = end;
     gaps_.erase(gap);
     peak_ = std::max(peak_, live_ += bytes);
+    was_busy_ |= !is_nearly_empty();
     return reinterpret_cast<void*>(begin);
   }
 
@@ -32,11 +38,30 @@ class Pool {
     if (gap != gaps_.begin() && std::prev(gap)->second == begin) join_next(--gap);
     if (std::next(gap) != gaps_.end() && std::next(gap)->first == gap->second) join_next(gap);
     live_ -= bytes;
-    if (peak_ > kAlwaysKept && live_ < peak_ / 16) offer_gaps();
+    if (is_nearly_empty() && std::exchange(watched_in_, getpid()) != getpid()) start_watching();
   }
 
  private:
   using Gaps = std::map<int64_t, int64_t>;  // from the first address to one past the last
+
+  bool is_nearly_empty() const { return peak_ > kAlwaysKept && live_ < peak_ / 16; }
+
+  void start_watching() try {
+    std::thread([this] {
+      std::unique_lock lock(fork_safe_mutex<Pool>());
+      do {
+        was_busy_ = false;
+        lock.unlock();
+        std::this_thread::sleep_for(kPause);
+        lock.lock();
+      } while (was_busy_);
+      if (is_nearly_empty()) offer_gaps();
+      watched_in_ = 0;
+    }).detach();
+  } catch (const std::system_error&) {  // no more threads are allowed
+    offer_gaps();
+    watched_in_ = 0;
+  }
 
   Gaps::iterator map_more(int64_t bytes) {
     const int64_t size = std::max(round_up(bytes, kHugePage), kMappingBytes);
@@ -64,6 +89,8 @@ class Pool {
 
   Gaps gaps_;
   int64_t live_ = 0, peak_ = 0;
+  bool was_busy_ = false;
+  pid_t watched_in_ = 0;  // the process whose thread waits for a pause; a fork leaves that behind
 };
 
 // Never destroyed, since tensors outlive static objects.

@@ -19,12 +19,14 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from .. import _paddle
+from .resources import usable_bytes, usable_cores
 
 SOURCE_SUFFIXES = (".cc", ".cpp", ".cxx")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc")
 _COMPILER_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS")
 _DIGEST_BYTES = 32
 _FEWER_COLLECTIONS = "--param ggc-min-heapsize=786432"  # g++ then seldom stops to free memory
+_BYTES_A_COMPILER, _BYTES_FOR_PYTHON = 5 << 28, 1 << 29
 
 
 class BuildError(RuntimeError):
@@ -151,13 +153,12 @@ def _write_rules(
     paddle_cflags.append(f"-DPADDLE_EXT_TARGET={target}")
 
     def flags_of(folder: Folder) -> list[str]:
-        return [*(paddle_cflags if folder.sees_paddle else ()), *cflags, *folder.cflags]
+        return [*(paddle_cflags if folder.sees_paddle else ["-std=c++17"]), *cflags, *folder.cflags]
 
     with (workspace / "build.ninja").open("w", encoding="utf-8") as file:
         rules, compiler = Writer(file, width=sys.maxsize), words(*_compiler())
-        command = (
-            f"{compiler} {_FEWER_COLLECTIONS} -fPIC -Isource $flags -MMD -MF $out.d -c $in -o $out"
-        )
+        tuning = _FEWER_COLLECTIONS if _compilers_that_fit() else ""
+        command = f"{compiler} {tuning} -fPIC -Isource $flags -MMD -MF $out.d -c $in -o $out"
         rules.rule("compile", command, depfile="$out.d", deps="gcc")
         rules.rule("link", f"{compiler} -shared $in -o $out {words(*paddle_ldflags, *ldflags)}")
         for folder in dict.fromkeys(folders.values()):
@@ -182,12 +183,20 @@ def _write_rules(
         rules.build("library.so", "link", objects)
 
 
+def _compilers_that_fit() -> int:
+    return max((usable_bytes() - _BYTES_FOR_PYTHON) // _BYTES_A_COMPILER, 0)
+
+
+def job_count() -> int:
+    return max(min(usable_cores(), _compilers_that_fit()), 1)
+
+
 def _run_ninja(name: str, workspace: Path, lock: IO[str]) -> None:
     from ninja import BIN_DIR
 
-    output = []
+    output, shows_progress = [], sys.stderr.isatty()
     with subprocess.Popen(
-        [Path(BIN_DIR, "ninja"), f"-j{len(os.sched_getaffinity(0))}"],
+        [Path(BIN_DIR, "ninja"), f"-j{job_count()}"],
         cwd=workspace,
         env={**os.environ, "NINJA_STATUS": "[%f of %t] ", "LANGUAGE": "en"},
         pass_fds=[lock.fileno()],  # compilers that outlive a killed build must keep others out
@@ -198,11 +207,12 @@ def _run_ninja(name: str, workspace: Path, lock: IO[str]) -> None:
     ) as ninja:
         for line in ninja.stdout or ():
             output.append(line)
-            if progress := re.match(r"\[(\d+ of \d+)\] ", line):
+            if shows_progress and (progress := re.match(r"\[(\d+ of \d+)\] ", line)):
                 print(
                     f"\rpaddle_ext: {progress[1]} steps done", end="", file=sys.stderr, flush=True
                 )
-    print(file=sys.stderr)
+    if shows_progress:
+        print(file=sys.stderr)
     if ninja.returncode != 0:
         log = workspace / "failure.log"
         log.write_text("".join(output), encoding="utf-8")

@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_ops") if p.is_dir())
 
 # Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
-CFLAGS = ("-std=c++17", "-O3", "-g0", "-DNDEBUG", "-ffp-contract=off", "-fopenmp")
+CFLAGS = ("-O3", "-g0", "-DNDEBUG", "-ffp-contract=off", "-fopenmp")
 # The kernels are vectorised and specialised by hand, so these passes would only lengthen the build.
 _IDLE_PASSES = (
     *("-fno-ipa-cp-clone", "-fno-split-loops", "-fno-split-paths", "-fno-tree-slp-vectorize"),

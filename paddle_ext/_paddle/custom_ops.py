@@ -29,6 +29,9 @@ def extension_flags() -> tuple[list[str], list[str]]:
     """What Paddle asks of a custom op's compiler, and of its linker."""
     extension = paddle.utils.cpp_extension.CppExtension(["any.cc"])
     cflags = [*extension.extra_compile_args, "-D_GLIBCXX_USE_CXX11_ABI=1"]
+    # As Paddle's own build does. Each version has named its switch for the newest standard anew.
+    add_standard = extension_utils.add_std_without_repeat
+    add_standard(cflags, "unix", *[True] * (len(inspect.signature(add_standard).parameters) - 2))
     cflags += [f"-isystem{folder}" for folder in extension.include_dirs]
     ldflags = [f"-L{folder}" for folder in extension.library_dirs]
     for folder in extension.runtime_library_dirs:

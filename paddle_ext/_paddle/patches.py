@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import sys
+from collections.abc import Callable
 from typing import Any
 
+import paddle
 from paddle.base import core
 
 
@@ -41,3 +44,10 @@ def let_sot_guard_any_callable() -> None:
         kind = getattr(variables, name, None)
         if kind and by_identity and "make_stringified_guard" not in vars(kind):
             kind.make_stringified_guard = by_identity
+
+
+def wrap_softmax(wrap: Callable[[Any], Any], undoing: contextlib.ExitStack) -> None:
+    """In both modules where callers find it: Paddle's own layers use one, and models the other."""
+    for module in (paddle.nn.functional, paddle.nn.functional.activation):
+        undoing.callback(setattr, module, "softmax", module.softmax)
+        module.softmax = wrap(module.softmax)

@@ -46,7 +46,11 @@ def refuse_once_spent(outputs: Sequence[Tensor], held: object, complaint: str) -
 
 
 def _node_of(tensor: Tensor) -> Any:
-    """Reading ``grad_fn`` leaks a reference to the node, and with it the whole graph."""
+    """``grad_fn``, without its leak.
+
+    Paddle's getter returns the node with one reference too many. Nothing would ever drop that, so
+    each search would keep a whole graph and its saved tensors. Only C can take a reference back.
+    """
     node = tensor.grad_fn
     if node is not None:
         before = sys.getrefcount(node)

@@ -7,8 +7,11 @@ Only the step that appends the backward pass tells them apart, and it has no pub
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import paddle
 
 from .modes import HAS_PIR
 from .tensors import Tensor
@@ -23,11 +26,14 @@ def before_each_backward_pass(edit: Edit) -> None:
         return
     from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
 
-    name = next(
-        name
-        for name in ("_append_backward", "_append_backward_desc")
-        if hasattr(PartialProgramLayer, name)
-    )
+    names = ("_append_backward", "_append_backward_desc")
+    if not (name := next((name for name in names if hasattr(PartialProgramLayer, name)), None)):
+        warnings.warn(
+            f"accelerate: this paddle_ext does not know how Paddle {paddle.__version__} builds a "
+            "backward pass, so to_static graphs get only the depthwise op; upgrade paddle_ext.",
+            stacklevel=2,
+        )
+        return
     append_backward = getattr(PartialProgramLayer, name)
 
     @functools.wraps(append_backward)

@@ -12,8 +12,8 @@ from .. import _paddle
 from .._native.library import has_cann
 from .._paddle import Tensor, overrides
 from .._paddle.exporting import before_each_save
+from .._paddle.layers import conv_settings, pad_edges
 from .functional import convolve
-from .layer import pad_edges
 from .options import as_stock_computes
 
 
@@ -31,16 +31,10 @@ class AcceleratedConv2D(paddle.nn.Conv2D):
     on_apply = staticmethod(lambda _: before_each_save(_warn_of_our_op))
 
     def forward(self, x: Tensor = None, **aliases: Any) -> Tensor:
+        stride, padding, algorithm, dilation, groups, data_format = conv_settings(self)
+        x = pad_edges(self, _paddle.layer_input(self, x, aliases))
         return _convolve_like_stock(
-            pad_edges(self, _paddle.layer_input(self, x, aliases)),
-            self.weight,
-            self.bias,
-            self._stride,
-            self._updated_padding,
-            self._padding_algorithm,
-            self._dilation,
-            self._groups,
-            self._data_format,
+            x, self.weight, self.bias, stride, padding, algorithm, dilation, groups, data_format
         )
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import paddle
-from paddle.nn import functional as F
 
 from .. import _paddle
 from .._native import checks
 from .._paddle import Tensor
+from .._paddle.layers import conv_settings, pad_edges, padding_as_given
 from .functional import convolve
 from .options import parse
 
@@ -63,15 +63,16 @@ class DepthwiseConv2D(paddle.nn.Conv2D):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        stride, _, _, dilation, channels, data_format = conv_settings(self)
         return _convolve(
             pad_edges(self, x),
             self.weight,
             self.bias,
-            tuple(self._stride),
-            self._padding if self._padding_mode == "zeros" else 0,
-            tuple(self._dilation),
-            self._data_format,
-            self._in_channels,
+            tuple(stride),
+            padding_as_given(self),
+            tuple(dilation),
+            data_format,
+            channels,
         )
 
 
@@ -87,11 +88,3 @@ def _convolve(
     channels: int,
 ) -> Tensor:
     return convolve(x, weight, bias, parse(stride, padding, dilation, data_format, None, channels))
-
-
-def pad_edges(layer: paddle.nn.Conv2D, x: Tensor) -> Tensor:
-    """Applies a ``padding_mode`` other than zeros, which the op itself does not have."""
-    if layer._padding_mode == "zeros":
-        return x
-    pads = layer._reversed_padding_repeated_twice
-    return F.pad(x, pads, mode=layer._padding_mode, data_format=layer._data_format)

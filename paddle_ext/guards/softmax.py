@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import paddle
-from paddle.nn import functional as F
 
 from .. import _paddle
 from .._native import checks
-from .._paddle import Tensor
+from .._paddle import Tensor, patches
 
 _OP = "safe_softmax"
 CUDNN_ELEMENT_LIMIT = 2**31
@@ -104,9 +103,7 @@ def softmax_fallback() -> Iterator[None]:
     global _users
     with _lock:
         if _users == 0:
-            for module in (F, F.activation):
-                _replaced.callback(setattr, module, "softmax", module.softmax)
-                module.softmax = _with_retry(module.softmax)
+            patches.wrap_softmax(_with_retry, _replaced)
         _users += 1
     _this_thread.depth += 1
     try:

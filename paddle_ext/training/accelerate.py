@@ -9,6 +9,7 @@ import paddle
 
 from .. import _paddle
 from .._paddle import overrides
+from .._paddle.layers import conv_settings, norm_settings
 from ..conv import suitability
 from ..conv.accelerate import AcceleratedConv2D, npu_obstacle
 from ..conv.layer import DepthwiseConv2D
@@ -78,7 +79,8 @@ def _swap_in_program(program: Any) -> Outcomes:
 
 def _override_for(layer: paddle.nn.Layer) -> type | None:
     if isinstance(layer, paddle.nn.Conv2D):
-        is_depthwise = suitability.is_depthwise(layer.weight.shape, layer._groups)
+        *_, groups, _ = conv_settings(layer)
+        is_depthwise = suitability.is_depthwise(layer.weight.shape, groups)
         return AcceleratedConv2D if is_depthwise else layers.DenseConv2D
     others = (*layers.NORMS, *layers.ACTIVATIONS)
     return next((other for other in others if isinstance(layer, other.__bases__)), None)
@@ -90,9 +92,7 @@ def _reason_to_leave(layer: Any) -> str | None:
     if "forward" in vars(layer):
         return "forward was replaced on the instance; accelerate before to_static"
     if isinstance(layer, paddle.nn.Conv2D):
-        return suitability.reason_to_leave(
-            layer.weight.shape, layer._groups, layer._stride, layer._data_format
-        )
-    if "NHWC" in (getattr(layer, "_data_format", None), getattr(layer, "_data_layout", None)):
-        return "channels last"
-    return None
+        strides, *_, groups, data_format = conv_settings(layer)
+        return suitability.reason_to_leave(layer.weight.shape, groups, strides, data_format)
+    is_norm = isinstance(layer, (paddle.nn.BatchNorm, paddle.nn.BatchNorm2D))
+    return "channels last" if is_norm and norm_settings(layer).data_format == "NHWC" else None

@@ -13,8 +13,8 @@ from paddle import jit, nn
 from .. import _paddle
 from .._paddle import Tensor
 from .._paddle.activations import NAMES, claim
+from .._paddle.layers import conv_settings, norm_settings, pad_edges
 from .._paddle.tracing import runs_eagerly
-from ..conv.layer import pad_edges
 from ..conv.options import as_stock_computes
 from . import ops, traced
 from .activations import PLAIN, OfNorm
@@ -34,20 +34,17 @@ class DenseConv2D(nn.Conv2D):
 def _convolve(layer: nn.Conv2D, x: Tensor) -> Tensor | None:
     if not ops.take(x, layer.weight) or x.ndim != 4 or x.shape[1] != layer.weight.shape[1]:
         return None
-    options = as_stock_computes(
-        layer._stride, layer._updated_padding, layer._padding_algorithm, layer._dilation, 0, "NCHW"
-    )
-    (y,) = ops.run(ops.CONV, [pad_edges(layer, x), layer.weight], options)
-    return claim(y if layer.bias is None else y + layer.bias.reshape([1, -1, 1, 1]), PLAIN)
+    op, biases = (ops.CONV, []) if layer.bias is None else (ops.CONV_WITH_BIAS, [layer.bias])
+    options = as_stock_computes(*conv_settings(layer)[:4], 0, "NCHW")
+    (y,) = ops.run(op, [pad_edges(layer, x), layer.weight, *biases], options)
+    return claim(y, PLAIN)
 
 
 class BatchNorm2D(nn.BatchNorm2D):
     on_apply = staticmethod(traced.enrol)
 
     def forward(self, input: Tensor) -> Tensor:
-        y = None
-        if runs_eagerly() and self._data_format == "NCHW":
-            y = _normalise(self, input, self._use_global_stats is False, None)
+        y = _normalise(self, input) if runs_eagerly() else None
         return nn.BatchNorm2D.forward(self, input) if y is None else y
 
 
@@ -55,24 +52,26 @@ class BatchNorm(nn.BatchNorm):
     on_apply = staticmethod(traced.enrol)
 
     def forward(self, input: Tensor) -> Tensor:
-        y = None
-        if runs_eagerly() and self._data_layout == "NCHW":
-            y = _normalise(self, input, self._trainable_statistics, self._act)
+        y = _normalise(self, input) if runs_eagerly() else None
         return nn.BatchNorm.forward(self, input) if y is None else y
 
 
 @jit.not_to_static
-def _normalise(layer: Any, x: Tensor, trainable_statistics: bool, act: str | None) -> Tensor | None:
-    inputs = [x, layer.weight, layer.bias, layer._mean, layer._variance]
-    if not ops.take(*inputs) or x.ndim != 4 or x.shape[1] != layer._mean.shape[0]:
+def _normalise(layer: Any, x: Tensor) -> Tensor | None:
+    norm = norm_settings(layer)
+    inputs, act = [x, layer.weight, layer.bias, norm.mean, norm.variance], norm.activation
+    if not ops.take(*inputs) or norm.data_format != "NCHW":
+        return None
+    if x.ndim != 4 or x.shape[1] != norm.mean.shape[0]:
         return None
     # Paddle has rules of its own for one number a channel, and for batch statistics in eval().
-    if x.shape[0] == x.shape[2] == x.shape[3] == 1 or (trainable_statistics and not layer.training):
+    is_single = x.shape[0] == x.shape[2] == x.shape[3] == 1
+    if is_single or (norm.trainable_statistics and not layer.training):
         return None
     if act is not None and (act not in NAMES or act == "hardsigmoid"):  # that one needs a slope
         return None
     attributes = ops.norm_attributes(
-        layer._momentum, layer._epsilon, not layer.training, layer._use_global_stats
+        norm.momentum, norm.epsilon, not layer.training, norm.use_global_stats
     )
     if act is not None:
         attributes.update(ops.activation_attributes(act))

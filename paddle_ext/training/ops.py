@@ -11,7 +11,7 @@ from .. import _paddle
 from .._native.op import Op
 from .._paddle import Tensor
 
-CONV = Op("paddle_ext_conv2d")
+CONV, CONV_WITH_BIAS = Op("paddle_ext_conv2d"), Op("paddle_ext_conv2d_bias")
 NORM = Op("paddle_ext_batch_norm")
 ACTIVATION_OF_NORM = Op("paddle_ext_activation_of_norm")
 _ACTIVATION, _CLAMP = Op("paddle_ext_activation"), Op("paddle_ext_clamp")

@@ -3,11 +3,12 @@
 import ctypes
 import os
 import signal
+import sys
 
 import paddle
 import pytest
 
-from paddle_ext._native import build
+from paddle_ext._native import build, resources
 from tests.support import process
 
 BUILD = "import sys, pathlib; from paddle_ext._native.build import build; print(build('tiny', pathlib.Path(sys.argv[1]), []))"
@@ -52,6 +53,7 @@ def test_only_what_a_change_of_content_reaches_is_compiled(sources, monkeypatch,
         return answer(library), capfd.readouterr().err.count("steps done")
 
     (sources / "other $file.cc").write_text("int other;")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert steps() == (1, 3)
     (sources / "tiny.cc").touch()
     assert steps() == (1, 0)
@@ -59,6 +61,47 @@ def test_only_what_a_change_of_content_reaches_is_compiled(sources, monkeypatch,
     assert steps() == (2, 2)
     monkeypatch.setattr(paddle, "__version__", "9.9.9")
     assert steps() == (2, 3)
+
+
+def test_a_log_gets_one_line(sources, capfd):
+    build.build("tiny", sources, [])
+    assert len(capfd.readouterr().err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "jobs"),
+    [
+        ("0::/pod/box", {"pod/box/cpu.max": "max 100000"}, 48),
+        ("0::/pod/box", {"pod/cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "800000 100000", "memory.max": str(3 << 30)}, 2),
+        ("0::/", {"memory.max": str(1 << 30)}, 1),
+        (
+            "3:cpu,cpuacct:/box",
+            {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"},
+            2,
+        ),
+    ],
+)
+def test_compilers_fit_the_container(memberships, files, jobs, tmp_path, monkeypatch):
+    """On a made-up host, and made-up cgroups."""
+    for name, text in {"memberships": memberships, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(48))
+    monkeypatch.setattr(os, "sysconf", lambda _: 1 << 20)
+    assert build.job_count() == jobs
+
+
+def test_the_standard_is_the_one_that_paddle_asks_for(sources, monkeypatch):
+    def newer(cflags, compiler_type, use_std20=False):
+        cflags.append("-std=c++20" if use_std20 else "-std=c++17")
+
+    utils = paddle.utils.cpp_extension.extension_utils
+    monkeypatch.setattr(utils, "add_std_without_repeat", newer)
+    (sources / "answer.h").write_text("constexpr int kAnswer = __cplusplus / 100;")
+    assert answer(build.build("tiny", sources, [])) == 2020
 
 
 def test_a_truncated_library_is_built_again(sources):

@@ -220,7 +220,7 @@ bool planar_matches() {
     }
   }
   std::vector<float> our_y(y.size(), NAN), our_dx(x.size(), NAN), our_dweights(weights.size(), NAN);
-  cpu::planar_forward(s, x.data(), weights.data(), our_y.data());
+  cpu::planar_forward(s, x.data(), weights.data(), nullptr, our_y.data());
   cpu::planar_input_gradient(s, weights.data(), dy.data(), our_dx.data());
   cpu::planar_weight_gradient(s, x.data(), dy.data(), our_dweights.data());
   return our_y == y && our_dx == dx && our_dweights == dweights;
@@ -231,9 +231,18 @@ bool batch_norm_matches() {
   const int batch = pick(2, 4), pixels = pick(4, pick(0, 1) ? 40 : 1200), count = batch * pixels;
   const auto x = random_tensor<float>({count}), dy = random_tensor<float>({count});
   float scale = 2, bias = 0.3f, mean, inverse, running[2] = {}, dscale, dbias;
-  const cpu::BatchNorm norm{batch,    1,     pixels,
-                            &scale,   &bias, &mean,
-                            &inverse, true,  {Function::kHardSwish, 1.f / 6, 0.5f}};
+  float scale_used, bias_used;
+  const cpu::BatchNorm norm{batch,
+                            1,
+                            pixels,
+                            &scale,
+                            &bias,
+                            &mean,
+                            &inverse,
+                            &scale_used,
+                            &bias_used,
+                            true,
+                            {Function::kHardSwish, 1.f / 6, 0.5f}};
   std::vector<float> y(count), dx(count);
   cpu::batch_norm_forward(norm, {&running[0], &running[1], 0, 1e-5f}, x.data(), y.data());
   cpu::batch_norm_backward(norm, x.data(), dy.data(), {dx.data(), &dscale, &dbias});

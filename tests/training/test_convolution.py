@@ -6,6 +6,7 @@ import pytest
 from paddle import nn
 
 import paddle_ext as pe
+from tests.support import process
 from tests.training.twins import check_twins, normal, recording, step
 
 # Conv2D's arguments, and the batch, height and width.
@@ -19,6 +20,7 @@ LAYERS = {
     "padded pointwise": ((6, 5, 1, 1, 1), (2, 4, 4)),
     "stem": ((3, 16, 3, 2, 1), (2, 81, 70)),
     "small stem": ((3, 5, 3, 2, "SAME"), (7, 8, 9)),
+    "an image smaller than the filter": ((3, 8, 3, 2), (2, 2, 2)),
     "patches": ((3, 8, 4, 4), (2, 18, 17)),
     "wide and dilated": ((4, 3, (7, 5), (1, 3), [1, 2, 9, 0], 2), (2, 16, 12)),
 }
@@ -41,7 +43,7 @@ def test_values_and_gradients_are_exact_on_integers(name, isa):
         return [y, *paddle.grad(y, [x, *model.parameters()], dy)]
 
     x = small_integers(batch, arguments[0], height, width)
-    assert check_twins(layer, x, run, tolerance=0) == ["conv2d"]
+    assert check_twins(layer, x, run, tolerance=0) == ["conv2d_bias"]
 
 
 @pytest.mark.parametrize("name", ["several blocks an image", "strips of a large filter", "stem"])
@@ -58,7 +60,7 @@ def test_same_bits_on_any_thread_count(name):
 
 def test_padding_modes():
     layer = nn.Conv2D(3, 4, 3, padding=1, padding_mode="reflect")
-    assert check_twins(layer, normal(2, 3, 6, 7)) == ["conv2d"]
+    assert check_twins(layer, normal(2, 3, 6, 7)) == ["conv2d_bias"]
 
 
 def test_float64_stays_with_paddle():
@@ -90,6 +92,25 @@ def test_large_results_keep_their_values_while_others_come_and_go():
             layer(paddle.full([1, 1, rng.integers(33, 300), 1001], value)),
         )
         assert all((y.numpy()[0, 0, [0, -1]] == value).all() for value, y in held.values())
+
+
+def test_the_pool_offers_its_pages_only_once_training_has_stopped():
+    code = """
+        import time, paddle, paddle_ext as pe
+
+        def offered_mib():
+            fields = open("/proc/self/smaps_rollup").read().split()
+            return int(fields[fields.index("LazyFree:") + 1]) >> 10
+
+        layer = pe.accelerate(paddle.nn.Conv2D(1, 100, 1))
+        for _ in range(3):
+            layer(paddle.ones([1, 1, 512, 512]))
+            time.sleep(0.1)
+            assert offered_mib() < 10
+        while offered_mib() < 80:
+            time.sleep(0.1)
+    """
+    process.python(code)
 
 
 def test_a_freed_result_is_used_again():

@@ -95,7 +95,9 @@ def test_an_exported_model_gets_no_new_op_types(tmp_path, trained_first):
     model, spec = pe.accelerate(randomised(Block())), [paddle.static.InputSpec([None, 3, 18, 21])]
     if trained_first:
         step(paddle.jit.to_static(model, spec, full_graph=True), X)
-    paddle.jit.save(model, str(tmp_path / "model"), spec)
+    with pytest.warns(UserWarning, match="holds an op of paddle_ext") as caught:
+        paddle.jit.save(model, str(tmp_path / "model"), spec)
+    assert sum("paddle_ext" in str(warning.message) for warning in caught) == 1
     graph = (tmp_path / ("model.json" if modes.HAS_PIR else "model.pdmodel")).read_bytes()
     assert graph.count(b"paddle_ext_") == graph.count(b"paddle_ext_depthwise_conv2d") > 0
     model.eval()

@@ -1,7 +1,6 @@
 import collections
 import copy
 import pickle
-import warnings
 
 import numpy as np
 import paddle
@@ -25,7 +24,8 @@ from tests.training.twins import (
 
 X = normal(4, 3, 18, 21)
 OPS = {
-    "conv2d": 4,
+    "conv2d": 3,
+    "conv2d_bias": 1,
     "depthwise_conv2d": 1,
     "batch_norm": 4,
     "activation_of_norm": 2,
@@ -89,15 +89,10 @@ def test_no_grad_still_moves_the_statistics():
     check_twins(randomised(Block()), X, run)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_auto_cast(dtype):
-    def run(model, x):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that a CPU has no such mode
-            with paddle.amp.auto_cast(dtype=dtype):
-                return step(model, x)
-
-    check_twins(randomised(Block()), X, run)
+def test_under_auto_cast_only_the_depthwise_op_is_ours(monkeypatch):
+    """Injected, since on a CPU `auto_cast` switches itself off."""
+    monkeypatch.setattr(_paddle, "amp_is_on", lambda: True)
+    assert check_twins(randomised(Block()), X) == ["depthwise_conv2d"]
 
 
 def test_a_second_backward_pass_needs_retain_graph():

@@ -96,6 +96,21 @@ def test_the_rest_stays_with_paddle(layer, shape):
     assert check_twins(randomised(layer()), normal(*shape)) == []
 
 
+def test_a_step_between_two_backward_passes_leaves_the_corners_where_they_were():
+    def run(model, x):
+        loss = F.relu(model(paddle.to_tensor(x))).sum()
+        optimizer = paddle.optimizer.SGD(0.25, parameters=model.parameters())
+        loss.backward(retain_graph=True)
+        optimizer.step()
+        optimizer.clear_grad()
+        loss.backward()
+        assert model.bias.grad.item() == 2
+        return [model.weight.grad]
+
+    x = np.float32([-3, -1, 1, 3]).reshape(1, 1, 2, 2)
+    assert check_twins(nn.BatchNorm2D(1), x, run) == FUSED
+
+
 def test_running_variance_is_the_biased_one():
     layer = pe.accelerate(nn.BatchNorm2D(1))
     layer(paddle.to_tensor([1.0, 3, 5, 7]).reshape([1, 1, 2, 2]))

@@ -5,6 +5,7 @@
 #include "cpu/dense/matrix.h"
 #include "cpu/dense/planar_blocks.h"
 #include "cpu/elementwise/elementwise.h"
+#include "cpu/norm/rows.h"
 
 namespace paddle_ext::cpu {
 namespace {
@@ -28,8 +29,9 @@ class Packed {
   PackedMatrix matrix_;
 };
 
-// to = left * from, for every block.
-void multiply_blocks(int64_t batch, Matrix left, const Windows& from, const Windows& to) {
+// to = left * from + bias, for every block. `bias` has a number for each row, or is null.
+void multiply_blocks(int64_t batch, Matrix left, const float* bias, const Windows& from,
+                     const Windows& to) {
   const PixelBlocks blocks(batch, to.pixels(), pixels_a_block(from.rows()));
   const double per_pixel = double(from.rows()) * to.rows();
   const int64_t together = to.is_plain() ? 1 : blocks.per_group();  // these add to the same places
@@ -43,6 +45,9 @@ void multiply_blocks(int64_t batch, Matrix left, const Windows& from, const Wind
       const PackedMatrix& right = packed.matrix();
       const Matrix out = to.holds(block) ? to.in_place(block) : Matrix{room.data(), block.size()};
       multiply(left, to.rows(), right, right.all_panels(), {out, {}, {}});
+      if (bias)
+        combine(Operator::kAdd, out, {const_cast<float*>(bias), 1, 0}, out,
+                {to.rows(), block.size()});
       if (!to.holds(block)) to.write(block, out);
     }
   };
@@ -103,9 +108,10 @@ void sum_products(int64_t batch, const Windows& left, const Windows& right, floa
 
 }  // namespace
 
-void planar_forward(const PlanarShape& shape, const float* x, const float* weights, float* y) {
+void planar_forward(const PlanarShape& shape, const float* x, const float* weights,
+                    const float* bias, float* y) {
   const Windows input = Windows::of_input(shape, x);
-  multiply_blocks(shape.batch, {const_cast<float*>(weights), input.rows()}, input,
+  multiply_blocks(shape.batch, {const_cast<float*>(weights), input.rows()}, bias, input,
                   Windows::of_output(shape, y));
 }
 
@@ -117,7 +123,7 @@ void planar_input_gradient(const PlanarShape& shape, const float* weights, const
   const Matrix transposed{room.data(), extent.columns};
   copy({const_cast<float*>(weights), 1, input.rows()}, transposed, extent);
   if (!input.is_plain()) std::fill_n(dx, shape.batch * input.image_step(), 0.f);
-  multiply_blocks(shape.batch, transposed, Windows::of_output(shape, dy), input);
+  multiply_blocks(shape.batch, transposed, nullptr, Windows::of_output(shape, dy), input);
 }
 
 void planar_weight_gradient(const PlanarShape& shape, const float* x, const float* dy,
@@ -131,6 +137,17 @@ void planar_weight_gradient(const PlanarShape& shape, const float* x, const floa
   sum_products(shape.batch, input, output, transposed.data());
   copy({transposed.data(), 1, output.rows()}, {dweights, input.rows()},
        {output.rows(), input.rows()});
+}
+
+void planar_bias_gradient(const PlanarShape& shape, const float* dy, float* dbias) {
+  const int64_t pixels = shape.height.out * shape.width.out, planes = shape.batch * shape.outputs;
+  const Scratch<float> sums(planes);
+  parallel_for(planes, double(planes) * pixels, [&](int64_t begin, int64_t end) {
+    reduce_rows(Reduction::kSum, {const_cast<float*>(dy) + begin * pixels, pixels}, &sums[begin],
+                {end - begin, pixels});
+  });
+  reduce_columns(Reduction::kSum, {sums.data(), shape.outputs}, dbias,
+                 {shape.batch, shape.outputs});
 }
 
 }  // namespace paddle_ext::cpu

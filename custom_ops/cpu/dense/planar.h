@@ -21,8 +21,11 @@ struct PlanarShape {
   ConvAxis height, width;
 };
 
-void planar_forward(const PlanarShape&, const float* x, const float* weights, float* y);
+// `bias` may be null.
+void planar_forward(const PlanarShape&, const float* x, const float* weights, const float* bias,
+                    float* y);
 void planar_input_gradient(const PlanarShape&, const float* weights, const float* dy, float* dx);
 void planar_weight_gradient(const PlanarShape&, const float* x, const float* dy, float* dweights);
+void planar_bias_gradient(const PlanarShape&, const float* dy, float* dbias);
 
 }  // namespace paddle_ext::cpu

@@ -39,7 +39,8 @@ void batch_norm_forward(const BatchNorm& norm, const RunningStatistics& running,
       running.mean[c] = old * running.mean[c] + (1 - old) * moments.mean;
       running.variance[c] = old * running.variance[c] + (1 - old) * moments.variance;
     }
-    norm.mean[c] = moments.mean;
+    norm.mean[c] = moments.mean, norm.scale_used[c] = norm.scale[c],
+    norm.bias_used[c] = norm.bias[c];
     norm.inverse_deviation[c] = 1 / std::sqrt(moments.variance + running.epsilon);
     PADDLE_EXT_FOR_ACTIVE_ISA(normalise)(norm, c, x, y);
   });
@@ -76,7 +77,7 @@ void activation_backward(const Function& f, const float* x, const float* dy, flo
                          int64_t count) {
   for_each_stretch(count, [&](Range part) {
     float zero = 0, one = 1;
-    const BatchNorm unit{1, 1, part.size(), &one, &zero, &zero, &one, false, f};
+    const BatchNorm unit{1, 1, part.size(), &one, &zero, &zero, &one, &one, &zero, false, f};
     const int64_t at = part.begin;
     PADDLE_EXT_FOR_ACTIVE_ISA(pass_activation)(unit, 0, x + at, dy + at, dx + at);
   });

@@ -19,7 +19,9 @@ namespace paddle_ext::cpu {
 struct BatchNorm {
   int64_t batch, channels, pixels;
   const float *scale, *bias;
-  float *mean, *inverse_deviation;
+  // What the forward pass used. An optimiser may step before a second backward pass, and the
+  // activation's corners must stay where they were.
+  float *mean, *inverse_deviation, *scale_used, *bias_used;
   bool uses_batch_statistics;  // which then depend on x
   Function activation;         // unscaled: identity, clamp, hardsigmoid, hardswish or swish
 
@@ -34,8 +36,8 @@ struct RunningStatistics {
   float momentum, epsilon;
 };
 
-// Fills in the norm's mean and inverse_deviation: from the batch, which also moves the running
-// statistics, or else from those.
+// Fills in what it uses. The mean and the deviation are the batch's, which also moves the running
+// statistics, or else those.
 void batch_norm_forward(const BatchNorm&, const RunningStatistics&, const float* x, float* y);
 
 // One for each of the norm's inputs.

@@ -106,7 +106,9 @@ struct Affine {
   float mean, gain, bias;
 
   Affine(const BatchNorm& norm, int64_t c)
-      : mean(norm.mean[c]), gain(norm.scale[c] * norm.inverse_deviation[c]), bias(norm.bias[c]) {}
+      : mean(norm.mean[c]),
+        gain(norm.scale_used[c] * norm.inverse_deviation[c]),
+        bias(norm.bias_used[c]) {}
   PADDLE_EXT_INLINE Lanes operator()(Lanes deviation) const {
     return multiply_add(deviation, splat(gain), splat(bias));
   }
@@ -140,14 +142,14 @@ std::pair<double, double> pass_activation(const BatchNorm& norm, int64_t channel
 // Turns du into dx = (du - offset - slope * (x - mean)) * gain.
 void pass_norm(const BatchNorm& norm, int64_t channel, const float* x, float offset, float slope,
                float* du) {
-  const Affine affine(norm, channel);
+  const float mean = norm.mean[channel],
+              gain = norm.scale[channel] * norm.inverse_deviation[channel];
   if (!norm.uses_batch_statistics) {  // an infinite x must not reach dx
-    return walk(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
-      place.put(du, place.in(du) * affine.gain);
-    });
+    return walk(norm, channel,
+                [=](Place place) PADDLE_EXT_INLINE_LAMBDA { place.put(du, place.in(du) * gain); });
   }
   walk(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
-    const Lanes deviation = place.in(x) - affine.mean;
-    place.put(du, multiply_add(deviation, splat(-slope), place.in(du) - offset) * affine.gain);
+    const Lanes deviation = place.in(x) - mean;
+    place.put(du, multiply_add(deviation, splat(-slope), place.in(du) - offset) * gain);
   });
 }

@@ -33,7 +33,8 @@ void batch_norm_double_backward(const BatchNorm& norm, const float* x, const flo
         for (int64_t i = norm.plane(image, c); i < norm.plane(image, c + 1); ++i) {
           const float deviation = x[i] - norm.mean[c];
           body(i, double(deviation) * inverse,
-               derivatives(norm.activation, std::fma(deviation, gain, norm.bias[c])));
+               derivatives(norm.activation,
+                           std::fma(deviation, norm.scale_used[c] * inverse, norm.bias_used[c])));
         }
       }
     };

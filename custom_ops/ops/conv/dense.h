@@ -1,4 +1,4 @@
-// paddle_ext_conv2d: a dense NCHW convolution with no bias.
+// paddle_ext_conv2d and paddle_ext_conv2d_bias: a dense NCHW convolution.
 #pragma once
 
 #include "cpu/dense/planar.h"
@@ -37,11 +37,14 @@ class Convolution {
     return {shape_.batch, shape_.outputs, shape_.height.out, shape_.width.out};
   }
 
-  Tensor forward(const Tensor& x, const Tensor& weight) const {
+  Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias = {}) const {
     require_room(output_dims(), DataType::FLOAT32, phi::CPUPlace(),
                  "check padding, or use a smaller batch");
     const Tensor y = pooled_tensor(output_dims());
-    if (shape_.batch > 0) cpu::planar_forward(shape_, input(x), filters(weight), floats(y));
+    if (shape_.batch > 0) {
+      cpu::planar_forward(shape_, input(x), filters(weight), floats("bias", bias, {shape_.outputs}),
+                          floats(y));
+    }
     return y;
   }
 
@@ -60,6 +63,12 @@ class Convolution {
     return dweight;
   }
 
+  Tensor bias_gradient(const Tensor& dy) const {
+    const Tensor dbias = zeros({shape_.outputs});
+    if (shape_.batch > 0) cpu::planar_bias_gradient(shape_, upstream(dy), floats(dbias));
+    return dbias;
+  }
+
  private:
   const float* input(const Tensor& x) const { return floats("x", x, x_); }
   const float* filters(const Tensor& weight) const { return floats("weight", weight, weight_); }
@@ -71,44 +80,55 @@ class Convolution {
   cpu::PlanarShape shape_;
 };
 
-// Inputs: x, weight.
+// Inputs: x, weight, [bias].
 inline Tensors forward(const Tensors& in, const Attributes& attributes) {
-  return {Convolution(in[0].shape(), in[1].shape(), attributes).forward(in[0], in[1])};
+  const Convolution conv(in[0].shape(), in[1].shape(), attributes);
+  return {conv.forward(in[0], in[1], in.size() > 2 ? in[2] : Tensor())};
 }
 
-// Inputs: x, weight, dy.
+// Inputs: x, weight, [bias], dy.
 inline Tensors backward(const Tensors& in, const Attributes& attributes) {
   const Convolution conv(in[0].shape(), in[1].shape(), attributes);
-  const Tensor dy = in[2].initialized() ? in[2] : zeros(conv.output_dims());
-  Tensors gradients(2);
+  const Tensor dy = in.back().initialized() ? in.back() : zeros(conv.output_dims());
+  Tensors gradients(in.size() - 1);
   if (is_wanted(attributes.wanted, 1)) gradients[1] = conv.weight_gradient(in[0], dy);
   if (is_wanted(attributes.wanted, 0)) gradients[0] = conv.input_gradient(in[1], dy);
+  if (gradients.size() > 2 && is_wanted(attributes.wanted, 2))
+    gradients[2] = conv.bias_gradient(dy);
   return only_wanted(gradients, in, attributes.wanted);
 }
 
-// Inputs: x, weight, dy, then the seeds of dx and dweight. The convolution is linear in x and in
-// weight, so its own kernels give the second derivatives.
+// Inputs: x, weight, dy, then the seeds of dx, dweight and [dbias]. The convolution is linear in x
+// and in weight, so its own kernels give the second derivatives.
 inline Tensors double_backward(const Tensors& in, const Attributes& attributes) {
   const Tensor &x = in[0], &weight = in[1];
   const Convolution conv(x.shape(), weight.shape(), attributes);
   const Tensor dy = in[2].initialized() ? in[2] : zeros(conv.output_dims());
-  const Tensor ddx = seed_of(in[3], attributes.wanted, 0);
-  const Tensor ddweight = seed_of(in[4], attributes.wanted, 1);
-  const Tensor ddy = ddx.defined() ? conv.forward(ddx, weight) : zeros(conv.output_dims());
-  return {ddweight.defined() ? conv.input_gradient(ddweight, dy) : zeros(x.shape()),
-          ddx.defined() ? conv.weight_gradient(ddx, dy) : zeros(weight.shape()),
-          ddweight.defined() ? api::add(ddy, conv.forward(x, ddweight)) : ddy};
+  const auto seed = [&](size_t input) {
+    return 3 + input < in.size() ? seed_of(in[3 + input], attributes.wanted, input) : Tensor();
+  };
+  const Tensor ddx = seed(0), ddweight = seed(1);
+  const Tensor ddy = conv.forward(ddx.defined() ? ddx : zeros(x.shape()), weight, seed(2));
+  Tensors out{ddweight.defined() ? conv.input_gradient(ddweight, dy) : zeros(x.shape()),
+              ddx.defined() ? conv.weight_gradient(ddx, dy) : zeros(weight.shape())};
+  if (in.size() > 5) out.push_back(zeros({weight.shape()[0]}));
+  return out + Tensors{ddweight.defined() ? api::add(ddy, conv.forward(x, ddweight)) : ddy};
 }
 
 inline std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attributes& attributes) {
   return {Convolution(in[0], in[1], attributes).output_dims()};
 }
 
-inline void declare() {
-  Declaration<kOp, Attributes>("paddle_ext_conv2d", {"X", "Weight"}, {"Out"})
+inline void declare(const char* type, const Names& inputs) {
+  Declaration<kOp, Attributes>(type, inputs, {"Out"})
       .forward<forward, output_shapes, all_float32<Attributes>>()
       .backward<backward>({"Out"})
       .double_backward<double_backward>({"X", "Weight"});
+}
+
+inline void declare() {
+  declare("paddle_ext_conv2d", {"X", "Weight"});
+  declare("paddle_ext_conv2d_bias", {"X", "Weight", "Bias"});
 }
 
 }  // namespace paddle_ext::ops::dense_conv

@@ -34,7 +34,9 @@ struct Attributes {
   }
 };
 
-// The shapes of Out, and of Statistics: the mean and the inverse deviation that were used.
+// Statistics holds the mean, inverse deviation, scale and bias that were used.
+constexpr int64_t kStatisticsRows = 4;
+
 inline std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attributes& attributes) {
   attributes.activation.function();
   const Dims& x = in[0];
@@ -43,7 +45,7 @@ inline std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attrib
     require(in[i].size() == 1 && could_match(in[i][0], x[1]), "x must have the layer's ", in[i],
             " channels, got shape ", x);
   }
-  return {x, {2, in[1][0]}};
+  return {x, {kStatisticsRows, in[1][0]}};
 }
 
 // `in` starts with x, scale and bias.
@@ -51,7 +53,7 @@ inline cpu::BatchNorm describe(const Tensors& in, const Tensor& statistics,
                                const Attributes& attributes) {
   const Dims x = output_shapes({in[0].shape(), in[1].shape(), in[2].shape()}, attributes)[0];
   require(has_elements(x), "x must not be empty, got shape ", x);
-  float* const mean = floats("the saved statistics", statistics, {2, x[1]});
+  float* const mean = floats("the saved statistics", statistics, {kStatisticsRows, x[1]});
   return {x[0],
           x[1],
           x[2] * x[3],
@@ -59,6 +61,8 @@ inline cpu::BatchNorm describe(const Tensors& in, const Tensor& statistics,
           floats(in[2]),
           mean,
           mean + x[1],
+          mean + 2 * x[1],
+          mean + 3 * x[1],
           !attributes.is_test && !attributes.use_global_stats,
           attributes.activation.function()};
 }
@@ -107,7 +111,7 @@ inline Tensors second_derivatives(const Tensors& in, const Tensor& du_seed,
   const cpu::BatchNorm norm = describe(in, in[kStatistics], attributes);
   const Dims dims = in[kX].shape();
   const Tensors out{zeros(dims), zeros({norm.channels}), zeros({norm.channels}),
-                    zeros({2, norm.channels}), zeros(dims)};
+                    zeros({kStatisticsRows, norm.channels}), zeros(dims)};
   if (!in[kDy].initialized()) return out;
   const auto seed = [&](int i) {
     return floats("a seed", seed_of(in[kSeeds + i], attributes.wanted, i), in[i].shape());
