@@ -1,14 +1,14 @@
 """CANN's DataFlow style of pipeline, for Python functions and Paddle models on any machine."""
 
 from . import flow_func, utils
-from ._batches import CountBatch, TimeBatch
 from ._cann import FlowGraphProcessPoint, msg_type_register
+from ._describe.batches import CountBatch, TimeBatch
+from ._describe.nodes import FlowData, FlowNode
+from ._describe.points import Framework, FuncProcessPoint, GraphProcessPoint
+from ._describe.pyflow import method, npu_model, pyflow
 from ._errors import DfAbortException, DfException
-from ._graph import FlowGraph
-from ._nodes import FlowData, FlowNode
-from ._points import Framework, FuncProcessPoint, GraphProcessPoint
-from ._pyflow import method, npu_model, pyflow
-from ._session import finalize, init
+from ._run.graph import FlowGraph
+from ._run.session import finalize, init
 from ._values import FlowFlag, FlowInfo, Tensor, TensorDesc, alloc_tensor
 from ._work import get_running_device_id, get_running_instance_id, get_running_instance_num
 from .data_type import (

@@ -45,7 +45,7 @@ def new_event(client):
 def deploy(tmp_path, client, monkeypatch):
     """Starts a session on each engine. Call it with node=devices to write the deploy file."""
     path = tmp_path / "deploy.json"
-    monkeypatch.setattr("paddle_ext.dataflow._session._SECONDS_TO_FINISH", 10**6)
+    monkeypatch.setattr("paddle_ext.dataflow._run.session._SECONDS_TO_FINISH", 10**6)
 
     def write(**devices):
         entries = [{"flow_node_list": [k], "logic_device_list": v} for k, v in devices.items()]

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 import paddle_ext.dataflow as df
-from paddle_ext.dataflow import _dask
+from paddle_ext.dataflow._run import dask as _dask
 from tests.dataflow.helpers import FAILED, node, on_dask, single, stream
 
 pytestmark = on_dask
@@ -63,7 +63,7 @@ def test_an_item_survives_a_restart_of_the_cluster(deploy, client, tmp_path):
 
 
 def test_finalize_after_a_death_leaves_no_task(deploy, client):
-    deploy(work="0:1:0:0")
+    deploy(abs="0:1:0:0")
     assert stream(*single(node(abs)), [-1]) == [([1], 0)]
     before = pids(client)[1]
     os.kill(before, signal.SIGKILL)

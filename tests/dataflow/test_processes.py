@@ -29,7 +29,7 @@ def test_the_server_field_picks_the_worker(deploy, client):
 
 @on_dask
 def test_a_result_may_take_longer_to_fetch_than_a_poll(deploy, client, monkeypatch):
-    monkeypatch.setattr("paddle_ext.dataflow._dask._POLL_SECONDS", 0)
+    monkeypatch.setattr("paddle_ext.dataflow._run.dask._POLL_SECONDS", 0)
     graph, data = single(node(lambda size: bytes(size)))
     graph.feed({data: 1 << 20})
     assert graph.fetch() == ([bytes(1 << 20)], 0)
@@ -40,7 +40,7 @@ def test_ctrl_c_and_exit_with_a_node_that_never_returns():
         import signal, threading, paddle_ext.dataflow as df
         from tests.dataflow.helpers import node, single
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        df._session._SECONDS_TO_FINISH = df._session._SECONDS_TO_UNWIND = 0
+        df._run.session._SECONDS_TO_FINISH = df._run.session._SECONDS_TO_UNWIND = 0
         df.init({})
         graph, data = single(node(lambda x: (print("busy", flush=True), threading.Event().wait())))
         try:
@@ -93,7 +93,7 @@ def test_exit_while_a_node_is_inside_paddle():
     code = """
         import threading, paddle, paddle_ext.dataflow as df
         from tests.dataflow.helpers import node, single
-        df._session._SECONDS_TO_FINISH, df._session._SECONDS_TO_UNWIND = 0, 10**6
+        df._run.session._SECONDS_TO_FINISH, df._run.session._SECONDS_TO_UNWIND = 0, 10**6
         started = threading.Event()
         def multiply(size):
             x = paddle.ones([size, size])
@@ -140,7 +140,7 @@ def test_a_forked_child_is_refused_what_runs_in_its_parent(deploy, client, caplo
         df.init({})
         return refused, own, stream(running, data, [-4]), caplog.text
 
-    locks = df._session.lock, running._engine.board.lock
+    locks = df._run.session.lock, running._engine.board.lock
     refused, own, restarted, log = in_a_fork(child, locks)
     assert refused == (145001, ([], 145001)) and "forked process" in log
     assert own == [([], 145001) if client else ([3], 0)]

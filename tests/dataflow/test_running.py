@@ -132,7 +132,7 @@ def test_a_full_graph_times_out_and_loses_nothing():
 def test_count_batch(batch, expected, monkeypatch):
     start = time.monotonic()
     clock = types.SimpleNamespace(monotonic=lambda: start)
-    for module in ("_channels", "_stages"):
+    for module in ("_run.channels", "_run.stages"):
         monkeypatch.setattr(f"paddle_ext.dataflow.{module}.time", clock)
     graph, data = single(node(np.ndarray.tolist, batch=batch))
     for item in (1, 2, 3, 4, 5):

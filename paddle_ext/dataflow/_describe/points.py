@@ -10,12 +10,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import flow_func
-from ._cann import absence, absent, also_spelled
-from ._errors import DfException, check_call, count, field, read_json
-from ._nodes import FlowNode
-from ._paddle_targets import CustomOp, Preopened, SavedModel
-from ._work import Step, is_generator
+from .. import flow_func
+from .._cann import absence, absent, also_spelled
+from .._errors import DfException, check_call, count, field, read_json
+from .._work import Step, is_generator
+from .nodes import FlowNode
+from .paddle_targets import CustomOp, Preopened, SavedModel
+from .process_point import ProcessPoint
 
 
 class Framework(enum.Enum):
@@ -25,18 +26,6 @@ class Framework(enum.Enum):
     TENSORFLOW = "tensorflow"
     ONNX = "onnx"
     MINDSPORE = "mindspore"
-
-
-class ProcessPoint:
-    name: str | None = None
-    is_class = False  # and so holds state
-
-    def _steps(self, input_num: int, output_num: int) -> list[Step]:
-        return [Step(range(input_num), range(output_num))]
-
-    def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
-        """Checks the point against its node, and returns what makes the callable to run."""
-        raise NotImplementedError
 
 
 def _check_arity(subject: object, has: tuple[int, int], needs: tuple[int, int]) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ._errors import DfException, field, read_json
-from ._nodes import FlowNode
-from ._work import Place
+from .._errors import DfException, field, read_json
+from .._work import Place
+from .nodes import FlowNode
 
 MAX_REPLICAS = 256
 _PART = re.compile(r"\s*(-1|[0-9]{1,6})\s*(?:~\s*([0-9]{1,6})\s*)?")  # device -1 is the host

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from ._work import Packet
+from .._work import Packet
 
 # Python acts on a signal that lands just before a wait, or on another thread, only after the wait.
 _SIGNAL_CHECK_SECONDS = 0.1

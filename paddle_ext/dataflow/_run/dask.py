@@ -13,9 +13,9 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ._channels import Closed, Switchboard
-from ._errors import DfException, log
-from ._work import Place, Replica, Row, Step
+from .._errors import DfException, log
+from .._work import Place, Replica, Row, Step
+from .channels import Closed, Switchboard
 
 _ATTEMPTS = 3  # for one item, which may itself be what kills its workers
 _POLL_SECONDS = 0.25

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from ._engine import Engine
-from ._errors import DfException, log
-from ._nodes import cann_names
+from .._describe.nodes import cann_names
+from .._errors import DfException, log
+from .engine import Engine
 
 _DEPLOY_OPTION = "ge.experiment.data_flow_deploy_info_path"
 _SECONDS_TO_FINISH = 2

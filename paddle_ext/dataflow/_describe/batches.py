@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Union
 
 import numpy as np
 
-from ._errors import DfException, count
-from ._values import FlowFlag, FlowInfo
+from .._errors import DfException, count
+from .._values import FlowFlag, FlowInfo
 
 _Array = np.ndarray[Any, Any]
 

@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from ._batches import Batch
-from ._channels import Channel, Closed, Port, Switchboard
-from ._errors import log
-from ._values import FlowFlag, FlowInfo, TensorArray, as_array
-from ._work import Gap, Packet, Row, Step, has_gap
+from .._describe.batches import Batch
+from .._errors import log
+from .._values import FlowFlag, FlowInfo, TensorArray, as_array
+from .._work import Gap, Packet, Row, Step, has_gap
+from .channels import Channel, Closed, Port, Switchboard
 
 
 class Stage:

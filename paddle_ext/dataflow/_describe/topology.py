@@ -8,10 +8,10 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from ._batches import CountBatch
-from ._errors import DfException
-from ._nodes import FlowData, FlowNode, FlowOutput, Source
-from ._work import Step
+from .._errors import DfException
+from .._work import Step
+from .batches import CountBatch
+from .nodes import FlowData, FlowNode, FlowOutput, Source
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,11 +10,11 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._cann import absence
-from ._errors import DfException, check_call, count
-from ._nodes import FlowNode
-from ._points import ProcessPoint
-from ._work import Step, is_generator
+from .._cann import absence
+from .._errors import DfException, check_call, count
+from .._work import Step, is_generator
+from .nodes import FlowNode
+from .process_point import ProcessPoint
 
 _Hook = typing.Optional[Callable[[], object]]
 

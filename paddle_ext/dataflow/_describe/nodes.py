@@ -6,16 +6,14 @@ import collections
 import copy
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Union
+from typing import Any, Union
 
-from ._batches import Batch, CountBatch, TimeBatch
-from ._cann import absence, no_effect
-from ._errors import DfException, count
-from ._values import Tensor, TensorDesc
-from ._work import Step
-
-if TYPE_CHECKING:
-    from ._points import ProcessPoint
+from .._cann import absence, no_effect
+from .._errors import DfException, count
+from .._values import Tensor, TensorDesc
+from .._work import Step
+from .batches import Batch, CountBatch, TimeBatch
+from .process_point import ProcessPoint
 
 # CANN numbers the nodes of one name in the order they were made, until finalize.
 cann_names: collections.Counter[str] = collections.Counter()
@@ -64,7 +62,7 @@ class FlowNode:
         return self._wire(Step(range(self.input_num), range(self.output_num)), *inputs)
 
     def add_process_point(self, pp: ProcessPoint) -> None:
-        if not hasattr(type(pp), "_opener") or self._point is not None:
+        if not isinstance(pp, ProcessPoint) or self._point is not None:
             raise DfException(
                 f"node {self._label!r} takes one FuncProcessPoint or GraphProcessPoint, got "
                 f"{'a second; give that a node of its own' if self._point else repr(pp)}."

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from .._paddle import EagerTensor
-from .._paddle.copies import copy_of
-from ._errors import DfException, log
-from ._values import Tensor
+from ..._paddle import EagerTensor
+from ..._paddle.copies import copy_of
+from .._errors import DfException, log
+from .._values import Tensor
 
 _PLAIN_CONTAINERS = (dict, list, tuple, set)
 _CONTAINERS = (

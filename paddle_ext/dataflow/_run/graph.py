@@ -8,16 +8,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from . import _deploy, _session
-from ._cann import no_effect
-from ._channels import Closed
-from ._engine import Engine
-from ._errors import INVALID_PARAMETER, NOT_INITIALISED, SUCCESS, TIMED_OUT, DfException, log
-from ._nodes import FlowData, FlowOutput
-from ._snapshot import snapshot
-from ._topology import Topology
-from ._values import FlowFlag, FlowInfo, Tensor, TensorArray
-from ._work import Gap, Packet, has_gap
+from .._cann import no_effect
+from .._describe import deploy
+from .._describe.nodes import FlowData, FlowOutput
+from .._describe.topology import Topology
+from .._errors import INVALID_PARAMETER, NOT_INITIALISED, SUCCESS, TIMED_OUT, DfException, log
+from .._values import FlowFlag, FlowInfo, Tensor, TensorArray
+from .._work import Gap, Packet, has_gap
+from . import session as sessions
+from .channels import Closed
+from .engine import Engine
+from .snapshot import snapshot
 
 _END_OF_STREAM = FlowFlag.DATA_FLOW_FLAG_EOS
 
@@ -39,7 +40,7 @@ class FlowGraph:
         graphpp_builder_async: bool = False,
     ) -> None:
         self.name = name
-        self._deploy_path = _session.deploy_path("FlowGraph: graph_options", graph_options)
+        self._deploy_path = sessions.deploy_path("FlowGraph: graph_options", graph_options)
         self._topology = Topology(outputs)
         self._engine: Engine | None = None
         self._transactions = 0
@@ -89,8 +90,8 @@ class FlowGraph:
     set_contains_n_mapping_node = set_inputs_align_attrs = set_exception_catch = no_effect
 
     def _started(self) -> Engine | None:
-        with _session.lock:
-            session = _session.current
+        with sessions.lock:
+            session = sessions.current
             if session is None:
                 log.error("call init before feeding or fetching")
                 return None
@@ -103,7 +104,7 @@ class FlowGraph:
             if self._engine not in session.engines:
                 path, places = self._deploy_path or session.deploy_path, {}
                 if path and path.exists():
-                    places = _deploy.read(path, self._topology.names)
+                    places = deploy.read(path, self._topology.names)
                 elif path:
                     log.warning(
                         "the deploy file %s does not exist, so each node gets one device", path

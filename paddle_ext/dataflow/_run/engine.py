@@ -11,13 +11,13 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ._channels import Channel, Closed, Port, Switchboard
-from ._dask import DaskReplica
-from ._errors import log
-from ._nodes import FlowData, FlowNode, Source
-from ._stages import BatchStage, NodeStage, Stage
-from ._topology import Topology, Use
-from ._work import Place, Replica
+from .._describe.nodes import FlowData, FlowNode, Source
+from .._describe.topology import Topology, Use
+from .._errors import log
+from .._work import Place, Replica
+from .channels import Channel, Closed, Port, Switchboard
+from .dask import DaskReplica
+from .stages import BatchStage, NodeStage, Stage
 
 # Programs for CANN may feed this many items before their first fetch.
 _UNFETCHED_RESULTS = 256

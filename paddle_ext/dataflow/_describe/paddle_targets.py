@@ -14,14 +14,14 @@ import numpy as np
 import paddle
 import paddle.inference
 
-from .. import _paddle
-from .._native import build
-from .._native.library import load_ops
-from .._paddle import predictor_io
-from .._paddle.host import to_numpy
-from .._paddle.lost_additions import outputs_that_lost_an_addition
-from ._errors import DfException
-from ._values import as_array
+from ... import _paddle
+from ..._native import build
+from ..._native.library import load_ops
+from ..._paddle import predictor_io
+from ..._paddle.host import to_numpy
+from ..._paddle.lost_additions import outputs_that_lost_an_addition
+from .._errors import DfException
+from .._values import as_array
 
 _CANN_HEADER = re.compile(rb'#\s*include\s*[<"](flow_func/|meta_flow_func|meta_multi_func)')
 _REGISTRATION = re.compile(rb"PD_BUILD_OP\s*\(\s*(\w+)")

@@ -1,0 +1,1 @@
+"""Running a graph, on threads or on Dask."""
