@@ -41,6 +41,7 @@ def _compare(title: str, networks: Sequence[Network], threads: int = 1) -> Times
     _prepare(networks)
     ours = {"ours": partial(engines.timed, engines.ours)}
     peers = {name: partial(engines.timed, engine) for name, engine in _PEERS.items()}
+    peers["OpenVINO default"] = partial(engines.timed, engines.openvino_default)
     rows = harness.compare(ours, peers, networks, threads, seconds=0.15, MKL_DEBUG_CPU_TYPE="5")
     lines = [
         [network, *map(_millis, row.values()), f"{_ratio(row):.2f}"]
@@ -48,7 +49,7 @@ def _compare(title: str, networks: Sequence[Network], threads: int = 1) -> Times
     ]
     table(
         f"{title}, {threads} thread{'s' * (threads > 1)} (ms)",
-        ["network", *rows[0], "best peer / ours"],
+        ["network", *rows[0], "best float32 peer / ours"],
         lines,
     )
     print(f"\n- {summary([_ratio(row) for row in rows])}")
@@ -72,8 +73,8 @@ def _profile(network: Network) -> list[tuple[str, float, float, float]]:
     from paddle_ext._native.library import library
 
     run, steps = engines.timed(engines.ours, network), []
-    observer = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_double] * 3)(
-        lambda *step: steps.append(step)
+    observer = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, *[ctypes.c_double] * 3)(
+        lambda label, _names, *costs: steps.append((label, *costs))
     )
     library().paddle_ext_observe_networks(observer)
     runs = []

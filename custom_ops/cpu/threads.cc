@@ -35,6 +35,7 @@ bool threads_were_lost() { return pool_was_forked; }
 
 Team::Team(std::vector<ScratchStack>& stacks) {
   assert(!team_stacks && !stacks.empty());
+  if (stacks.size() > 1) stay_serial_after_fork();  // the ops around ours start the same pool
   team_stacks = &stacks;
   ScratchStack::make_current(&stacks[0]);
 }

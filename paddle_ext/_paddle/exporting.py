@@ -10,7 +10,7 @@ import contextlib
 import copy
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -117,3 +117,9 @@ def load_while_exporting(prefix: str) -> Any:
         for parameter in loaded.parameters():
             parameter.stop_gradient = True
         return loaded
+
+
+def call_while_exporting(loaded: Any, values: Sequence[Any]) -> Any:
+    """An export saves only those parameters that it has seen become values of its graph."""
+    with paddle.base.dygraph.base.param_guard(loaded._parameters):
+        return loaded(*values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import resource
@@ -12,6 +13,7 @@ import warnings
 from collections.abc import Callable
 from typing import IO, NoReturn, TypeVar
 
+from .._native.library import set_num_threads
 from .._paddle.predictors import use_one_thread
 
 Result = TypeVar("Result")
@@ -70,6 +72,7 @@ def _wait_for(child: int) -> int:
 
 def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) -> NoReturn:
     try:
+        gc.freeze()  # the parent's garbage may hold an executor, whose threads are not here to join
         silence = os.open(os.devnull, os.O_WRONLY)
         for stream in (1, 2):
             os.dup2(silence, stream)
@@ -81,6 +84,7 @@ def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) ->
         allow_seconds(seconds)
         warnings.simplefilter("ignore")
         use_one_thread()
+        set_num_threads(1)
         try:
             content = pickle.dumps((function(), None))
         except Exception as error:

@@ -83,6 +83,21 @@ def long_match(mode, threads=1):
         return "KeyboardInterrupt"
 
 
+def long_network():
+    """Whole, it would take some minutes."""
+    layer = paddle.nn.Conv2D(64, 64, 7, padding=3)
+    model = paddle.nn.Sequential(*[layer, paddle.nn.Tanh()] * 150)
+    paddle.jit.save(model, "long/model", [InputSpec([None, 64, None, None])])
+    pe.optimize_saved("long", "optimised")
+    predictor = modes.open_predictor("optimised/model")
+    start = time.monotonic()
+    press_inside_the_next_op()
+    try:
+        modes.predict(predictor, np.ones((4, 64, 256, 256), "float32"))
+    except KeyboardInterrupt:
+        return "KeyboardInterrupt" if time.monotonic() - start < 30 else "too late"
+
+
 class Chain(paddle.nn.Layer):
     """Four callbacks in a row, of which the first to run one way presses Ctrl-C."""
 
@@ -154,6 +169,7 @@ STOPPED = {
         f"bbox_match in {mode}": functools.partial(long_match, mode)
         for mode in ("dygraph", *modes.STATIC, "to_static", "predictor")
     },
+    "an optimised network": long_network,
     "bbox_match on three threads": functools.partial(long_match, "dygraph", 3),
     **{
         f"a callback's {way} in {mode}": functools.partial(callback, mode, way)

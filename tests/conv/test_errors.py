@@ -37,7 +37,7 @@ def test_bad_options(mode, options, error, text):
         ((X, WEIGHT[:3]), ValueError, "weight must hold a positive multiple of x's 4 channels"),
         ((X, WEIGHT.repeat(2, 1)), ValueError, "weight must have shape"),
         ((X, WEIGHT, X[0, 0, 0]), ValueError, r"bias must have shape \[4\]"),
-        ((X[:, :, :2, :2], WEIGHT), ValueError, "x must cover the filter"),
+        ((X[:, :, :1, :2], WEIGHT), ValueError, "x must cover the filter"),
         ((X.astype("int32"), WEIGHT), TypeError, "x must have one of the dtypes"),
         ((X, WEIGHT.astype("float64")), TypeError, "weight must have x's dtype float32"),
     ],

@@ -32,6 +32,13 @@ ACTIVATIONS = [
     lambda x: F.dropout(x, 0.3, training=False, mode="downscale_in_infer"),
     lambda x: paddle.sin(x),  # stays with Paddle, and cuts the region
 ]
+STATEMENTS = [
+    F.relu_,
+    lambda y: y.add_(y * 0.5),
+    lambda y: y.scale_(0.5, 1.0),
+    lambda y: y.clip_(-0.3, 0.4),
+    lambda y: y.masked_fill_(y > 0.2, 0.2),
+]
 
 
 class RandomGraph:
@@ -43,13 +50,13 @@ class RandomGraph:
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
 
+    def values(self, shape, scale, low):
+        if low is None:
+            return np.float32(self.rng.standard_normal(shape) * scale)
+        return np.float32(self.rng.uniform(low, low + 1, shape))
+
     def weight(self, *shape, scale=1.0, low=None):
-        values = (
-            self.rng.standard_normal(shape) * scale
-            if low is None
-            else self.rng.uniform(low, low + 1, shape)
-        )
-        start = nn.initializer.Assign(values.astype("float32"))
+        start = nn.initializer.Assign(self.values(shape, scale, low))
         return paddle.static.create_parameter(list(shape), "float32", default_initializer=start)
 
     def build(self, x, length):
@@ -167,6 +174,7 @@ class RandomGraph:
         target = self.pick(
             {"scale_factor": 2},
             {"scale_factor": (1.5, 1.3)},
+            {"scale_factor": (self.rng.integers(10, 24, 2) / 10).tolist()},
             {"size": (7, 12)},
             {"size": paddle.shape(x)[2:] + 3},
         )
@@ -246,6 +254,16 @@ class RandomGraph:
             paddle.roll(x, [-2, 17], [2, 3]),
         )
 
+    def empty_axis(self, x):
+        if paddle.__version__ < "3.3":  # whose kernels take no empty tensor
+            return x * 2
+        nothing = self.pointwise(x, 3)[:, :, :, 1:1]
+        return self.pick(
+            lambda: x + nothing.sum([1, 3], keepdim=True),
+            lambda: x + paddle.matmul(nothing, nothing, transpose_y=True).mean([1, 3], True),
+            lambda: paddle.concat([F.relu(nothing), self.pointwise(x, 3)], 3),
+        )()
+
     STEPS = (
         conv,
         batch_norm,
@@ -266,4 +284,38 @@ class RandomGraph:
         normalise,
         attention,
         crop_and_pad,
+        empty_axis,
     )
+
+
+@paddle.jit.not_to_static
+def _replay(layer, x):
+    graph, weights = RandomGraph(layer.seed), iter(layer.weights)
+
+    def weight(*shape, scale=1.0, low=None):
+        values = graph.values(shape, scale, low)
+        if not layer.is_built:
+            start = nn.initializer.Assign(values)
+            layer.weights.append(layer.create_parameter(shape, default_initializer=start))
+            return layer.weights[len(layer.weights) - 1]
+        return next(weights)
+
+    graph.weight, outputs = weight, []
+    for _ in range(4):
+        x = graph.pointwise(graph.pick(graph.residual, graph.concat, graph.squeeze_excite)(x))
+        outputs.append(x * 2)
+        graph.pick(*STATEMENTS)(x)
+    return [*outputs, x]
+
+
+class RandomLayer(nn.Layer):
+    """Only dygraph shows what a statement that works in place means, so this one is a Layer."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self.seed, self.weights, self.is_built = seed, nn.ParameterList(), False
+        self(paddle.ones([1, 8, 4, 4]))
+        self.is_built = True
+
+    def forward(self, x):
+        return _replay(self, x)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 
 import numpy as np
 import paddle
@@ -14,6 +15,15 @@ from tests.support import modes
 
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, "float32")
+
+
+class Calling(nn.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
 
 
 def with_statistics(model, *arrays):
@@ -76,6 +86,18 @@ def plain_predictor(prefix):
     return paddle.inference.create_predictor(config)
 
 
+def both(folder, function, *shapes, ir=modes.DEFAULT_IR):
+    """Predictors of the stock graph and of the optimised one, and the report."""
+    source = export_function(ir, function, folder / "stock" / "model", *shapes)
+    target, report = optimised(source)
+    return plain_predictor(source), modes.open_predictor(target), report
+
+
+def count_packed_models():
+    gc.collect()
+    return library().paddle_ext_count_packed_models()
+
+
 def assert_agree(results, expected, tolerance=2e-5):
     results, expected = ([np.asarray(y) for y in arrays] for arrays in (results, expected))
     assert [y.shape for y in results] == [y.shape for y in expected]
@@ -88,7 +110,7 @@ def assert_agree(results, expected, tolerance=2e-5):
 def steps():
     """Yields a list that receives the label of each step that an optimised model runs."""
     labels = []
-    prototype = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_double] * 3)
+    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, *[ctypes.c_double] * 3)
     observer = prototype(lambda label, *_: labels.append(label.decode()))
     library().paddle_ext_observe_networks(observer)
     try:

@@ -6,23 +6,9 @@ import pytest
 from paddle.nn import functional as F
 
 import paddle_ext as pe
-from tests.inference.graphs import ACTIVATIONS, RandomGraph
-from tests.inference.support import (
-    assert_agree,
-    export_function,
-    noise,
-    optimised,
-    plain_predictor,
-    steps,
-)
+from tests.inference.graphs import ACTIVATIONS, RandomGraph, RandomLayer
+from tests.inference.support import assert_agree, both, noise, steps
 from tests.support import modes
-
-
-def both(tmp_path, function, shape):
-    """Predictors of the stock graph and of the optimised one, and the report."""
-    source = export_function(modes.DEFAULT_IR, function, tmp_path / "stock" / "model", shape)
-    target, report = optimised(source)
-    return plain_predictor(source), modes.open_predictor(target), report
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -33,6 +19,15 @@ def test_random_graph(isa, seed, tmp_path):
     assert {op for op, _ in report.left} <= {"sin"}
     for shape in ((2, channels, 9, 14), (1, channels, 21, 8)):
         assert_agree(modes.predict(fast, noise(*shape)), modes.predict(stock, noise(*shape)), 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_layer_with_statements_that_work_in_place(seed):
+    model, x = RandomLayer(seed), paddle.to_tensor(noise(2, 8, 9, 14))
+    expected = model(x)
+    with steps() as labels:
+        assert_agree(pe.optimize(model)(x), expected, 1e-4)
+    assert labels
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -2,7 +2,7 @@
 
 import collections
 import copy
-import gc
+import os
 import pickle
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -15,12 +15,21 @@ from paddle import nn
 from paddle.static import InputSpec
 
 import paddle_ext as pe
-from paddle_ext._native.library import library
-from tests.inference.support import assert_agree, export, noise, small_network, steps
-from tests.support import modes
+from paddle_ext.inference.layer import tracing
+from tests.inference.support import (
+    Calling,
+    assert_agree,
+    count_packed_models,
+    export,
+    noise,
+    small_network,
+    steps,
+)
+from tests.support import modes, process
 
 X = paddle.to_tensor(noise(2, 3, 12, 17))
 ANY_SIZE = [InputSpec([None, 3, None, None])]
+DOUBLE = pe.numpy_op(InputSpec([None] * 4), name="test_optimize.double")(lambda x: 2 * x)
 Pair = collections.namedtuple("Pair", "total rank")
 
 
@@ -89,20 +98,11 @@ def test_keeps_the_structure_of_arguments_and_outputs():
 def test_without_a_spec_it_is_traced_again_only_when_a_size_first_changes():
     model = small_network()
     fast = pe.optimize(model)
-    with mock.patch.object(paddle.jit, "save", wraps=paddle.jit.save) as save:
+    with mock.patch.object(tracing, "trace", wraps=tracing.trace) as trace:
         for width in (8, 8, 9, 30, 8):
             x = paddle.to_tensor(noise(1, 3, 8, width))
             assert_agree([fast(x)], [model(x)])
-    assert save.call_count == 3  # width 8, width 9, and any width
-
-
-class Calling(nn.Layer):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
+    assert trace.call_count == 2  # width 8, and any width
 
 
 class Looping(nn.Layer):
@@ -198,10 +198,10 @@ def test_a_model_under_to_static(make):
     assert_agree([fast(X)], [expected])
 
 
-def test_tensors_inside_another_object_are_refused():
-    fast = pe.optimize(Calling(lambda x: (x.exp(), types.SimpleNamespace(y=x + 1))))
-    with pytest.raises(TypeError, match=r"must return tensors.* got a SimpleNamespace"):
-        fast(X)
+def test_tensors_inside_another_object_are_left_to_the_model():
+    fast = pe.optimize(Calling(lambda x: types.SimpleNamespace(y=x + 1)))
+    with pytest.warns(UserWarning, match="it returns a SimpleNamespace; return tensors"):
+        assert_agree([fast(X).y], [X + 1])
 
 
 def test_a_bare_shape_is_no_spec():
@@ -235,6 +235,13 @@ def test_float64_stays_with_paddle():
     assert not labels
 
 
+def test_a_model_that_calls_back_into_python():
+    model = Calling(lambda x: DOUBLE(x.exp()).tanh())
+    with steps() as labels:
+        assert_agree([pe.optimize(model)(X)], [model(X)])
+    assert len(labels) == 2
+
+
 def test_takes_our_own_convolution():
     model = pe.accelerate(
         nn.Sequential(pe.DepthwiseConv2D(3, 3, depth_multiplier=2), nn.Conv2D(6, 6, 3, groups=6))
@@ -260,10 +267,10 @@ def test_exporting_before_the_first_call_says_what_to_do(tmp_path):
         paddle.jit.save(pe.optimize(small_network()), str(tmp_path / "model"), ANY_SIZE)
 
 
-def test_threads_may_share_it():
+def test_threads_may_share_it_from_the_first_call():
     model = small_network()
     fast, inputs = pe.optimize(model, ANY_SIZE), [X * scale for scale in range(40)]
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(12) as pool:
         assert_agree(list(pool.map(fast, inputs)), [model(x) for x in inputs])
 
 
@@ -278,21 +285,46 @@ def test_what_is_already_a_graph_is_refused(tmp_path):
     loaded = paddle.jit.load(str(export(small_network(), tmp_path / "model", [1, 3, 8, 8])))
     with pytest.raises(TypeError, match="give its files to optimize_saved"):
         pe.optimize(loaded)
-    fast = pe.optimize(small_network())
-    for again in (pe.optimize, copy.deepcopy, pickle.dumps):
-        with pytest.raises(TypeError, match="an optimised model cannot be"):
-            again(fast)
+    with pytest.raises(TypeError, match="an optimised model cannot be"):
+        pe.optimize(pe.optimize(small_network()))
 
 
-def test_packed_weights_die_with_their_model():
-    gc.collect()
-    before = library().paddle_ext_trim_networks()
+def test_copies_and_pickles_run_on_our_kernels():
+    model = small_network()
+    fast = pe.optimize(model, ANY_SIZE)
+    for twin in (copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
+        with steps() as labels:
+            assert_agree([twin(X)], [model(X)])
+        assert labels
+
+
+def test_its_threads_and_packed_weights_go_with_it():
+    def held():
+        return count_packed_models(), len(os.listdir("/proc/self/task"))
+
+    before = held()
     fast = pe.optimize(small_network())
     fast(X)
-    assert library().paddle_ext_trim_networks() == before + 1
+    assert held()[0] == before[0] + 1
     del fast
-    gc.collect()
-    assert library().paddle_ext_trim_networks() == before
+    assert held()[0] == before[0] and held()[1] <= before[1]
+
+
+def test_it_runs_in_a_child_that_is_forked_after_a_call():
+    code = """
+        import os, signal, paddle, paddle_ext as pe
+
+        fast, x = pe.optimize(paddle.nn.Conv2D(8, 8, 3)), paddle.randn([2, 8, 64, 64])
+        paddle.matmul(paddle.ones([500, 500]), paddle.ones([500, 500]))  # starts OpenMP's threads
+        expected = fast(x)
+        if os.fork() == 0:
+            signal.alarm(60)
+            print((fast(x) == expected).all().item(), pe.get_num_threads(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    env = {"OMP_NUM_THREADS": 2, "KMP_INIT_AT_FORK": "FALSE"}  # importing sklearn sets the second
+    assert process.python(code, env=env).endswith("True 1\n")
 
 
 @pytest.mark.parametrize(

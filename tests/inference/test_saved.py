@@ -1,23 +1,28 @@
 """``optimize_saved`` and its command: files, formats, errors, and serving the result."""
 
+import os
 import shutil
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import paddle
 import pytest
 from paddle.nn import functional as F
 
 import paddle_ext as pe
 import paddle_ext.dataflow as df
-from paddle_ext._native import library
+from paddle_ext.__main__ import main
 from paddle_ext._paddle.saved_models import SavedModel
-from paddle_ext.inference import command, text
+from paddle_ext.inference import text
+from paddle_ext.inference.comparison import disagreement
 from paddle_ext.inference.regions import replace_regions
 from tests.inference.graphs import RandomGraph
 from tests.inference.support import (
     assert_agree,
+    count_packed_models,
     export,
     export_function,
     noise,
@@ -44,6 +49,11 @@ def exported(tmp_path_factory):
 @pytest.fixture
 def source(exported, tmp_path):
     return Path(shutil.copytree(exported[0], tmp_path / "O'Neil's {model} 模型"))
+
+
+def command(*words):
+    with warnings.catch_warnings(), mock.patch("logging.disable"), mock.patch.dict(os.environ):
+        return main(["optimize", *map(str, words)])
 
 
 def contents(folder):
@@ -188,23 +198,96 @@ def test_optimising_twice_says_so(source):
 
 
 def test_the_command(source, tmp_path):
-    out, _ = process.finish(
+    out, err = process.finish(
         process.start("-m", "paddle_ext", "optimize", source, tmp_path / "fast")
     )
     assert "into 1 region(s): " in out and "left no op" in out and "outputs agree" in out
+    assert not err
 
 
 def test_the_command_on_a_model_with_nothing_to_take(tmp_path, capsys):
     source = export_function(modes.DEFAULT_IR, paddle.sin, tmp_path / "stock" / "model", [2, 3])
-    assert command.main(source, tmp_path / "fast") == 0
+    assert command(source, tmp_path / "fast") == 0
     assert "outputs agree" in capsys.readouterr().out
 
 
 def test_the_command_writes_nothing_when_the_outputs_differ(source, tmp_path, capsys):
-    write = text.write
-    with mock.patch.object(text, "write", lambda *graph: (write(*graph)[0], write(*graph)[1] * 2)):
-        assert command.main(source, tmp_path / "fast") == 1
+    with mock.patch.object(
+        text, "_spelt", lambda value, spelt=text._spelt: spelt(0.3 if value == 0.5 else value)
+    ):
+        assert command(source, tmp_path / "fast") == 1
     assert "the outputs differ" in capsys.readouterr().err and not (tmp_path / "fast").exists()
+
+
+def test_the_command_checks_on_what_it_is_given(source, tmp_path, capsys):
+    np.savez(tmp_path / "real.npz", X)
+    assert (
+        command(source, tmp_path / "a", "--input", tmp_path / "real.npz", "--shape", "3,3,5,9") == 0
+    )
+    out = capsys.readouterr().out
+    assert "[2, 3, 12, 17]" in out and "[3, 3, 5, 9]" in out
+    assert command(source, tmp_path / "b", "--no-check") == 0
+    assert "agree" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--shape", "1,4,8,8"], "the shape [-1, 3, -1, -1]"),
+        (["--shape", "large"], "must be like 1,3,224,224"),
+        (["--input", __file__], "saved with numpy.savez"),
+    ],
+)
+def test_the_command_names_a_bad_option(source, words, complaint, tmp_path, capsys):
+    assert command(source, tmp_path / "fast", *words) == 1
+    assert complaint in capsys.readouterr().err
+
+
+def test_the_command_on_a_source_that_paddle_cannot_run(tmp_path, capsys):
+    def function(x):
+        return paddle.sin(x).reshape([7, -1])
+
+    source = export_function(modes.DEFAULT_IR, function, tmp_path / "a" / "model", [None, 3])
+    assert command(source, tmp_path / "fast", "--shape", "2,3") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("optimize: Paddle cannot run")
+
+
+@pytest.mark.parametrize(("changed", "is_accepted"), [(1, True), (5000, False)])
+def test_a_tie_in_an_argmax_is_no_difference(changed, is_accepted):
+    labels = np.zeros((1, 512, 1024), "int64")
+    results = labels.copy()
+    results.flat[:changed] = 1
+    assert (disagreement(lambda _: [labels], [X], [labels], [results]) is None) == is_accepted
+
+
+def test_a_rerun_keeps_what_the_user_added_or_edited(source, tmp_path):
+    pe.optimize_saved(source, fast := tmp_path / "fast")
+    (fast / "assets").mkdir()
+    (fast / "assets" / "mine.txt").write_text("mine")
+    (fast / "inference.yml").write_text("edited")
+    (source / "fonts" / "sans.ttf").write_text("newer")
+    pe.optimize_saved(source, fast)
+    names = ("assets/mine.txt", "inference.yml", "fonts/sans.ttf")
+    assert [(fast / name).read_text() for name in names] == ["mine", "edited", "newer"]
+
+
+def test_private_files_stay_private(source, tmp_path):
+    for path in source.glob("*.*"):
+        path.chmod(0o600)
+    pe.optimize_saved(source, tmp_path / "fast")
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "fast").glob("*.*")} == {0o600}
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[: len(data) // 2], lambda data: data[:-99] + b"\1" * 99]
+)
+def test_damaged_weights_are_never_served(source, damage):
+    target, _ = optimised(source / "inference")
+    weights = target.with_suffix(".pdiparams")
+    weights.write_bytes(damage(weights.read_bytes()))
+    with pytest.raises((ValueError, RuntimeError), match="damaged"):
+        modes.predict(target, X)
 
 
 @pytest.mark.parametrize(
@@ -225,10 +308,11 @@ def test_a_wrong_input_is_named(source, x, text, exported):
 @pytest.mark.parametrize(
     ("old", "new", "text"),
     [
-        ("network 1", "network 2", "has version 2.* upgrade paddle_ext"),
+        ("network 2", "network 3", "has version 3.* upgrade paddle_ext"),
         ("conv 0", "conv 9", "damaged at node 3.* not yet defined"),
-        ("constant : 16 16", "constant : 16 99", "beyond the .* weights"),
-        ("hardswish", "softswish", "no such op"),
+        ("offset=16 shape=16", "offset=16 shape=99", "beyond the .* weights"),
+        ("hardswish 3", "softswish 3", "needs the op 'softswish'.* upgrade paddle_ext"),
+        (" slope=", " slant=", "damaged at node 4.* numbers for slope"),
     ],
 )
 def test_a_damaged_graph_is_named(source, old, new, text):
@@ -247,14 +331,11 @@ def test_clones_run_at_once_on_many_widths(source):
     inputs = [noise(1, 3, 16, width) for width in range(8, 60)]
     expected = [modes.predict(stock, x)[0] for x in inputs]
     modes.predict(first, X)
-    networks = library.library().paddle_ext_trim_networks()
+    models, clones = count_packed_models(), [first.clone() for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        for results in pool.map(
-            lambda clone: [modes.predict(clone, x)[0] for x in inputs],
-            [first.clone() for _ in range(4)],
-        ):
+        for results in pool.map(lambda clone: [modes.predict(clone, x)[0] for x in inputs], clones):
             assert_agree(results, expected)
-    assert library.library().paddle_ext_trim_networks() <= networks
+    assert count_packed_models() == models
 
 
 def test_models_with_one_graph_keep_their_own_weights(tmp_path):
@@ -267,7 +348,10 @@ def test_models_with_one_graph_keep_their_own_weights(tmp_path):
 
 def test_new_weights_in_a_loaded_model_are_used(tmp_path):
     models, x = [small_network(), small_network()], paddle.to_tensor(X)
-    first, second = (pe.optimize(model, [x]) for model in models)
+    first, second = (
+        paddle.jit.load(str(optimised(export(model, tmp_path / str(i) / "model", X.shape))[0]))
+        for i, model in enumerate(models)
+    )
     first(x)
     first.parameters()[0].set_value(second.parameters()[0])
     assert_agree([first(x)], [models[1](x)])

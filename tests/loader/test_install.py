@@ -37,7 +37,7 @@ def test_installed_package_works(checkout, source, tmp_path):
     process.finish(process.start(*pip, "--target", site, package, env={"PYTHONPATH": ""}))
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"paddle_ext"}
 
-    code = "import paddle_ext._self_check as m; print(m.pe._native.library.SOURCES); exit(m.main())"
+    code = "import paddle_ext._self_check as m; print(m.sys.modules[m.active_isa.__module__].SOURCES); exit(m.main())"
     out, err = process.finish(process.start("-c", code, env={"PYTHONPATH": site}, cwd=tmp_path))
     assert out.startswith(str(site / "paddle_ext" / "custom_ops"))
     assert "depthwise_conv2d  ok" in out

@@ -1,3 +1,4 @@
+import collections
 import copy
 from unittest import mock
 
@@ -17,32 +18,51 @@ def _step(model, x):
     return [[np.float64(t.numpy()) for t in tensors] for tensors in ([y, *states], gradients)]
 
 
-def check_accelerated(stock, input_shape):
-    """In float32, we are as near to a float64 run as Paddle is, with no depthwise call left to it.
+def _follow(leader, follower):
+    """Gives the outputs of the follower's layers the leader's values, and keeps their gradients.
 
-    A tensor may be off by four times Paddle's own error, plus a share of its norm. For gradients
-    that is 2%: rounding flips a ReLU here and there, each run its own, and on maps this small one
-    flip moves every earlier gradient by up to about 1%. A wrong kernel is off by its whole size.
+    Otherwise rounding flips a ReLU here and there, which on maps this small moves every earlier
+    gradient by up to 1%. Returns a list that gets how far each output had to move.
+    """
+    moves = []
+    for ahead, behind in zip(leader.sublayers(), follower.sublayers()):
+        if not any(kind in type(ahead).__name__ for kind in ("Conv2D", "Norm", "Linear")):
+            continue
+        seen = collections.deque()
+
+        def move(_layer, _x, y, seen=seen):
+            step = paddle.to_tensor(np.float64(seen.popleft())) - y.detach()
+            moves.append((step.abs().max() / y.abs().max().clip(1e-6)).item())
+            return y + step
+
+        ahead.register_forward_post_hook(lambda _layer, _x, y, seen=seen: seen.append(y.numpy()))
+        behind.register_forward_post_hook(move)
+    return moves
+
+
+def check_accelerated(stock, input_shape):
+    """Each layer's output and every gradient agree with float64's, with no depthwise call left.
+
     A bias before a norm has a gradient of 0, and so gets a few roundings of the largest tensor.
     """
     stock.eval()
     for layer in stock.sublayers():
         if "BatchNorm" in type(layer).__name__:
             layer.train()  # random weights overflow without batch statistics
-    x, fast, exact = normal(*input_shape), pe.accelerate(copy.deepcopy(stock)), copy.deepcopy(stock)
-    exact.to(dtype="float64")
+    x, fast = normal(*input_shape), pe.accelerate(copy.deepcopy(stock))
+    stock.to(dtype="float64")
+    moves = _follow(fast, stock)
     with (
         mock.patch.object(F.conv, "_conv_nd", wraps=F.conv._conv_nd) as left,
         recording() as names,
     ):
         results = _step(fast, x)
     assert not any(call.args[1].shape[1] == 1 for call in left.call_args_list)
-    assert sum("depthwise" in name for name in names) > 10 and "conv2d" in names
-    assert len(results[1]) > 30
-    groups = zip(results, _step(stock, x), _step(exact, np.float64(x)), (1e-4, 2e-2))
-    for ours, theirs, truths, share in groups:
-        assert len(ours) == len(theirs) == len(truths)
+    assert sum("depthwise" in name for name in names) > 10
+    assert any(name.startswith("conv2d") for name in names) and len(results[1]) > 30
+    for ours, truths in zip(results, _step(stock, np.float64(x))):
+        assert len(ours) == len(truths)
         noise = 1e-6 * max(map(np.linalg.norm, truths))
-        for result, peer, truth in zip(ours, theirs, truths):
-            allowed = 4 * np.linalg.norm(peer - truth) + share * np.linalg.norm(truth)
-            assert np.linalg.norm(result - truth) <= allowed + noise < np.inf
+        for result, truth in zip(ours, truths):
+            assert np.linalg.norm(result - truth) <= 1e-3 * np.linalg.norm(truth) + noise < np.inf
+    assert max(moves) < 1e-4

@@ -1,6 +1,7 @@
 // Fuzzes the parser and the planner with damaged forms of the graphs named on the command line, and
 // runs those that survive. Any error but our own two, and any report of a sanitizer, is a failure.
 // Undamaged graphs must give Paddle's results under every instruction set.
+#include <atomic>
 #include <cmath>
 #include <cstdio>
 #include <fstream>
@@ -8,63 +9,74 @@
 #include <random>
 
 #include "cpu/threads.h"
-#include "network/network.h"
+#include "network/session.h"
 
 namespace {
 
 using namespace paddle_ext;
 
+std::atomic<int64_t> allocations{0};
 std::mt19937 random_bits(0);
 
 size_t below(size_t count) { return random_bits() % count; }
 
 std::string damaged(const std::string& text) {
   static const char* const kWords[] = {
-      "0",           "1",      "2",       "3",       "-1",   "7",      "4096",   "2147483647",
-      "-2147483647", "1e38",   "0.5",     "inf",     "",     ":",      "\n",     "\xff",
-      "add",         "concat", "reshape", "softmax", "mean", "expand", "matmul", "output"};
+      "0",           "1",      "2",       "3",       "-1",    "7",      "4096",   "2147483647",
+      "-2147483647", "1e38",   "0.5",     "inf",     "",      ":",      "\n",     "\xff",
+      "add",         "concat", "reshape", "softmax", "mean",  "expand", "matmul", "output",
+      "->",          "int64",  "bool",    "size",    "axis=1"};
   std::string result = text;
   for (size_t edits = 1 + below(2); edits > 0; --edits) {
-    const size_t begin = result.find_first_of(" \n", below(result.size())) + 1;
+    const size_t begin = result.find_first_of(" \n=,", below(result.size())) + 1;
     const std::string word =
         below(3) ? kWords[below(std::size(kWords))] : std::to_string(below(60));
-    result.replace(begin, result.find_first_of(" \n", begin) - begin, word);
+    result.replace(begin, result.find_first_of(" \n,", begin) - begin, word);
   }
   return below(50) ? result : result.substr(0, below(result.size()));
 }
 
 int64_t work_of(const network::Plan& plan) {
-  double work = plan.arena_size;
+  double work = plan.arena_bytes;
   for (const auto& step : plan.steps) work += step.multiply_adds + step.bytes;
-  for (const Dims& dims : plan.outputs) work += network::count_elements(dims);
+  for (const auto& output : plan.outputs) work += network::count_elements(output.dims);
   return std::min(work, 1e18);
 }
 
+using Outputs = std::vector<std::vector<float>>;
+
 // Every buffer has its exact size, so that a sanitizer sees any stray access.
-std::vector<std::vector<float>> run(const std::string& text, const std::vector<float>& weights,
-                                    const Dims& shape, int64_t most_work) {
-  const network::Network model(text, weights.data(), weights.size());
-  const auto plan = model.plan({shape});
+Outputs run(const std::string& text, const std::vector<float>& weights, const Dims& shape,
+            int64_t most_work, bool counts_allocations = false) {
+  network::Session session(text, {weights.data(), int64_t(weights.size())});
+  const auto plan = session.plan({shape});
+  const network::Graph& graph = session.model().graph();
   if (work_of(*plan) > most_work) return {};
-  std::vector<float> x(network::count_elements(shape));
+  const int64_t floats_each = ceil_div(bytes_of(graph.values[graph.inputs[0]].type), 4);
+  std::vector<float> x(network::count_elements(shape) * floats_each);
   for (size_t i = 0; i < x.size(); ++i) x[i] = std::sin(float(i));
-  std::vector<std::vector<float>> results;
-  std::vector<float*> outputs;
-  for (const Dims& dims : plan->outputs)
-    outputs.push_back(results.emplace_back(network::count_elements(dims), NAN).data());
-  network::run(*plan, weights.data(), {x.data()}, outputs);
+  Outputs results;
+  std::vector<void*> outputs;
+  for (const auto& [type, dims] : plan->outputs) {
+    const int64_t floats = ceil_div(network::count_elements(dims) * bytes_of(type), 4);
+    outputs.push_back(results.emplace_back(floats, NAN).data());
+  }
+  const void* const inputs[] = {x.data()};
+  session.run(*plan, inputs, outputs.data());
+  if (counts_allocations) {
+    const int64_t before = allocations;
+    session.run(*plan, inputs, outputs.data());
+    if (allocations != before) throw std::logic_error("a second run allocated memory");
+  }
   return results;
 }
 
-bool agree(const std::vector<std::vector<float>>& a, const std::vector<std::vector<float>>& b) {
-  for (size_t i = 0; i < a.size(); ++i) {
-    float scale = 1e-3;
-    for (float value : b[i]) scale = std::max(scale, std::abs(value));
-    for (size_t j = 0; j < a[i].size(); ++j) {
-      if (!(std::abs(a[i][j] - b[i][j]) <= 1e-4 * scale)) return false;
-    }
-  }
-  return !a.empty();
+bool agree(const Outputs& results, const std::vector<float>& expected) {
+  float scale = 1e-3;
+  for (float value : expected) scale = std::max(scale, std::abs(value));
+  const auto is_near = [=](float a, float b) { return std::abs(a - b) <= 1e-4 * scale; };
+  return results.size() == 1 && std::equal(results[0].begin(), results[0].end(), expected.begin(),
+                                           expected.end(), is_near);
 }
 
 template <class Item>
@@ -76,6 +88,11 @@ std::vector<Item> read(const std::string& path) {
 }
 
 }  // namespace
+
+void* operator new(size_t bytes) { return ++allocations, std::malloc(bytes); }
+void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return operator new(bytes); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
 // Arguments: the damaged forms to try of each graph, then prefixes. Each has the files .graph,
 // .weights, .shape (of the input) and .expected (the output, as Paddle computes it).
@@ -91,7 +108,7 @@ int main(int count, char** arguments) {
     for (const char* isa : {"baseline", "avx2", "avx512"}) {
       cpu::cap_isa(isa);
       cpu::thread_limit = 1 + below(3);
-      if (!agree(run(text, weights, shape, INT64_MAX), {expected})) {
+      if (!agree(run(text, weights, shape, INT64_MAX, index % 4 == 0), expected)) {
         std::printf("%s is wrong under %s\n", prefix.c_str(), name_of(cpu::active_isa()));
         return 1;
       }

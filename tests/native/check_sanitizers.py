@@ -27,6 +27,6 @@ def test_kernels_under_asan_and_ubsan(checkers):
 
 
 def test_damaged_graphs_under_asan_and_ubsan(checkers, tmp_path):
-    output = run(checkers["check_network"], 1000, *write_graphs(tmp_path))
+    output = run(checkers["check_network"], 300, *write_graphs(tmp_path, rounds=3))
     survived, refused = map(int, re.findall(r"\d+", output))
     assert survived > 500 and refused > 500

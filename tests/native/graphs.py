@@ -11,10 +11,10 @@ from tests.inference.support import export_function, optimised, plain_predictor
 from tests.support import modes
 
 
-def write_graphs(folder):
-    """One for each kind of step, with random steps around it. Returns their prefixes."""
+def write_graphs(folder, rounds=1):
+    """In each round, one for each kind of step, with random steps around it. Returns their prefixes."""
     prefixes = []
-    for seed, step in enumerate(RandomGraph.STEPS):
+    for seed, step in enumerate(RandomGraph.STEPS * rounds):
         graph, prefix = RandomGraph(seed), folder / str(seed) / "model"
         # One is tall enough for its layers to run a few rows at a time.
         shape = (

@@ -2,8 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import paddle
+import pytest
 
 import paddle_ext as pe
+from tests.inference.support import plain_predictor
 from tests.stored.model import X
 from tests.support import modes
 
@@ -24,6 +26,19 @@ def test_the_stored_model_gives_the_same_numbers(static_mode):
     np.testing.assert_array_equal(boxes, BOXES)
     np.testing.assert_allclose(ciou, CIOU, atol=1e-6)
     assert index.tolist() == INDEX
+
+
+@pytest.mark.skipif(paddle.__version__ < "3.3", reason="Paddle 3.3 wrote these")
+@pytest.mark.parametrize("release", ["55b95da", "7949b6a"])
+def test_a_model_that_a_release_wrote(release):
+    """One small network: accelerated and exported by the first, and optimised by the second.
+
+    With oneDNN, Paddle 3.3 cannot run the first one's resize.
+    """
+    pe.load_ops()
+    stored = np.load(HERE / f"{release}.npz")
+    (result,) = modes.predict(plain_predictor(HERE / release), stored["x"])
+    np.testing.assert_allclose(result, stored["y"], atol=1e-5)
 
 
 def test_a_stored_optimised_model_gives_what_paddle_gave_for_its_source(static_mode):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,18 +50,18 @@ class OptimizedLayer(paddle.nn.Layer):
     def __init__(self, server: Server) -> None:
         super().__init__()
         self._server = server
-        self.forward = _forward_through(server)
+        self.forward = _forward_through(server, weakref.proxy(self))
         self.eval()
 
     def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
         return OptimizedLayer, (self._server,)
 
 
-def _forward_through(server: Server) -> Any:
+def _forward_through(server: Server, owner: Any) -> Any:
     """Not a method: that would be a cycle, and the weights would wait for the collector."""
 
     def forward(*arguments: Any, **named: Any) -> Any:
-        return server.call(arguments, named)
+        return server.call(arguments, named, owner)
 
     # paddle.jit.save names a model's inputs after the parameters of its forward.
     forward.__signature__ = server.signature  # type: ignore[attr-defined]

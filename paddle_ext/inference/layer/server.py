@@ -74,7 +74,7 @@ class Server:
         if trace and trace.is_checked:
             self._model = trace.example = None
 
-    def call(self, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+    def call(self, arguments: Sequence[Any], named: dict[str, Any], owner: Any) -> Any:
         bound = self._bind(arguments, named)
         call = Call(bound)
         tensors = [x for x in flatten(dict(bound.arguments)) if is_tensor_like(x)]
@@ -83,7 +83,7 @@ class Server:
             raise ValueError(self._mismatch(self._allowed, call))
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             if not _paddle.in_dygraph():
-                return self._trace_to_export(call).add_to_graph(tensors)
+                return self._trace_to_export(call).add_to_graph(tensors, owner)
             tensors = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in tensors]
             trace = self._trace_for(call, tensors)
             if trace and self._model is None:

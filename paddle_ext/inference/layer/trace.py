@@ -44,6 +44,7 @@ class Trace:
         self._store.flush()
         self._output_count = sum(y is Hole for y in flatten(outputs))
         self._predictor: Any = None
+        self._threads = 0  # of the predictor
         self._layer: Any = None
 
     def __del__(self) -> None:
@@ -67,9 +68,11 @@ class Trace:
             yield find_graph(Path(folder))
 
     def open(self) -> None:
-        if self._predictor is None:
+        """A predictor keeps its thread count, which a forked worker could not serve."""
+        if self._threads != (threads := get_num_threads()):
             with self._on_disk() as graph:
-                self._predictor = predictors.open_predictor(graph, True, get_num_threads())
+                self._predictor = predictors.open_predictor(graph, True, threads)
+            self._threads = threads
 
     def results(self, tensors: Sequence[Any]) -> list[Any]:
         self.open()
@@ -79,8 +82,10 @@ class Trace:
     def run(self, tensors: Sequence[Any]) -> Any:
         return filled(self.outputs, self.results(tensors))
 
-    def add_to_graph(self, values: Sequence[Any]) -> Any:
+    def add_to_graph(self, values: Sequence[Any], owner: Any) -> Any:
+        """``owner`` is the Layer among whose state ``paddle.jit.save`` will seek the weights."""
         if self._layer is None:
             with self._on_disk() as graph:
                 self._layer = exporting.load_while_exporting(str(graph.with_suffix("")))
-        return filled(self.outputs, flatten(self._layer(*values)))
+        owner.add_sublayer(f"graph_{id(self)}", self._layer)
+        return filled(self.outputs, flatten(exporting.call_while_exporting(self._layer, values)))

@@ -1,0 +1,138 @@
+"""Models that Paddle's export gets wrong. The optimised Layer gives what the model gives."""
+
+import types
+import warnings
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+from paddle.nn import functional as F
+from paddle.static import InputSpec
+
+import paddle_ext as pe
+from tests.inference.graphs import STATEMENTS
+from tests.inference.support import Calling, assert_agree, noise, steps
+
+pytestmark = pytest.mark.filterwarnings("ignore:optimize")
+
+
+def rows(count, width=4):
+    return paddle.to_tensor(noise(count, width))
+
+
+def check(model, inputs, spec=None):
+    """Returns the steps that ran on our kernels."""
+    fast = pe.optimize(model, spec)
+    with steps() as labels:
+        for x in inputs:
+            assert_agree(*(paddle.utils.flatten(each(x)) for each in (fast, model)))
+    return labels
+
+
+class WithStatement(nn.Layer):
+    def __init__(self, statement):
+        super().__init__()
+        self.linear, self.statement = nn.Linear(4, 4), statement
+
+    def forward(self, x):
+        y = self.linear(x)
+        self.statement(y)
+        return y * 3
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+def test_a_statement_that_works_in_place_is_kept(statement):
+    assert check(WithStatement(statement), [rows(5)], [InputSpec([None, 4])])
+
+
+@pytest.mark.parametrize("spec", [None, [InputSpec([None, 4])]])
+def test_a_write_to_a_view_runs_as_it_is_with_one_warning(spec):
+    model = WithStatement(lambda y: y.detach().scale_(2.0))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert not check(model, [rows(5), rows(5), rows(3)], spec)
+    (text,) = [str(each.message) for each in caught if "optimize" in str(each.message)]
+    assert "its export differs from it" in text and "a write to a view" in text
+
+
+class Hooked(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.feature = nn.Linear(4, 4), nn.Linear(4, 4), None
+        self.first.register_forward_post_hook(lambda _, x, y: setattr(self, "feature", y.exp()))
+        self.by_lambda = lambda x: self.second(x)
+
+    def forward(self, x):
+        return self.by_lambda(self.first(x)) + self.feature
+
+
+def test_hooks_and_lambdas_follow_the_copy():
+    model, inputs = Hooked(), [rows(2), rows(2) + 1]
+    fast = pe.optimize(model)
+    with steps() as labels:
+        results = [fast(x) for x in inputs]
+    assert labels and model.feature is None
+    assert_agree(results, [model(x) for x in inputs])
+
+
+class Summing(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", paddle.zeros([1]))
+
+    def forward(self, x):
+        paddle.assign(self.total + x.sum(), self.total)
+        return self.total * 1.0
+
+
+def test_state_follows_the_callers_inputs_only():
+    model = Summing()
+    fast = pe.optimize(model)
+    with pytest.warns(UserWarning, match="a call changes its total"):
+        assert [fast(paddle.ones([n])).item() for n in (2, 2, 3, 3, 2)] == [2, 4, 7, 10, 12]
+    assert model.total.item() == 0
+
+
+class Options:
+    __slots__ = ("gain",)
+
+
+@pytest.mark.parametrize("options", [Options(), types.SimpleNamespace()], ids=["slots", "dict"])
+def test_an_object_that_is_changed_between_calls(options):
+    fast = pe.optimize(Calling(lambda pair: pair[0] * pair[1].gain))
+    for options.gain in (2.0, 3.0, 2.0):
+        assert_agree([fast([rows(2), options])], [rows(2) * options.gain])
+
+
+def by_hook():
+    model = nn.Sequential(nn.Conv2D(1, 1, 1))
+    model[0].register_forward_post_hook(lambda _, x, y: y * 2 if y.shape[2] > 20 else y)
+    return model
+
+
+@pytest.mark.parametrize(
+    "make", [by_hook, lambda: Calling(lambda x: x * {24: 2.0}.get(x.shape[2], 1.0))]
+)
+def test_python_that_reads_an_open_size(make):
+    inputs = [paddle.to_tensor(noise(1, 1, size, 3)) for size in (8, 24, 40)]
+    check(make(), inputs, [InputSpec([1, 1, None, 3])])
+
+
+def unbinding(x):
+    a, b = x.reshape([x.shape[0], -1, 4]).unbind(1)
+    return F.relu(a) + b
+
+
+def in_pieces(x):
+    return paddle.concat([x[i : i + 64] * 2 for i in range(0, x.shape[0], 64)])
+
+
+@pytest.mark.parametrize("function", [unbinding, in_pieces])
+def test_a_second_size_whose_export_aborts_or_hangs(function):
+    check(Calling(function), [rows(count, 8) for count in (10, 20, 70)])
+
+
+def test_random_numbers_stay_random():
+    fast = pe.optimize(Calling(lambda x: x + float(np.random.rand())))
+    assert fast(rows(1))[0, 0].item() != fast(rows(1))[0, 0].item()
