@@ -23,7 +23,10 @@ _CONV_GRADIENT = "Input Filter Output@GRAD", "Input@GRAD Filter@GRAD"
 
 SPELLINGS = {
     **{name: Spelling(name) for name in _SAME_NAME.split()},
-    **{name: Spelling(name) for name in ("relu6", "swish", "channel_shuffle", "pixel_shuffle")},
+    **{
+        name: Spelling(name)
+        for name in ("relu6", "swish", "channel_shuffle", "pixel_shuffle", "log_softmax")
+    },
     **{
         f"elementwise_{old}": Spelling(new, "X Y")
         for old, new in {

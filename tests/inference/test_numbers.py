@@ -123,3 +123,10 @@ def test_ops_that_only_other_builds_of_paddle_write_are_taken(op, weights, attri
     nodes.append(Node(op, [x, *stored], [y], attributes, []))
     lowering = lower(nodes, {shape: noise(*shape) for shape in weights})
     assert not lowering.reasons and y in lowering.definitions
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_log_softmax(axis, isa, tmp_path):
+    x = noise(5, 37) * np.geomspace(1e-3, 100, 5)[:, None] + 1000
+    ours, theirs = results(tmp_path, lambda x: F.log_softmax(x, axis), x)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-6)

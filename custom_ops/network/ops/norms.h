@@ -1,7 +1,9 @@
 // What normalises each row: softmax and layer norm, along the last axis.
 #pragma once
 
+#include "cpu/elementwise/elementwise.h"
 #include "cpu/norm/rows.h"
+#include "cpu/scratch.h"
 #include "network/ops/rules.h"
 
 namespace paddle_ext::network::norms {
@@ -29,6 +31,25 @@ inline Views softmax(const Site&, Layout& layout) {
                   });
 }
 
+// x - peak + log(the peak's probability), which keeps its digits where a probability is tiny.
+inline Views log_softmax(const Site&, Layout& layout) {
+  return each_row(layout, 7 * kMove, {},
+                  [](const Buffers&, cpu::Matrix x, cpu::Matrix out, cpu::Extent extent) {
+                    const cpu::Extent one{1, extent.columns};
+                    const cpu::Scratch<float> shares(extent.columns);
+                    for (int64_t row = 0; row < extent.rows; ++row) {
+                      const cpu::Matrix from = x.from(row, 0), to = out.from(row, 0);
+                      float peak, share;
+                      cpu::softmax(from, {shares.data()}, one);
+                      cpu::reduce_rows(cpu::Reduction::kMax, {shares.data()}, &share, one);
+                      cpu::reduce_rows(cpu::Reduction::kMax, from, &peak, one);
+                      cpu::combine(Operator::kSubtract, from, {&peak, 0, 0}, to, one);
+                      cpu::apply({Function::kClamp, 1, 0, cpu::kLeastLogit, 0, 1, std::log(share)},
+                                 to, to, one);
+                    }
+                  });
+}
+
 inline Shapes layer_norm_shape(const Site& at) {
   require(at.input(1).size() == 1 && at.input(1) == at.input(2),
           "its scale and bias must be alike");
@@ -50,6 +71,7 @@ inline Views layer_norm(const Site& at, Layout& layout) {
 
 inline constexpr Op kOps[] = {
     {"softmax", "t>t", "", rows_shape, softmax},
+    {"log_softmax", "t>t", "", rows_shape, log_softmax},
     {"layer_norm", "tcc>t", "epsilon:f", layer_norm_shape, layer_norm},
 };
 

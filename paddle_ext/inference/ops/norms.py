@@ -62,3 +62,8 @@ def _layer_norm(x: Known, scale: Any, bias: Any, *, epsilon: float, begin_norm_a
 @rule("softmax")
 def _softmax(x: Known, *, axis: int = -1, data_format: str = "") -> Any:
     return along_last_axis(x, axes(axis, x.ndim)[0], "softmax")
+
+
+@rule("log_softmax")
+def _log_softmax(x: Known, *, axis: int) -> Any:
+    return along_last_axis(x, axes(axis, x.ndim)[0], "log_softmax")
