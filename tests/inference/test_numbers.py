@@ -130,3 +130,15 @@ def test_log_softmax(axis, isa, tmp_path):
     x = noise(5, 37) * np.geomspace(1e-3, 100, 5)[:, None] + 1000
     ours, theirs = results(tmp_path, lambda x: F.log_softmax(x, axis), x)
     np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+def test_padding_from_the_edges(mode, tmp_path):
+    def network(x):
+        graph = RandomGraph(0)
+        return [
+            F.pad(x, [4, 1, 0, 3], mode),
+            graph.depthwise(F.pad(graph.pointwise(x), [1, 2, 3, 1], mode)),
+        ]
+
+    assert_agree(*results(tmp_path, network, noise(2, 9, 4, 5), [None, 9, None, None]))

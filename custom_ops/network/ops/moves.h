@@ -144,6 +144,45 @@ inline Views pad(const Site& at, Layout& layout) {
   return out;
 }
 
+enum Edge { kReflect, kReplicate, kCircular };
+
+inline Shapes pad_edges_shape(const Site& at) {
+  const Shapes shape = pad_shape(at);
+  const Dims &x = at.input(0), pads = at.node.integers("pads");
+  const int64_t mode = at.node.integer("mode");
+  for (size_t i = 0; i < pads.size(); ++i) {
+    const int64_t size = x[i / 2],
+                  most = mode == kReplicate && size > 0 ? pads[i] : size - (mode == kReflect);
+    require(pads[i] == 0 || pads[i] <= most, "shape ", x, " is too small for the pads ", pads);
+  }
+  return shape;
+}
+
+// Axis by axis, each margin is a copy of what is already in place.
+inline Views pad_edges(const Site& at, Layout& layout) {
+  const View &x = layout.input(0), out = layout.result(x.order());
+  const Dims pads = at.node.integers("pads");
+  const int64_t mode = at.node.integer("mode");
+  const auto inner_from = [&](size_t first) {
+    View inner = out;
+    for (size_t i = first; i < x.dims.size(); ++i) inner = inner.sliced(i, pads[2 * i], x.dims[i]);
+    return inner;
+  };
+  layout.add_copy(x, inner_from(0));
+  for (size_t axis = 0; axis < x.dims.size(); ++axis) {
+    const View whole = inner_from(axis + 1);
+    const int64_t before = pads[2 * axis], end = before + x.dims[axis];
+    const int64_t sources[][3] = {
+        {2 * before, end - 2, -1}, {before, end - 1, 0}, {end - before, before, 1}};
+    for (int side : {0, 1}) {
+      const int64_t count = pads[2 * axis + side];
+      layout.add_copy(whole.sliced(axis, sources[mode][side], count, sources[mode][2]),
+                      whole.sliced(axis, side * end, count));
+    }
+  }
+  return out;
+}
+
 inline constexpr Op kOps[] = {
     {"reshape", "xs*>x", "", reshape_shape, reshape},
     {"transpose", "x>x", "order:n*", transpose_shape, transpose},
@@ -151,6 +190,7 @@ inline constexpr Op kOps[] = {
     {"expand", "xs*>x", "", expand_shape, expand},
     {"concat", "xx*>x", "axis:n", concat_shape, concat, nullptr, Op::kJoins},
     {"pad", "t>t", "value:f pads:w*", pad_shape, pad},
+    {"pad_edges", "t>t", "mode:reflect|replicate|circular pads:w*", pad_edges_shape, pad_edges},
 };
 
 }  // namespace paddle_ext::network::moves

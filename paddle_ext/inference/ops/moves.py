@@ -197,7 +197,8 @@ def _pad3d(x: Known, paddings: Any, *, mode: str, pad_value: float, data_format:
     left, right, top, bottom, front, back = integers(paddings, "padding")
     spatial = [front, back, top, bottom, left, right]
     pads = [0, 0, *spatial, 0, 0] if data_format == "NDHWC" else [0, 0, 0, 0, *spatial]
-    need(mode == "constant", f"its mode is {mode}")
+    if mode != "constant":
+        return make("pad_edges", x, mode=mode, pads=window(*pads))
     return _pad(x, pad_value, paddings=pads)
 
 

@@ -108,7 +108,7 @@ def gated_residuals(term: Term, _: Facts) -> Term | None:
 
 def plain_pads(term: Term, _: Facts) -> Term | None:
     """Paddle pads images as volumes of depth one."""
-    if term.op != "squeeze" or (pad := term.inputs[0]).op != "pad":
+    if term.op != "squeeze" or (pad := term.inputs[0]).op not in ("pad", "pad_edges"):
         return None
     volume, pads, at = pad.inputs[0], pad.attributes["pads"], 2 * term.attributes["axis"]
     if (volume.op, volume.attributes) != ("unsqueeze", term.attributes) or any(pads[at : at + 2]):
