@@ -49,7 +49,8 @@ def _rebind(target: Any, result: Any, name: str) -> None:
             return target.value_assign(result)  # type: ignore[no-any-return]
     elif source and not HAS_PIR and target.block is result.block:
         target.block.vars[target.name] = copy.copy(target)
-        return vars(target).update(vars(result))
+        vars(target).update(vars(result))
+        return None
     raise ValueError(
         f"{name}_ changes an input, a parameter, or a tensor from outside its branch; use {name}"
     )

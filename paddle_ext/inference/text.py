@@ -47,7 +47,7 @@ def _weighted_sum(words: Array) -> bytes:
     total, stretch = 0, 1 << 18
     for start in range(0, len(words), stretch):
         part = words[start : start + stretch]
-        total += int(np.arange(2 * start + 1, 2 * (start + len(part)), 2, "uint64") @ part)
+        total += int(np.arange(2 * start + 1, 2 * (start + len(part)), 2, dtype="uint64") @ part)
     return (total % 2**64).to_bytes(8, "little")
 
 
