@@ -6,13 +6,14 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from . import chart, conv, dataflow, ernie, iou, networks, py_func, rotated, training
+from . import accuracy, chart, conv, dataflow, ernie, iou, networks, py_func, rotated, training
 
 SUITES: dict[str, Callable[[], Any]] = {
     "networks": networks.main_networks,
     "networks-two-threads": lambda: networks.main_networks(2),
     "other-networks": networks.other_networks,
     "networks-no-environment": networks.without_environment,
+    "accuracy": accuracy.table,
     "profile": networks.profile,
     "network-memory": networks.memory,
     "training": training.speed,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,19 @@ def _predictor(form: str, network: Network) -> Run:
     return lambda x: modes.predict(predictor, x)[0]
 
 
-def ours(network: Network) -> Run:
+def ours(network: Network, precision: str = "float32") -> Run:
     import paddle_ext
 
     paddle_ext.load_ops()
-    return _predictor("optimised", network)
+    return _predictor(precision, network)
+
+
+def int16(network: Network) -> Run:
+    return ours(network, "int16")
+
+
+def int8(network: Network) -> Run:
+    return ours(network, "int8")
 
 
 def paddle(network: Network) -> Run:
@@ -57,36 +66,37 @@ def onnxruntime(network: Network) -> Run:
     return lambda x: session.run(None, {name: x})[0]
 
 
-def _openvino(network: Network, **hints: str) -> Run:
+def open_openvino(onnx: Path, shape: tuple[int, ...], **hints: str) -> Run:
     import openvino
 
     core = openvino.Core()
-    model = core.read_model(f"{network.path('onnx')}.onnx")
-    model.reshape(list(network.shape))
+    model = core.read_model(onnx)
+    model.reshape(list(shape))
     settings = {"INFERENCE_NUM_THREADS": _threads(), **hints}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda x: request.infer([x])[0]
 
 
 def openvino(network: Network) -> Run:
-    return _openvino(network, INFERENCE_PRECISION_HINT="f32", PERFORMANCE_HINT="LATENCY")
+    return open_openvino(
+        network.path("onnx").with_suffix(".onnx"),
+        network.shape,
+        INFERENCE_PRECISION_HINT="f32",
+        PERFORMANCE_HINT="LATENCY",
+    )
 
 
 def openvino_default(network: Network) -> Run:
     """In bfloat16, where the processor has it."""
-    return _openvino(network)
-
-
-def example(network: Network) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(network.shape, "float32")
+    return open_openvino(network.path("onnx").with_suffix(".onnx"), network.shape)
 
 
 @functools.cache
 def _checked_call(engine: Callable[[Network], Run], network: Network) -> Any:
-    run, x = engine(network), example(network)
+    run, x = engine(network), network.example()
     expected = np.load(network.path("stock").parents[1] / "expected.npy")
     is_close = np.abs(run(x) - expected).max() <= 1e-3 * np.abs(expected).max()
-    if not is_close and engine is not openvino_default:
+    if not is_close and engine not in (int16, int8, openvino_default):
         raise WrongOutput
     return functools.partial(run, x)
 
@@ -96,6 +106,6 @@ def timed(engine: Callable[[Network], Run], network: Network) -> Any:
     try:
         return _checked_call(engine, network)
     except Exception:
-        if engine is ours:
+        if engine in (ours, int16, int8):
             raise
         return None

@@ -126,7 +126,7 @@ def _peak_memory(
 ) -> list[int]:
     """The process's peak after the widest input, and after as many others."""
     run, peaks = engine(network), []
-    x = engines.example(network)
+    x = network.example()
     run(x)
     peaks.append(harness.memory("VmHWM"))
     for width in range(network.shape[3] - widths, network.shape[3]):
@@ -139,7 +139,7 @@ def _seconds_to_optimise(network: Network) -> float:
 
     paddle_ext.load_ops()
     start = time.perf_counter()
-    paddle_ext.optimize_saved(network.path("stock").parent, network.path("optimised").parent)
+    paddle_ext.optimize_saved(network.path("stock").parent, network.path("float32").parent)
     return time.perf_counter() - start
 
 

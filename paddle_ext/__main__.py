@@ -17,9 +17,19 @@ def _parser() -> argparse.ArgumentParser:
     )
     optimize.add_argument("source", help="the model's folder or prefix")
     optimize.add_argument("target", help="a new folder")
+    _add_precision(optimize, "int8")
     _add_inputs(optimize)
     optimize.add_argument("--no-check", action="store_true", help="do not compare the outputs")
     return parser
+
+
+def _add_precision(command: argparse.ArgumentParser, *more: str) -> None:
+    command.add_argument(
+        "--precision",
+        choices=["float32", "int16", *more],
+        default="float32",
+        help="of the matrix products",
+    )
 
 
 def _add_inputs(command: argparse.ArgumentParser) -> None:
@@ -48,6 +58,7 @@ def main(words: list[str] | None = None) -> int:
         command.optimize(
             arguments.source,
             arguments.target,
+            arguments.precision,
             arguments.input,
             arguments.shape,
             not arguments.no_check,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.metadata
 import platform
 import sys
@@ -14,7 +15,7 @@ import paddle
 from . import __version__
 from . import _api as pe
 from ._native.build import BuildError, cache_dir
-from ._native.library import active_isa
+from ._native.library import INSTRUCTION_SETS, active_isa, cap_isa
 from .inference.comparison import difference
 
 
@@ -76,6 +77,21 @@ def _optimize_error() -> float:
     return difference(model(x).numpy(), pe.optimize(model)(x).numpy())
 
 
+def _integer_error(precision: str) -> float:
+    """The worst of every kernel that this processor runs."""
+    paddle.seed(0)
+    model, x = paddle.nn.Linear(70, 56), paddle.randn([23, 70])
+    fast = pe.optimize(
+        model, [x], precision=precision, samples=[x] if precision == "int8" else None
+    )
+    best, errors = active_isa(), []
+    for name in INSTRUCTION_SETS[INSTRUCTION_SETS.index(best) :]:
+        cap_isa(name)
+        errors.append(difference(model(x).numpy(), copy.deepcopy(fast)(x).numpy()))
+    cap_isa(best)
+    return max(errors)
+
+
 def _gradients(model: paddle.nn.Layer) -> paddle.Tensor:
     model(paddle.randn([2, 3, 30, 34])).square().sum().backward()
     return paddle.concat([p.grad.flatten() for p in model.parameters() if not p.stop_gradient])
@@ -98,8 +114,11 @@ _CPU_CHECKS: dict[str, Callable[[], float]] = {
     "rotated boxes": _rotated_error,
     "nms": _nms_error,
     "optimize": _optimize_error,
+    "int16": lambda: _integer_error("int16"),
+    "int8": lambda: _integer_error("int8"),
     "accelerate": _accelerate_error,
 }
+_TOLERANCES = {"int16": 5e-4, "int8": 3e-2}
 
 
 def _paddle_distributions() -> list[str]:
@@ -141,7 +160,7 @@ def main() -> int:
         if name in _CPU_CHECKS:
             paddle.set_device("cpu")
         deviation = check()
-        passed = deviation < tolerance
+        passed = deviation < _TOLERANCES.get(name, tolerance)
         failures += not passed
         print(f"{name:18}{'ok' if passed else 'FAILED'} (largest error {deviation:.1e})")
     return 1 if failures else 0

@@ -5,6 +5,7 @@
 
 #include "core/conv_shape.h"
 #include "core/function.h"
+#include "cpu/precision.h"
 #include "cpu/strided.h"
 
 namespace paddle_ext::cpu {
@@ -23,6 +24,7 @@ struct Filters {
   const float *weights, *bias;
   int64_t outputs, inputs_a_group, height, width, groups;
   bool is_unit_step;  // whether strides and dilations are 1
+  Rounding rounding{};
 
   int64_t taps() const { return height * width; }
 };

@@ -13,7 +13,7 @@ namespace {
 
 struct Loaded {
   Weights::Digest digest;
-  cpu::Isa isa;
+  std::pair<int, bool> kernels;  // what it was packed for
   std::weak_ptr<const Model> model;
 };
 
@@ -53,6 +53,16 @@ Packing::Packing(const Graph& graph, Weights weights) : constants_(graph.values.
   }
 }
 
+cpu::Rounding Packing::rounding(const Node& node, int64_t channels) const {
+  const auto narrowest = cpu::Precision(node.integer("precision"));
+  if (node.inputs.size() == 3) return {narrowest};
+  const Constant& statistics = constant(node.inputs[3]);
+  require(node.inputs.size() == 4 && statistics.dims == Dims{2, channels},
+          "the stored graph is damaged: a layer of ", channels,
+          " channels has statistics of shape ", statistics.dims);
+  return {narrowest, statistics.data, statistics.data + channels};
+}
+
 void Packing::spend(double rows, double columns) {
   bytes_ += (rows + 1) * (columns + cpu::float_lanes(cpu::Isa::kAvx512)) * sizeof(float);
   require_room({1}, std::min(bytes_, 0x1p60), host_memory_bytes(),
@@ -76,12 +86,13 @@ std::shared_ptr<const Model> Model::load(const std::string& text, Weights weight
   const std::lock_guard lock(fork_safe_mutex<Model>());
   forget_the_dead();
   const Weights::Digest digest = weights.digest();
+  const std::pair<int, bool> kernels(cpu::chosen_set, cpu::insists_on_int8);
   for (const Loaded& entry : loaded) {
-    if (entry.digest != digest || entry.isa != cpu::active_isa()) continue;
+    if (entry.digest != digest || entry.kernels != kernels) continue;
     if (auto model = entry.model.lock(); model && model->text() == text) return model;
   }
   const auto model = std::make_shared<const Model>(text, weights);
-  loaded.push_back({digest, cpu::active_isa(), model});
+  loaded.push_back({digest, kernels, model});
   return model;
 }
 

@@ -2,6 +2,7 @@
 // with the same text and weights shares one.
 #pragma once
 
+#include "cpu/precision.h"
 #include "network/graph.h"
 #include "network/weights.h"
 
@@ -36,6 +37,8 @@ class Packing {
 
   // Of a value that the op's signature marks as one.
   const Constant& constant(int value) const { return constants_[value]; }
+  // Of a layer with the attribute "precision", and perhaps statistics as a fourth input.
+  cpu::Rounding rounding(const Node&, int64_t channels) const;
   // Call it before packing a matrix. Constants may overlap, so the file's size bounds nothing.
   void spend(double rows, double columns);
 

@@ -1,11 +1,17 @@
 // How a graph runs on inputs of given shapes: its buffers, and the steps that fill them.
 #pragma once
 
+#include <atomic>
+
 #include "network/arena.h"
 #include "network/graph.h"
 #include "network/loops.h"
 
 namespace paddle_ext::network {
+
+// What the op "watch" calls, with a dense matrix.
+using Watcher = void (*)(int64_t key, const float* data, int64_t rows, int64_t columns);
+inline std::atomic<Watcher> watcher{nullptr};
 
 struct Plan {
   struct Entry {

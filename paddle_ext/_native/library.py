@@ -33,6 +33,7 @@ _FOLDERS = {
     "ops": build.Folder(("-O1",), shared_header="ops/paddle/headers.h"),
 }
 
+INSTRUCTION_SETS = ("avx512_vnni", "avx512", "avx_vnni", "avx2", "baseline")  # the best first
 _MAX_THREADS = 1024
 
 _lock = threading.RLock()
@@ -86,7 +87,7 @@ def _open(path: Path) -> ctypes.CDLL:
     for function in ("cap_isa", "isa", "take_shape_error"):
         getattr(opened, f"paddle_ext_{function}").restype = ctypes.c_char_p
     opened.paddle_ext_set_threads(get_num_threads())
-    _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or "avx512")
+    _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or INSTRUCTION_SETS[0])
     opened.paddle_ext_has_cann.restype = opened.paddle_ext_threads_were_lost.restype = ctypes.c_bool
     interrupts.connect(opened)
     for listener in _listeners:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._native.library import library
 from .._paddle.graph import Value
 from .._paddle.predictors import open_predictor
-from .comparison import difference, disagreement, made_up
+from .comparison import difference, disagreement, made_up, relative_error
 from .isolation import Failed, isolated, one_line
 from .terms import Array
 
@@ -21,9 +22,13 @@ _SIZES = (64, 224, 48, 320, 640, 3, 1)
 
 
 class Verdict(NamedTuple):
-    shapes: dict[str, list[int]]  # of the inputs
+    inputs: Inputs
     difference: float  # relative to the largest output
     complaint: str | None
+
+    @property
+    def shapes(self) -> dict[str, list[int]]:
+        return {name: list(array.shape) for name, array in self.inputs.items()}
 
 
 def run(predictor: Any, inputs: Inputs) -> list[Array]:
@@ -63,18 +68,17 @@ def check(source: Path, optimised: Path, inputs: Inputs) -> Verdict:
         if isinstance(stock := reference(), ValueError):
             return stock
         expected = run(stock, inputs)
-        shapes = {name: list(array.shape) for name, array in inputs.items()}
         try:
             results = isolated(lambda: run(open_predictor(optimised, is_plain=True), inputs))
         except Failed as failure:
-            return Verdict(shapes, np.inf, f"the optimised model fails ({failure})")
+            return Verdict(inputs, np.inf, f"the optimised model fails ({failure})")
         complaint = disagreement(
             lambda arrays: run(stock, dict(zip(inputs, arrays))),
             list(inputs.values()),
             expected,
             results,
         )
-        return Verdict(shapes, max(map(difference, expected, results), default=0), complaint)
+        return Verdict(inputs, max(map(difference, expected, results), default=0), complaint)
 
     try:
         outcome = isolated(compare)
@@ -99,3 +103,17 @@ def check_on_a_guess(
         except SourceFails as failure:
             failures.append(failure)
     raise failures[0]
+
+
+def rounding_error(exact: Path, reduced: Path, runs: Sequence[Inputs]) -> float:
+    """As on a processor that has every instruction, wherever it is measured."""
+
+    def measure() -> float:
+        library().paddle_ext_insist_on_int8(True)
+        predictors = (open_predictor(graph, is_plain=True) for graph in (exact, reduced))
+        return relative_error(*([run(each, inputs) for inputs in runs] for each in predictors))
+
+    try:
+        return isolated(measure)
+    except Failed as failure:
+        raise ValueError(f"optimize: the optimised model fails ({failure})") from None

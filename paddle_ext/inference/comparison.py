@@ -40,6 +40,26 @@ def difference(expected: Array, result: Array) -> float:
     return float(error / max(np.abs(wanted).max(initial=0), 1e-6))
 
 
+def relative_error(
+    expected: Sequence[Sequence[Array]], results: Sequence[Sequence[Array]]
+) -> float:
+    """The mean of |difference| / |expected|, over some runs and their outputs.
+
+    For labels it is the share that changed. Outputs whose shapes differ, as after NMS, are left out.
+    """
+
+    def error(wanted: Array, got: Array) -> float:
+        if wanted.dtype.kind != "f":
+            return _share_changed(wanted, got)
+        is_finite = np.isfinite(wanted)
+        wanted, got = (y[is_finite].astype("float64") for y in (wanted, got))
+        found = np.linalg.norm(got - wanted) / max(float(np.linalg.norm(wanted)), 1e-30)
+        return float(found) if np.isfinite(found) else np.inf
+
+    pairs = [pair for outputs in zip(expected, results) for pair in zip(*outputs)]
+    return float(np.mean([error(a, b) for a, b in pairs if a.shape == b.shape and a.size] or [0]))
+
+
 def _share_changed(expected: Array, result: Array) -> float:
     return float(np.mean(expected != result)) if expected.shape == result.shape else np.inf
 

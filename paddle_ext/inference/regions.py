@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import ctypes
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from .._native.library import on_load
 from .._native.op import Op
@@ -17,7 +17,12 @@ from .._paddle.graph import Graph, Node, Value
 from . import text
 from .lowering import MOST_INPUTS, MOST_OUTPUTS, OP_PREFIX, Lowering, lower
 from .passes import simplify
+from .precision.choice import Outcome
+from .report import Leftover, Report
 from .terms import DTYPES, Array, Term, in_order
+
+# Has the last word on the terms of each region, given its outputs.
+Marker = Callable[[Sequence[Term]], list[Outcome]]
 
 _MOST_NODES = 2000  # keeps a region far below the format's limit
 _TYPE_STEP = 16  # as in custom_ops/ops/network/network_op.cc
@@ -29,23 +34,8 @@ def _define_ops(library: ctypes.CDLL) -> None:
     library.paddle_ext_define_networks()
 
 
-@dataclasses.dataclass
-class Report:
-    """What became of a model's ops."""
-
-    regions: int
-    taken: collections.Counter[str]
-    left: collections.Counter[tuple[str, str]]  # by type and reason
-
-    def __str__(self) -> str:
-        taken = ", ".join(f"{count} {op}" for op, count in self.taken.most_common())
-        lines = [f"took {sum(self.taken.values())} ops into {self.regions} region(s): {taken}"]
-        lines += [f"left {count} {op}: {reason}" for (op, reason), count in self.left.most_common()]
-        return "\n".join(lines if self.left else [*lines, "left no op to Paddle"])
-
-
 def replace_regions(
-    graph: Graph, parameters: Mapping[str, Array]
+    graph: Graph, parameters: Mapping[str, Array], marker: Marker
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
     nodes = graph.blocks[0]
@@ -57,9 +47,12 @@ def replace_regions(
             readers[value].add(node)
 
     weights: dict[str, Array] = {}
+    layers: list[Outcome] = []
     for run in _runs(nodes, kept, lowering):
         for region, inputs, outputs in _within_limits(run, lowering, readers):
-            graph_text, array = _compile(inputs, outputs, lowering.definitions)
+            sources, results = _joined(inputs, outputs, lowering.definitions)
+            layers += marker(results)
+            graph_text, array = text.write(sources, results)
             name = f"paddle_ext_weights_{len(weights)}_{array[:3].astype('<u2').tobytes().hex()}"
             weights[name] = array
             shapes = [number for value in outputs for number in _declaration(value)]
@@ -75,9 +68,11 @@ def replace_regions(
     return weights, Report(
         len(weights),
         collections.Counter(node.type for node in lowering.reads),
-        collections.Counter(
-            (node.type.removeprefix("legacy."), lowering.reasons[node]) for node in left
-        ),
+        [
+            Leftover(node.type.removeprefix("legacy."), node.name, lowering.reasons[node])
+            for node in left
+        ],
+        layers,
     )
 
 
@@ -135,9 +130,9 @@ def _input_term(value: Value) -> Term:
     return Term("input", [], {"shape": [-1] * ndim}, ndim, value.dtype, shape=value.shape)
 
 
-def _compile(
+def _joined(
     inputs: Sequence[Value], outputs: Sequence[Value], definitions: Mapping[Value, Term]
-) -> tuple[str, Array]:
+) -> tuple[list[Term], list[Term]]:
     """Joins copies of the nodes' terms into one graph, since regions may share a size."""
     sources = {value: _input_term(value) for value in inputs}
 
@@ -151,4 +146,4 @@ def _compile(
         joined = [copies[part] for part in parts(term)]
         copies[term] = joined[0] if term.op == "value" else dataclasses.replace(term, inputs=joined)
     results = simplify([copies[definitions[value]] for value in outputs])
-    return text.write([copies.get(term, term) for term in sources.values()], results)
+    return [copies.get(term, term) for term in sources.values()], results

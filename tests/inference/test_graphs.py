@@ -16,7 +16,7 @@ def test_random_graph(isa, seed, tmp_path):
     graph = RandomGraph(seed + 1000 * len(isa))
     channels = graph.pick(1, 3, 8, 19)
     stock, fast, report = both(tmp_path, lambda x: graph.build(x, 8), [None, channels, None, None])
-    assert {op for op, _ in report.left} <= {"sin"}
+    assert {each.op for each in report.left} <= {"sin"}
     for shape in ((2, channels, 9, 14), (1, channels, 21, 8)):
         assert_agree(modes.predict(fast, noise(*shape)), modes.predict(stock, noise(*shape)), 1e-4)
 
@@ -136,7 +136,7 @@ def test_assignment_to_a_slice(is_read_again, tmp_path):
     x = noise(2, 3, 4, 5)
     stock, fast, report = both(tmp_path, shortcut, x.shape)
     assert_agree(modes.predict(fast, x), modes.predict(stock, x))
-    assert not modes.HAS_PIR or (report.regions, report.left) == (1, {})
+    assert not modes.HAS_PIR or (report.regions, report.left) == (1, [])
 
 
 def test_shared_weights_are_folded_apart(tmp_path):

@@ -91,7 +91,8 @@ def test_both_formats_with_stock_ops_around_a_region(static_mode, tmp_path):
 
     source = export_function(static_mode, network, tmp_path / "stock" / "model", X.shape)
     target, report = optimised(source)
-    assert (report.regions, report.left["conv2d", "its weight is not a constant"]) == (1, 2)
+    assert report.regions == 1
+    assert "left 2 conv2d: its weight is not a constant" in str(report)
     assert_agree(modes.predict(target, X), modes.predict(plain_predictor(source), X))
 
 
@@ -99,7 +100,7 @@ def test_an_attribute_that_we_do_not_know_leaves_its_op(source):
     model = SavedModel(source / GRAPH)
     conv = next(node for node in model.graph.blocks[0] if node.type == "conv2d")
     conv.attributes["novel"] = True
-    ((op, reason),) = replace_regions(model.graph, model.arrays)[1].left
+    ((op, _, reason),) = replace_regions(model.graph, model.arrays, lambda _: [])[1].left
     assert op == "conv2d" and "'novel'" in reason
 
 

@@ -63,7 +63,10 @@ def test_environment_variables():
     _, err = process.finish(
         process.start("-m", "paddle_ext", env={"PADDLE_EXT_CPU_ISA": "sse9"}), 1
     )
-    assert "PADDLE_EXT_CPU_ISA must be one of [avx512, avx2, baseline], got 'sse9'" in err
+    assert (
+        "PADDLE_EXT_CPU_ISA must be one of [avx512_vnni, avx512, avx_vnni, avx2, baseline], got 'sse9'"
+        in err
+    )
 
 
 def test_the_self_check_notices_two_builds_of_paddle(tmp_path, monkeypatch, capsys):

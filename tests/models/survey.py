@@ -38,7 +38,10 @@ def compare(name, folder):
 def _print_comparison(name, folder):
     try:
         difference, report = compare(name, folder)
-        print(f"{difference:.1e} in {report.regions} region(s), left {dict(report.left)}", end="")
+        print(
+            f"{difference:.1e} in {report.regions} region(s), left {sorted({op for op, *_ in report.left})}",
+            end="",
+        )
     except Exception as error:
         print(f"failed: {error!r:.200}", end="")
     sys.stdout.flush()

@@ -37,7 +37,7 @@ def test_pp_ocrv5_optimised(shape, tmp_path):
     model = with_statistics(paddle.nn.Sequential(model.model, model.head), noise(*shape))
     height = 48 if shape[2] == 48 else None
     target, report = optimised(export(model, tmp_path / "stock" / "model", [None, 3, height, None]))
-    assert (report.regions, report.left) == (1, {})
+    assert (report.regions, report.left) == (1, [])
     x = noise(1, *shape[1:3], 160)
     assert_agree(modes.predict(target, x), paddle.utils.flatten(model(paddle.to_tensor(x))), 1e-3)
 

@@ -23,4 +23,4 @@ def test_backbone(name):
 )
 def test_optimised_backbone(name, tmp_path):
     difference, report = survey.compare(name, tmp_path)
-    assert difference < 1e-4 and (report.regions, report.left) == (1, {})
+    assert difference < 1e-4 and (report.regions, report.left) == (1, [])

@@ -270,7 +270,7 @@ bool batch_norm_matches() {
 int main() {
   for (const char* isa : {"avx512", "avx2", "baseline"}) {
     cpu::cap_isa(isa);
-    if (name_of(cpu::active_isa()) != std::string(isa)) continue;
+    if (cpu::active_set().name != std::string(isa)) continue;
     for (int round = 0; round < 120; ++round) {
       cpu::thread_limit = 1 + round % 3;
       cpu::forced_depthwise_kernel = cpu::DepthwiseKernel(round % 5);

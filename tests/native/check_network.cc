@@ -109,7 +109,7 @@ int main(int count, char** arguments) {
       cpu::cap_isa(isa);
       cpu::thread_limit = 1 + below(3);
       if (!agree(run(text, weights, shape, INT64_MAX, index % 4 == 0), expected)) {
-        std::printf("%s is wrong under %s\n", prefix.c_str(), name_of(cpu::active_isa()));
+        std::printf("%s is wrong under %s\n", prefix.c_str(), cpu::active_set().name);
         return 1;
       }
     }

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from paddle_ext._native.library import active_isa
+from paddle_ext._native.library import INSTRUCTION_SETS
 from tests.native.build import build_checkers, run
 from tests.native.graphs import write_graphs
 
@@ -22,8 +22,12 @@ def checkers(tmp_path_factory):
 
 def test_kernels_under_asan_and_ubsan(checkers):
     output = run(checkers["check_kernels"])
-    for isa in (active_isa(), "baseline", "avx512"):
+    for isa in ("baseline", "avx512"):
         assert f"{isa} ok" in output
+
+
+def test_integer_kernels_with_their_instructions_written_out(checkers):
+    assert run(checkers["check_integers"]).split()[::2] == list(INSTRUCTION_SETS)
 
 
 def test_damaged_graphs_under_asan_and_ubsan(checkers, tmp_path):

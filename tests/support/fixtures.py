@@ -24,15 +24,25 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def _forced(name):
+    default = library.active_isa()
+    library.cap_isa(name)
+    if library.active_isa() != name:
+        library.cap_isa(default)
+        pytest.skip(f"this processor has no {name}")
+    yield name
+    library.cap_isa(default)
+
+
 @pytest.fixture(params=["avx512", "avx2", "baseline"])
 def isa(request):
-    default = library.active_isa()
-    library.cap_isa(request.param)
-    if library.active_isa() != request.param:
-        library.cap_isa(default)
-        pytest.skip(f"this processor has no {request.param}")
-    yield request.param
-    library.cap_isa(default)
+    """Each width of vector."""
+    yield from _forced(request.param)
+
+
+@pytest.fixture(params=library.INSTRUCTION_SETS)
+def instruction_set(request):
+    yield from _forced(request.param)
 
 
 @pytest.fixture

@@ -42,8 +42,15 @@ DenseConvolution::DenseConvolution(const Filters& f)
       }
       weights = by_tap.data();
     }
-    groups_.emplace_back(depth, outputs)
-        .pack({weights, 1, depth}, f.bias ? f.bias + group * outputs : nullptr);
+    const auto for_each_tap = [&](const float* channels) {
+      std::vector<float> rows;
+      for (int64_t k = 0; channels && k < depth; ++k)
+        rows.push_back(channels[group * f.inputs_a_group + k % f.inputs_a_group]);
+      return rows;
+    };
+    groups_.emplace_back(depth, outputs, f.rounding.narrowest)
+        .pack({weights, 1, depth}, f.bias ? f.bias + group * outputs : nullptr,
+              for_each_tap(f.rounding.gains).data(), for_each_tap(f.rounding.means).data());
   }
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/dense/matrix.h"
 
+#include "cpu/dense/integers.h"
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/processor.h"
 
@@ -7,20 +8,37 @@
 #include "cpu/simd/for_each_isa.h"
 
 namespace paddle_ext::cpu {
+namespace {
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, void* memory)
+Precision type_for(int64_t depth, int64_t columns, Precision narrowest) {
+  const int features = active_set().features;
+  if (!gains_from_integers(depth, columns) || depth > kMostIntegerDepth) return Precision::kFloat32;
+  if (narrowest == Precision::kInt8 && insists_on_int8) return narrowest;
+  return std::min(narrowest, features & kVnni    ? Precision::kInt8
+                             : features & kPairs ? Precision::kInt16
+                                                 : Precision::kFloat32);
+}
+
+}  // namespace
+
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Precision narrowest, void* memory)
     : isa_(columns <= float_lanes(Isa::kAvx2) ? std::max(active_isa(), Isa::kAvx2) : active_isa()),
+      type_(type_for(depth, columns, narrowest)),
+      uses_vnni_(active_set().features & kVnni),
       depth_(depth),
       columns_(columns),
+      panel_rows_(type_ == Precision::kFloat32 ? 1 + depth : kFirstWords + words_in(depth, type_)),
       data_(static_cast<float*>(memory)) {
+  if (type_ == Precision::kInt8 && !uses_vnni_) isa_ = Isa::kBaseline;
   assert(depth > 0 && columns > 0);
   const int64_t vectors = ceil_div(columns, float_lanes(isa_));
   panel_count_ = PADDLE_EXT_FOR_ISA(isa_, count_panels)(vectors);
   vectors_a_panel_ = vectors / panel_count_, wider_panels_ = vectors % panel_count_;
 }
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns) : PackedMatrix(depth, columns, nullptr) {
-  owned_ = Bytes(room_for(depth, columns));
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Precision narrowest)
+    : PackedMatrix(depth, columns, narrowest, nullptr) {
+  owned_ = Bytes(room_for(panel_rows_ - 1, columns));
   data_ = owned_.as<float>();
 }
 
@@ -28,33 +46,46 @@ int64_t PackedMatrix::room_for(int64_t depth, int64_t columns) {
   return (1 + depth) * round_up(columns, float_lanes(Isa::kAvx512)) * sizeof(float);
 }
 
-void PackedMatrix::pack(Matrix source, const float* bias) {
+void PackedMatrix::lay_out_floats(const Panel& panel, Matrix source, const float* bias,
+                                  float* start) const {
   const int lanes = float_lanes(isa_);
+  const int64_t width = panel.vectors * lanes, used = panel.columns.size();
+  std::fill_n(start, used < lanes ? (1 + depth_) * width : width, 0.f);
+  const auto place = [&](int64_t first, int64_t count, float* to) {
+    if (bias) std::copy_n(bias + first, count, to);
+    copy(source.from(0, first), {to + width, width}, {depth_, count});
+  };
+  const bool overlaps = used > lanes && used < width;
+  place(panel.columns.begin, overlaps ? width - lanes : used, start);
+  if (overlaps) place(panel.columns.end - lanes, lanes, start + width - lanes);
+}
+
+void PackedMatrix::pack(Matrix source, const float* bias, const float* gains, const float* means) {
+  const bool is_float = type_ == Precision::kFloat32;
+  if (gains && !is_float) {
+    gains_ = Bytes(depth_ * sizeof(float));
+    std::copy_n(gains, depth_, gains_.as<float>());
+  }
+  const Scratch<float> floats(is_float ? 0 : (1 + depth_) * panel(0).vectors * float_lanes(isa_));
   for (int64_t index = 0; index < panel_count_; ++index) {
     const Panel panel = this->panel(index);
-    const int64_t width = panel.vectors * lanes, used = panel.columns.size();
-    std::fill_n(panel.data, used < lanes ? (1 + depth_) * width : width, 0.f);
-    const auto place = [&](int64_t first, int64_t count, float* to) {
-      if (bias) std::copy_n(bias + first, count, to);
-      copy(source.from(0, first), {to + width, width}, {depth_, count});
-    };
-    const bool overlaps = used > lanes && used < width;
-    place(panel.columns.begin, overlaps ? width - lanes : used, panel.data);
-    if (overlaps) place(panel.columns.end - lanes, lanes, panel.data + width - lanes);
+    lay_out_floats(panel, source, bias, is_float ? panel.data : floats.data());
+    if (!is_float) round_panel(*this, panel, floats.data(), means);
   }
 }
 
 int64_t PackedMatrix::block_rows() const {
   constexpr int64_t kWholeTiles = 24;  // a multiple of every tile's rows
   if (bytes() <= cache_bytes() / 4) return 2 * kWholeTiles;
-  const int64_t fitting = cache_bytes() / 2 / (depth_ * sizeof(float));
+  const int64_t fitting = cache_bytes() / 2 / (panel_rows_ * sizeof(float));
   return std::clamp(fitting / kWholeTiles * kWholeTiles, 4 * kWholeTiles, kMostBlockRows);
 }
 
 void multiply(const LeftRows& left, const PackedMatrix& right, Range panels, const Result& result) {
   assert(left.count > 0 && left.segment_count * left.length == right.depth());
   assert(result.out.column_step == 1 && result.addend.column_step == 1);
-  PADDLE_EXT_FOR_ISA(right.isa(), multiply_panels)(left, right, panels, result);
+  if (right.type() != Precision::kFloat32) return multiply_integers(left, right, panels, result);
+  PADDLE_EXT_FOR_ISA(right.isa(), multiply_floats)(left, right, panels, result);
 }
 
 void multiply(Matrix left, int64_t rows, const PackedMatrix& right, Range panels,

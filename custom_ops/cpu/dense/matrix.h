@@ -14,10 +14,11 @@
 //
 // The left matrix is never copied. Its rows are pointers, and a row may lie in several segments,
 // which is how a convolution's window is read where it lies. Every sum runs in the order of k, so
-// no result depends on how the work is cut up.
+// no result depends on how the work is cut up. integers.h has the product in int16 and int8.
 #pragma once
 
 #include "core/function.h"
+#include "cpu/precision.h"
 #include "cpu/scratch.h"
 #include "cpu/simd/isa.h"
 #include "cpu/strided.h"
@@ -32,18 +33,25 @@ class PackedMatrix {
     float* data;
   };
 
-  PackedMatrix(int64_t depth, int64_t columns);
+  // It takes the narrowest type, down to `narrowest`, that is faster at this size on this machine.
+  PackedMatrix(int64_t depth, int64_t columns, Precision narrowest = {});
   // In memory that the caller lends, of room_for(depth, columns) bytes.
-  PackedMatrix(int64_t depth, int64_t columns, void* memory);
+  PackedMatrix(int64_t depth, int64_t columns, Precision narrowest, void* memory);
   static int64_t room_for(int64_t depth, int64_t columns);
 
-  // `source` is depth x columns. `bias` has a number for each column, or is null.
-  void pack(Matrix source, const float* bias);
+  // `source` is depth x columns. `bias` has a number for each column, and the other two one for
+  // each row, as in Rounding. Each may be null.
+  void pack(Matrix source, const float* bias, const float* gains = nullptr,
+            const float* means = nullptr);
 
   Isa isa() const { return isa_; }
+  Precision type() const { return type_; }
+  bool uses_vnni() const { return uses_vnni_; }
+  const float* gains() const { return gains_.as<float>(); }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  int64_t bytes() const { return depth_ * columns_ * sizeof(float); }
+  int64_t panel_rows() const { return panel_rows_; }  // of four bytes a column
+  int64_t bytes() const { return panel_rows_ * columns_ * sizeof(float); }
   Range all_panels() const { return {0, panel_count_}; }
   Panel panel(int64_t index) const;
 
@@ -52,10 +60,14 @@ class PackedMatrix {
   static constexpr int64_t kMostBlockRows = 240;
 
  private:
+  void lay_out_floats(const Panel&, Matrix source, const float* bias, float* to) const;
+
   Isa isa_;
-  int64_t depth_, columns_;
+  Precision type_;
+  bool uses_vnni_;
+  int64_t depth_, columns_, panel_rows_;
   int64_t panel_count_, vectors_a_panel_, wider_panels_;  // the first few have one vector more
-  Bytes owned_;
+  Bytes owned_, gains_;
   float* data_;
 };
 
@@ -64,7 +76,7 @@ inline PackedMatrix::Panel PackedMatrix::panel(int64_t index) const {
   const int64_t first = (index * vectors_a_panel_ + std::min(index, wider_panels_)) * lanes;
   return {{first, std::min(first + vectors * lanes, columns_)},
           int(vectors),
-          data_ + first * (1 + depth_)};
+          data_ + first * panel_rows_};
 }
 
 // Row i is the `length` numbers at rows[i] + segments[s], for each s in turn.

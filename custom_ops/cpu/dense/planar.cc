@@ -19,7 +19,7 @@ class Packed {
  public:
   Packed(Matrix source, Extent extent)
       : memory_(PackedMatrix::room_for(extent.rows, extent.columns)),
-        matrix_(extent.rows, extent.columns, memory_.data()) {
+        matrix_(extent.rows, extent.columns, {}, memory_.data()) {
     matrix_.pack(source, nullptr);
   }
   const PackedMatrix& matrix() const { return matrix_; }

@@ -36,8 +36,11 @@ WinogradConvolution::WinogradConvolution(const Filters& f)
     for (size_t i = 0; i < transformed.size(); ++i) {
       transformed[i] = std::inner_product(factors, factors + 9, f.weights + 9 * i, 0.0);
     }
-    points_.emplace_back(f.inputs_a_group, f.outputs)
-        .pack({transformed.data(), 1, f.inputs_a_group}, nullptr);
+    // The transforms magnify rounding, by more than int8 can bear.
+    points_
+        .emplace_back(f.inputs_a_group, f.outputs,
+                      std::min(f.rounding.narrowest, Precision::kInt16))
+        .pack({transformed.data(), 1, f.inputs_a_group}, nullptr, f.rounding.gains);
   }
 }
 

@@ -8,39 +8,52 @@
 namespace paddle_ext::cpu {
 namespace {
 
-constexpr const char* kNames[] = {"avx512", "avx2", "baseline"};
-
-bool is_supported(Isa isa) {
-#if defined(PADDLE_EXT_EMULATE_AVX512)
-  if (isa == Isa::kAvx512) return true;
+#ifdef __x86_64__
+constexpr int kBaselineFeatures = kPairs;
+#else
+constexpr int kBaselineFeatures = 0;
 #endif
+
+constexpr InstructionSet kSets[] = {{"avx512_vnni", Isa::kAvx512, kPairs | kVnni},
+                                    {"avx512", Isa::kAvx512, kPairs},
+                                    {"avx_vnni", Isa::kAvx2, kPairs | kVnni},
+                                    {"avx2", Isa::kAvx2, kPairs},
+                                    {"baseline", Isa::kBaseline, kBaselineFeatures}};
+
+bool is_supported(const InstructionSet& set) {
+  if (set.isa == Isa::kBaseline) return true;
 #ifdef __x86_64__
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  if (isa == Isa::kAvx2) return has_avx2;
-  if (isa == Isa::kAvx512) {
-    return has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-  }
+#ifdef PADDLE_EXT_EMULATE_AVX512
+  return set.isa == Isa::kAvx512 || has_avx2;
+#else
+  const bool needs_vnni = set.features & kVnni;
+  if (set.isa == Isa::kAvx2) return has_avx2 && (!needs_vnni || __builtin_cpu_supports("avxvnni"));
+  return has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+         (!needs_vnni || __builtin_cpu_supports("avx512vnni"));
 #endif
-  return isa == Isa::kBaseline;
+#else
+  return false;
+#endif
 }
 
 }  // namespace
 
-const char* name_of(Isa isa) { return kNames[int(isa)]; }
-
 void cap_isa(const std::string& name) {
-  int index = position("PADDLE_EXT_CPU_ISA", name, {std::begin(kNames), std::end(kNames)});
-  while (!is_supported(Isa(index))) ++index;
-  chosen_isa = index;
+  std::vector<std::string> names;
+  for (const InstructionSet& set : kSets) names.push_back(set.name);
+  int index = position("PADDLE_EXT_CPU_ISA", name, names);
+  while (!is_supported(kSets[index])) ++index;
+  chosen_set = index;
 }
 
-Isa active_isa() {
-  if (chosen_isa < 0) {
+const InstructionSet& active_set() {
+  if (chosen_set < 0) {
     const char* cap = std::getenv("PADDLE_EXT_CPU_ISA");
-    cap_isa(cap && *cap ? cap : kNames[0]);
+    cap_isa(cap && *cap ? cap : kSets[0].name);
   }
-  return Isa(chosen_isa.load());
+  return kSets[chosen_set];
 }
 
 }  // namespace paddle_ext::cpu

@@ -11,15 +11,25 @@ enum class Isa { kAvx512, kAvx2, kBaseline };
 
 constexpr int float_lanes(Isa isa) { return 16 >> int(isa); }
 
-const char* name_of(Isa isa);
+enum Feature {
+  kPairs = 1,  // pmaddwd, which multiplies pairs of int16 and adds each pair up
+  kVnni = 2,   // vpdpwssd and vpdpbusd, which also accumulate, and take fours of int8
+};
 
-// The widest that this machine has, unless PADDLE_EXT_CPU_ISA or cap_isa says otherwise.
-Isa active_isa();
+struct InstructionSet {
+  const char* name;
+  Isa isa;
+  int features;
+};
 
-// Selects the widest supported instruction set that is no wider than `name`. Throws BadArgument.
+// The best that this machine has, unless PADDLE_EXT_CPU_ISA or cap_isa says otherwise.
+const InstructionSet& active_set();
+inline Isa active_isa() { return active_set().isa; }
+
+// Selects the best supported instruction set that is no better than `name`. Throws BadArgument.
 void cap_isa(const std::string& name);
 
 // As an inline variable, the choice is shared with any second copy of this library in the process.
-inline std::atomic<int> chosen_isa{-1};
+inline std::atomic<int> chosen_set{-1};
 
 }  // namespace paddle_ext::cpu

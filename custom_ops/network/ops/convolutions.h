@@ -35,8 +35,8 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
   const int64_t groups = node.integer("groups");
   packing.spend(count_elements(dims) / dims[0] * groups, dims[0] / groups);
   const bool is_unit_step = node.integers("strides") + node.integers("dilations") == Dims(4, 1);
-  return cpu::Convolution::pack(
-      {weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups, is_unit_step});
+  return cpu::Convolution::pack({weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups,
+                                 is_unit_step, packing.rounding(node, dims[1] * groups)});
 }
 
 inline Layer layer(const Site& at) {
@@ -101,7 +101,8 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
     biases.insert(biases.end(), first, first + outputs);
   }
   return cpu::Convolution::pack({filters.data(), biases.data(), int64_t(biases.size()), inputs,
-                                 taps[0], taps[1], groups, true});
+                                 taps[0], taps[1], groups, true,
+                                 packing.rounding(node, weight.dims[0])});
 }
 
 inline ConvAxis axis_at(const Site& at, size_t axis) {
@@ -149,11 +150,13 @@ inline Views plan(const Site& at, Layout& layout) {
 }  // namespace transposed
 
 inline constexpr Op kOps[] = {
-    Op{"conv", "tcc>t", "strides:pp dilations:pp pads:wwww same:b groups:n", plain::shape,
-       plain::plan, plain::pack, Op::kEndsInFunction | Op::kFeedsChain}
+    Op{"conv", "tccc*>t",
+       "strides:pp dilations:pp pads:wwww same:b groups:n precision?float32|int16|int8",
+       plain::shape, plain::plan, plain::pack, Op::kEndsInFunction | Op::kFeedsChain}
         .with(&Op::takes_addend, plain::takes_addend)
         .with(&Op::layer, plain::layer),
-    Op{"conv_transpose", "tcc>t", "strides:pp dilations:pp pads:wwww output_pads:ww groups:n",
+    Op{"conv_transpose", "tccc*>t",
+       "strides:pp dilations:pp pads:wwww output_pads:ww groups:n precision?float32|int16|int8",
        transposed::shape, transposed::plan, transposed::pack, Op::kEndsInFunction}
         .with(&Op::layer, transposed::layer),
 };

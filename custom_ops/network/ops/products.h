@@ -17,8 +17,10 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
           "the stored graph is damaged: a linear has weights of shape ", dims,
           " and a bias of shape ", bias.dims);
   packing.spend(dims[0], dims[1]);
-  const auto matrix = std::make_shared<cpu::PackedMatrix>(dims[0], dims[1]);
-  matrix->pack({const_cast<float*>(weight.data), dims[1]}, bias.data);
+  const cpu::Rounding rounding = packing.rounding(node, dims[0]);
+  const auto matrix = std::make_shared<cpu::PackedMatrix>(dims[0], dims[1], rounding.narrowest);
+  matrix->pack({const_cast<float*>(weight.data), dims[1]}, bias.data, rounding.gains,
+               rounding.means);
   return matrix;
 }
 
@@ -78,12 +80,15 @@ inline cpu::Matrix matrix_in(const View& view, const Buffers& buffers, int64_t i
 }
 
 // The batch axes are broadcast, and the columns of `a` and `out` lie side by side.
-inline Step step(const View& a, const View& b, const Function& function, const View& out) {
+inline Step step(const View& a, const View& b, const Function& function, cpu::Precision narrowest,
+                 const View& out) {
+  constexpr int64_t kRowsToRepayRounding = 32;  // that of the right matrix, on every run
+  if (a.dims.end()[-2] < kRowsToRepayRounding) narrowest = cpu::Precision::kFloat32;
   return [=](const Buffers& buffers) {
     const int64_t rows = a.dims.end()[-2], depth = a.dims.back(), columns = b.dims.back();
     in_parallel(out.count() / columns, double(out.count()) * depth, [&](Range units) {
       const cpu::Scratch<char> room(cpu::PackedMatrix::room_for(depth, columns));
-      cpu::PackedMatrix right(depth, columns, room.data());
+      cpu::PackedMatrix right(depth, columns, narrowest, room.data());
       for_each_group(units, rows, [&](int64_t index, Range own) {
         right.pack(matrix_in(b, buffers, index), nullptr);
         cpu::multiply(matrix_in(a, buffers, index).from(own.begin, 0), own.size(), right,
@@ -107,17 +112,20 @@ inline Views plan(const Site& at, Layout& layout) {
     return v.broadcast(Dims(out.dims.begin(), out.dims.end() - 2) +
                        Dims(v.dims.end() - 2, v.dims.end()));
   };
-  layout.add_step(step(batched(a), batched(b), at.node.function, out), {out, a, b},
-                  double(out.count()) * a.dims.back());
+  layout.add_step(step(batched(a), batched(b), at.node.function,
+                       cpu::Precision(at.node.integer("precision")), out),
+                  {out, a, b}, double(out.count()) * a.dims.back());
   return out;
 }
 
 }  // namespace matmul
 
 inline constexpr Op kOps[] = {
-    Op{"linear", "tcc>t", "", linear::shape, linear::plan, linear::pack, Op::kEndsInFunction}.with(
-        &Op::takes_addend, linear::takes_addend),
-    {"matmul", "tt>t", "", matmul::shape, matmul::plan, nullptr, Op::kEndsInFunction},
+    Op{"linear", "tccc*>t", "precision?float32|int16|int8", linear::shape, linear::plan,
+       linear::pack, Op::kEndsInFunction}
+        .with(&Op::takes_addend, linear::takes_addend),
+    {"matmul", "tt>t", "precision?float32|int16", matmul::shape, matmul::plan, nullptr,
+     Op::kEndsInFunction},
 };
 
 }  // namespace paddle_ext::network::products

@@ -102,6 +102,14 @@ void paddle_ext_define_networks() {
 
 size_t paddle_ext_count_packed_models() { return network::Model::count_alive(); }
 
+void paddle_ext_watch_networks(network::Watcher function) { network::watcher = function; }
+
+void paddle_ext_insist_on_int8(bool insists) { cpu::insists_on_int8 = insists; }
+
+bool paddle_ext_gains_from_integers(int depth, int columns) {
+  return cpu::gains_from_integers(depth, columns);
+}
+
 void paddle_ext_want_threads(int count) { threads_wanted = count; }
 
 void paddle_ext_observe_networks(network::Observer function) { observer = function; }

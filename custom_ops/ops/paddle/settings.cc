@@ -37,7 +37,7 @@ const char* paddle_ext_cap_isa(const char* name) {
   }
 }
 
-const char* paddle_ext_isa() { return name_of(paddle_ext::cpu::active_isa()); }
+const char* paddle_ext_isa() { return paddle_ext::cpu::active_set().name; }
 
 const char* paddle_ext_take_shape_error() {
   return keep(std::exchange(paddle_ext::ops::shape_error, {}));

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import paddle
 
 from ... import _paddle
+from ..precision.calibration import listed
+from ..precision.choice import check_request
 from .freezing import frozen_copy
 from .server import Server, refuse_other_devices
 
 
-def optimize(model: paddle.nn.Layer, input_spec: Sequence[Any] | None = None) -> paddle.nn.Layer:
+def optimize(
+    model: paddle.nn.Layer,
+    input_spec: Sequence[Any] | None = None,
+    *,
+    precision: str = "float32",
+    samples: Iterable[Any] | None = None,
+) -> paddle.nn.Layer:
     """Returns a frozen copy of ``model`` for serving on a CPU. The model itself is untouched.
 
     The copy takes the same arguments and gives the outputs of ``model.eval()`` in the same
@@ -24,6 +32,9 @@ def optimize(model: paddle.nn.Layer, input_spec: Sequence[Any] | None = None) ->
         model: Any Layer that ``paddle.jit.save`` can export.
         input_spec: An ``InputSpec`` or an example for each argument; None marks a size that varies.
             Without it the copy is made on the first call, and made again when a size first changes.
+        precision: Of the matrix products: ``"float32"``, ``"int16"`` or ``"int8"``.
+        samples: For int8 only, a few real inputs, of which the first 32 count. Each is an array or
+            a tensor, a list of the model's arguments, or a dict of them by name.
     """
     if not isinstance(model, paddle.nn.Layer):
         raise TypeError(
@@ -43,7 +54,9 @@ def optimize(model: paddle.nn.Layer, input_spec: Sequence[Any] | None = None) ->
             f"optimize: input_spec must be a list, one entry an argument, got {input_spec!r}."
         )
     refuse_other_devices("model's parameters", model.parameters())
-    return OptimizedLayer(Server(frozen_copy(model), input_spec))
+    check_request("optimize", precision, samples)
+    given = None if samples is None else listed("optimize", samples)
+    return OptimizedLayer(Server(frozen_copy(model), input_spec, precision, given))
 
 
 class OptimizedLayer(paddle.nn.Layer):

@@ -18,6 +18,7 @@ from paddle.utils import flatten, map_structure
 from ... import _paddle
 from ..._paddle.host import to_numpy
 from ..isolation import Failed, one_line
+from ..precision.choice import Choice
 from . import tracing
 from .calls import Call, is_tensor_like
 from .freezing import frozen_copy
@@ -36,7 +37,13 @@ def refuse_other_devices(name: str, tensors: Sequence[Any]) -> None:
 
 
 class Server:
-    def __init__(self, model: paddle.nn.Layer, input_spec: Sequence[Any] | None) -> None:
+    def __init__(
+        self,
+        model: paddle.nn.Layer,
+        input_spec: Sequence[Any] | None,
+        precision: str,
+        samples: Sequence[Any] | None,
+    ) -> None:
         own = inspect.signature(model.forward).parameters.values()
         self.signature = inspect.Signature([p.replace(annotation=p.empty) for p in own])
         self._model: paddle.nn.Layer | None = model
@@ -45,6 +52,9 @@ class Server:
         self._locks: dict[int, Any] = {}  # by process: a fork may find its parent's taken
         self._allowed: Call | None = None
         self._has_warned = False
+        self._choice = Choice(precision)
+        if samples:
+            self._choice = tracing.calibrated(model, list(map(self._bind_sample, samples)))
         if input_spec is not None:
             self._trace_the_spec(model, self._bind(input_spec, {}))
 
@@ -61,6 +71,19 @@ class Server:
         bound = self.signature.bind(*arguments, **named)
         bound.apply_defaults()
         return bound
+
+    def _bind_sample(self, sample: Any) -> inspect.BoundArguments:
+        try:
+            if isinstance(sample, dict) and sample.keys() <= self.signature.parameters.keys():
+                return self._bind([], sample)
+            is_several = isinstance(sample, (list, tuple)) and len(sample) <= len(
+                self.signature.parameters
+            )
+            return self._bind(sample if is_several else [sample], {})
+        except TypeError as error:
+            raise TypeError(
+                f"optimize: a sample must hold the model's arguments: {error}."
+            ) from None
 
     def _trace_the_spec(self, model: paddle.nn.Layer, bound: inspect.BoundArguments) -> None:
         self._allowed = call = Call(bound)
@@ -119,7 +142,7 @@ class Server:
         try:
             if not call.has_known_arguments():
                 raise Failed("an argument's state cannot be read; pass plain values")
-            trace = tracing.trace(model, call, *hints)
+            trace = tracing.trace(model, call, self._choice, *hints)
             trace.open()
         except tracing.BadExample:  # the model will say so itself
             return None

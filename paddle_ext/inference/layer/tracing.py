@@ -6,10 +6,13 @@ whole process and leaves its values in the model; and a probe may change the mod
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import inspect
 import tempfile
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,8 +27,11 @@ from ..._native.library import load_ops
 from ..._paddle import exporting
 from ..._paddle.host import to_numpy
 from ..comparison import disagreement
+from ..files import find_graph
 from ..isolation import Failed, allow_seconds, isolated, one_line
-from ..saved import optimize_saved
+from ..precision.calibration import calibrate
+from ..precision.choice import Choice
+from ..saved import drafting
 from ..terms import Array
 from . import probing
 from .calls import Call, hollowed, is_tensor_like
@@ -41,6 +47,7 @@ class BadExample(Exception):
 
 class _Export(NamedTuple):
     files: dict[str, bytes]
+    exact_files: dict[str, bytes]  # in float32, which is what is compared with the model
     outputs: Any  # their structure
     seconds: float
     probes: int = 0  # on which it agreed with the model
@@ -70,20 +77,74 @@ def _pack(layer: _WithFlatTensors, outputs: Any) -> list[Any]:
     return results
 
 
-def _export(model: paddle.nn.Layer, call: Call) -> _Export:
-    start, flat = time.monotonic(), _WithFlatTensors(model, call)
+@contextlib.contextmanager
+def _exporting(model: paddle.nn.Layer, call: Call) -> Iterator[tuple[Path, Any]]:
+    """Yields the graph file of Paddle's export, and the structure of the outputs."""
+    flat = _WithFlatTensors(model, call)
     specs = [InputSpec(x.shape, x.dtype, f"input_{i}", True) for i, x in enumerate(call.slots)]
+    with tempfile.TemporaryDirectory() as folder:
+        with (
+            _paddle.BUILDING_A_GRAPH,
+            warnings.catch_warnings(),
+            exporting.keeping_in_place_statements(),
+        ):
+            warnings.simplefilter("ignore")  # Paddle's advice is about files that nobody sees
+            paddle.jit.save(flat, f"{folder}/model", [specs], skip_prune_program=True)
+        yield find_graph(Path(folder)), flat.outputs
+
+
+def _optimised_files(graph: Path, choice: Choice) -> dict[str, bytes]:
     with (
-        _paddle.BUILDING_A_GRAPH,
         tempfile.TemporaryDirectory() as folder,
-        warnings.catch_warnings(),
-        exporting.keeping_in_place_statements(),
+        drafting(graph, folder, lambda _: choice) as draft,
     ):
-        warnings.simplefilter("ignore")  # Paddle's advice is about files that nobody sees
-        paddle.jit.save(flat, f"{folder}/stock/model", [specs], skip_prune_program=True)
-        optimize_saved(f"{folder}/stock", f"{folder}/fast")
-        files = {path.name: path.read_bytes() for path in Path(folder, "fast").iterdir()}
-    return _Export(files, flat.outputs, time.monotonic() - start)
+        return {path.name: path.read_bytes() for path in draft.optimised.parent.iterdir()}
+
+
+def _export(model: paddle.nn.Layer, call: Call, choice: Choice) -> _Export:
+    start = time.monotonic()
+    with _exporting(model, call) as (graph, outputs):
+        exact = _optimised_files(graph, Choice())
+        files = exact if choice.precision == "float32" else _optimised_files(graph, choice)
+    return _Export(files, exact, outputs, time.monotonic() - start)
+
+
+def calibrated(model: paddle.nn.Layer, samples: Sequence[inspect.BoundArguments]) -> Choice:
+    """On all samples if one export takes them all, and otherwise on those like the first."""
+    calls = list(map(Call, samples))
+    if not calls[0].slots or any(call.form != calls[0].form for call in calls):
+        raise ValueError(
+            "optimize: the samples must hold tensors or arrays, and differ only in their sizes, "
+            f"got {list(dict.fromkeys(map(str, calls)))[:3]}."
+        )
+    arrays = [
+        [
+            x if isinstance(x, np.ndarray) else to_numpy(x)
+            for x in flatten(dict(s.arguments))
+            if is_tensor_like(x)
+        ]
+        for s in samples
+    ]
+
+    def through(wide: Call) -> Choice:
+        paddle.disable_static()
+        runs = [
+            {f"input_{i}": x for i, x in enumerate(own)}
+            for call, own in zip(calls, arrays)
+            if wide.covers(call)
+        ]
+        probing.probe(model, calls[0], arrays[0])  # its own error is the clearest
+        with _exporting(model, wide) as (graph, _):
+            return calibrate("optimize", graph, runs)
+
+    load_ops()
+    try:
+        if (wide := functools.reduce(Call.joined, calls)).is_open():
+            with contextlib.suppress(Failed):
+                return isolated(lambda: through(wide), _SECONDS)
+        return isolated(lambda: through(calls[0]), _SECONDS)
+    except Failed as failure:
+        raise ValueError(f"optimize: int8 cannot use the samples ({calls[0]}): {failure}") from None
 
 
 def _probes(
@@ -123,7 +184,11 @@ def _compare(model: paddle.nn.Layer, trace: Trace, probe: probing.Probe) -> None
 
 
 def _checked_export(
-    model: paddle.nn.Layer, call: Call, example: Sequence[Array] | None, earlier: Trace | None
+    model: paddle.nn.Layer,
+    call: Call,
+    choice: Choice,
+    example: Sequence[Array] | None,
+    earlier: Trace | None,
 ) -> _Export | None:
     paddle.disable_static()
     try:
@@ -135,21 +200,22 @@ def _checked_export(
     allow_seconds(10 + 10 * earlier.seconds if earlier else _SECONDS)
     try:
         with exporting.noticing_open_sizes() as culprits:
-            export = _export(model, call)
+            export = _export(model, call, choice)
     except Exception as error:
         raise Failed(f"paddle.jit.save cannot export it ({one_line(error)})") from None
     if culprits and call.is_open():
         raise Failed(f"{culprits[0]} uses a size that varies as a plain number")
     allow_seconds(_SECONDS)
-    trace = Trace(call, export.files, export.outputs)
+    trace = Trace(call, export.exact_files, export.outputs)
     for probe in probes:
         _compare(model, trace, probe)
-    return export._replace(probes=len(probes))
+    return export._replace(exact_files={}, probes=len(probes))
 
 
 def trace(
     model: paddle.nn.Layer,
     call: Call,
+    choice: Choice,
     example: Sequence[Array] | None = None,
     earlier: Trace | None = None,
 ) -> Trace:
@@ -158,10 +224,10 @@ def trace(
     ``example`` holds the caller's tensors. ``earlier`` is a trace whose sizes this one also takes.
     """
     load_ops()
-    export = isolated(lambda: _checked_export(model, call, example, earlier), _SECONDS)
+    export = isolated(lambda: _checked_export(model, call, choice, example, earlier), _SECONDS)
     if export is None:
         raise BadExample
     if any(_CALLBACK in content for content in export.files.values()):
         # Only a process that has traced a py_func can find its function.
-        export = export._replace(files=_export(model, call).files)
+        export = export._replace(files=_export(model, call, choice).files)
     return Trace(call, export.files, export.outputs, export.seconds, export.probes > 0, example)

@@ -1,0 +1,73 @@
+"""Marks each product of a region with its precision."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._native import checks
+from ..terms import Array, Term, in_order, tensor
+from .layers import Product, products_in
+
+PRECISIONS = ("float32", "int16", "int8")
+
+# Without samples, weights this much smaller than the others' are the only sign of a loud channel.
+_SUSPECT_SPREAD = 30
+
+
+class Outcome(NamedTuple):
+    """What became of one layer."""
+
+    name: str
+    precision: str
+    reason: str | None  # why it is wider than was asked
+
+
+class Calibrated(NamedTuple):
+    statistics: Array  # each input channel's gain, and its mean in steps of int8
+    reason_for_int16: str | None
+
+
+def check_request(op: str, precision: Any, samples: Any) -> None:
+    checks.choice(op, "precision", precision, PRECISIONS)
+    if precision == "int8" and samples is None:
+        raise ValueError(
+            f"{op}: int8 needs samples, a few real inputs; give them, or use int16, which needs none."
+        )
+    if precision != "int8" and samples is not None:
+        raise ValueError(f"{op}: only int8 takes samples, got precision {precision!r}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    precision: str = "float32"
+    layers: Mapping[bytes, Calibrated] = dataclasses.field(default_factory=dict)  # by Product.key
+
+    def __call__(self, outputs: Sequence[Term]) -> list[Outcome]:
+        if self.precision == "float32":
+            return []
+        for term in in_order(outputs):
+            if term.op == "matmul":  # neither side is known beforehand, so it cannot be balanced
+                term.attributes = {**term.attributes, "precision": "int16"}
+        return [
+            Outcome(product.term.name, *self._mark(product)) for product in products_in(outputs)
+        ]
+
+    def _mark(self, product: Product) -> tuple[str, str | None]:
+        if reason := product.reason_to_stay_float():
+            return "float32", reason
+        term, known = product.term, self.layers.get(product.key) if self.layers else None
+        if known:
+            statistics, reason = known
+            term.inputs = [*term.inputs, tensor(statistics)]
+        else:
+            reason = "no sample reached it" if self.precision == "int8" else None
+            sizes = product.weight_sizes()
+            if np.median(sizes) > _SUSPECT_SPREAD * sizes.min():
+                term.inputs = [*term.inputs, tensor(np.stack([product.gains(), 0 * sizes]))]
+        precision = "int16" if reason else self.precision
+        term.attributes = {**term.attributes, "precision": precision}
+        return precision, reason

@@ -1,0 +1,66 @@
+"""A layer of weights, as the matrix product that it runs as."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._native.library import library
+from ..terms import Array, Term, in_order
+
+_LEAST_SHARE = 1 / 32  # of the usual size, below which a channel or its weights count as that
+
+
+class Product:
+    def __init__(self, term: Term) -> None:
+        self.term, weight = term, term.inputs[1].payload
+        self.axis = term.ndim - 1 if term.op == "linear" else 1
+        self.groups: int = term.attributes.get("groups", 1)
+        # [groups, inputs, taps, outputs]
+        if term.op == "linear":
+            self.weights = weight[None, :, None]
+        elif term.op == "conv":
+            self.weights = weight.reshape(
+                self.groups, -1, weight.shape[1], weight[0, 0].size
+            ).transpose(0, 2, 3, 1)
+        else:  # each phase of its stride makes outputs of its own
+            self.weights = weight.reshape(self.groups, -1, 1, weight[0].size)
+
+    @functools.cached_property
+    def key(self) -> bytes:
+        """The same in every trace of one model."""
+        return hashlib.sha256(np.ascontiguousarray(self.term.inputs[1].payload).data).digest()
+
+    def reason_to_stay_float(self) -> str | None:
+        _, inputs, taps, outputs = self.weights.shape
+        if inputs == 1 and self.groups > 1:
+            return "it is depthwise"
+        if not library().paddle_ext_gains_from_integers(inputs * taps, outputs) & 1:
+            return "it is too thin to gain"
+        return None if np.isfinite(self.weights).all() else "a weight is not finite"
+
+    def weight_sizes(self) -> Array:
+        """For each input channel. Each output counts alike, since it has a scale of its own."""
+        squares = np.einsum("gitc,gitc->gic", self.weights, self.weights, dtype="float64")
+        shares = squares / np.maximum(squares.sum(1, keepdims=True), 1e-60)
+        return _floored(np.sqrt(shares.mean(2).ravel()), _LEAST_SHARE**2)
+
+    def gains(self, input_sizes: Array | None = None) -> Array:
+        """Moves scale between each channel and its weights, until they lose alike to rounding."""
+        inputs = 1 if input_sizes is None else _floored(input_sizes, _LEAST_SHARE)
+        gains: Array = np.sqrt(self.weight_sizes() / inputs)
+        return np.asarray(gains / gains.max(), "float32")
+
+
+def _floored(sizes: Array, share: float) -> Array:
+    return np.asarray(
+        np.maximum(sizes, max(share * np.quantile(sizes, 0.75), 1e-6 * sizes.max(), 1e-30))
+    )
+
+
+def products_in(outputs: Sequence[Term]) -> list[Product]:
+    layers = ("conv", "conv_transpose", "linear")
+    return [Product(term) for term in in_order(outputs) if term.op in layers]

@@ -1,0 +1,60 @@
+"""What became of a model's ops."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .precision.choice import Outcome
+
+_MOST_NAMES = 3
+
+
+class Leftover(NamedTuple):
+    """An op that stayed with Paddle."""
+
+    op: str
+    name: str  # its place in the model
+    reason: str
+
+
+@dataclasses.dataclass(repr=False)
+class Report:
+    """What ``optimize_saved`` did. Print it, or read its fields.
+
+    Attributes:
+        regions: How many ops of ours the model now holds. One is best.
+        taken: How many of each of Paddle's ops went into them.
+        left: The ``op``, ``name`` and ``reason`` of each op that stayed with Paddle.
+        layers: Under int16 or int8, each layer's ``name`` and ``precision``, and the ``reason`` if
+            that is wider than was asked.
+    """
+
+    regions: int
+    taken: collections.Counter[str]
+    left: list[Leftover]
+    layers: list[Outcome]
+
+    def __repr__(self) -> str:
+        taken = ", ".join(f"{count} {op}" for op, count in self.taken.most_common())
+        lines = [f"took {sum(self.taken.values())} ops into {self.regions} region(s): {taken}"]
+        left = _grouped([(f"left {{}} {op}", reason, name) for op, name, reason in self.left])
+        lines += list(left) or ["left no op to Paddle"]
+        lines += _grouped(
+            [(f"{{}} layer(s) in {kind}", why, name) for name, kind, why in self.layers]
+        )
+        return "\n".join(lines)
+
+
+def _grouped(entries: Sequence[tuple[str, str | None, str]]) -> Iterator[str]:
+    """A line for each subject and reason, with the count in the subject's braces."""
+    groups = collections.defaultdict(list)
+    for subject, reason, name in entries:
+        groups[subject, reason].append(name)
+    for (subject, reason), names in sorted(groups.items(), key=lambda group: -len(group[1])):
+        places = list(dict.fromkeys(filter(None, names)))
+        shown = ", ".join(places[:_MOST_NAMES] + ["..."] * (len(places) > _MOST_NAMES))
+        why = f": {reason}" + f" (at {shown})" * bool(places)
+        yield subject.replace("{}", str(len(names)), 1) + why * bool(reason)

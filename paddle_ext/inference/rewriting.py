@@ -1,0 +1,32 @@
+"""Writes the optimised form of one graph file, and of its parameters."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .._native.library import library
+from .._paddle.graph import Value
+from .._paddle.saved_models import SavedModel
+from . import files
+from .regions import Marker, replace_regions
+from .report import Report
+
+
+def _open(graph: Path) -> SavedModel:
+    library()  # the source may hold our ops
+    try:
+        return SavedModel(graph)
+    except ValueError as error:
+        raise ValueError(f"{files.OP}: {error}") from error
+
+
+def inputs_of(graph: Path) -> dict[str, Value]:
+    return _open(graph).inputs()
+
+
+def rewrite(graph: Path, target: Path, marker: Marker) -> Report:
+    model = _open(graph)
+    with model.editing():
+        weights, report = replace_regions(model.graph, model.arrays, marker)
+        model.write(target, weights)
+    return report
