@@ -1,11 +1,13 @@
-"""Networks that no package beside the peers provides, without weights."""
+"""Networks beyond PaddleClas's, in forms that can be exported. They have no trained weights."""
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import paddle
 from paddle import nn
+from paddle.nn import functional as F
 
 
 class Ernie(nn.Layer):
@@ -26,3 +28,96 @@ class Ernie(nn.Layer):
         places = paddle.cumsum(ones, 1) - ones
         x = self.words(ids) + self.positions(places) + self.types(paddle.zeros_like(ids))
         return self.head(self.encoder(self.dropout(self.norm(x)), mask)[:, 0])
+
+
+def _paddlex(module: str, name: str) -> Any:
+    task, _, file = module.partition(".")
+    found = importlib.import_module(f"paddlex.inference.models.{task}.modeling.{file}")
+    kind = getattr(found, name)
+    return kind(kind.config_class())
+
+
+class _Ocr(nn.Sequential):
+    """PaddleX's own forward takes and gives lists of arrays, and cannot be exported."""
+
+    module: str
+
+    def __init__(self) -> None:
+        whole = _paddlex(self.module, type(self).__name__)
+        super().__init__(whole.model, whole.head)
+
+
+class PPOCRV6MediumDet(_Ocr):
+    module = "text_detection.pp_ocrv6_medium_det"
+
+
+class PPOCRV6SmallRec(_Ocr):
+    module = "text_recognition.pp_ocrv6_small_rec"
+
+
+class PPOCRV5ServerRec(_Ocr):
+    module = "text_recognition.pp_ocrv5_server_rec"
+
+
+class UVDoc(nn.Layer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts = _paddlex("image_unwarping.uvdoc", "UVDocNet")
+
+    def forward(self, image: Any) -> Any:
+        small = F.interpolate(image, self.parts.upsample_size, mode="bilinear", align_corners=True)
+        grid = self.parts.head(paddle.concat(self.parts.backbone(small), 1))
+        grid = F.interpolate(grid, image.shape[2:], mode="bilinear", align_corners=True)
+        return F.grid_sample(image, grid.transpose([0, 2, 3, 1]), align_corners=True)
+
+
+class RTDETR(nn.Layer):
+    """Up to each query's box and scores."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = _paddlex("object_detection.rt_detr", "RTDETR").model
+
+    def forward(self, image: Any) -> Any:
+        found = self.model(image)
+        parts = [found["intermediate_reference_points"][:, -1], found["intermediate_logits"][:, -1]]
+        return paddle.concat(parts, -1)
+
+
+class SLANet(nn.Layer):
+    """With the loop of PaddleOCR's export, for a table of 200 tokens."""
+
+    def __init__(self, steps: int = 200) -> None:
+        super().__init__()
+        self.parts, self.steps = _paddlex("table_structure_recognition.slanet", "SLANet"), steps
+
+    def forward(self, image: Any) -> Any:
+        head, config, batch = self.parts.head, self.parts.config, image.shape[0]
+        features = self.parts.backbone(image)
+        state, token = paddle.zeros([batch, config.hidden_size]), paddle.zeros([batch], "int64")
+        scores = paddle.zeros([batch, self.steps, config.out_channels])
+        step = paddle.zeros([], "int64")
+        while step < self.steps:
+            seen = F.one_hot(token, config.out_channels)
+            state, _ = head.structure_attention_cell(state, features, seen)
+            own = head.structure_generator(state)
+            scores[:, step] = own
+            token, step = own.argmax(1), step + 1
+        return F.softmax(scores)
+
+
+class CRNN(nn.Layer):
+    """A light one: a few depthwise blocks, and two layers of LSTM in both directions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        layers = [nn.Conv2D(3, 16, 3, 2, 1), nn.BatchNorm2D(16), nn.Hardswish()]
+        for before, after in ((16, 48), (48, 96), (96, 288)):
+            layers += [nn.Conv2D(before, before, 5, (2, 1), 2, groups=before), nn.BatchNorm2D(before), nn.ReLU()]
+            layers += [nn.Conv2D(before, after, 1), nn.BatchNorm2D(after), nn.Hardswish()]
+        self.backbone = nn.Sequential(*layers, nn.MaxPool2D(2))
+        self.lstm, self.head = nn.LSTM(288, 48, 2, "bidirectional"), nn.Linear(96, 97)
+
+    def forward(self, image: Any) -> Any:
+        columns = self.backbone(image).squeeze(2).transpose([0, 2, 1])
+        return F.softmax(self.head(self.lstm(columns)[0]))

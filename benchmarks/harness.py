@@ -41,6 +41,7 @@ def process(
         **({} if as_users_run else tuning),
         "PYTHONWARNINGS": "ignore",
         "GLOG_minloglevel": "2",
+        "PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": "True",
         **environment,
     }
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -49,6 +49,15 @@ OCR = [
     Network("PP-OCR direction", (6, 3, 48, 192)),
 ]
 ERNIE = Network("Ernie", (1, 128))
+PIPELINES = [
+    Network("PPOCRV6MediumDet", (1, 3, 640, 640)),
+    Network("PPOCRV6SmallRec", (6, 3, 48, 320)),
+    Network("PPOCRV5ServerRec", (2, 3, 48, 320)),
+    Network("UVDoc", (1, 3, 1024, 768)),
+    Network("CRNN", (6, 3, 32, 320)),
+    Network("RTDETR", (1, 3, 640, 640)),
+    Network("SLANet", (1, 3, 488, 488)),
+]
 OTHER_MOBILE = [
     Network("MobileNetV1", (1, 3, 160, 160)),
     Network("MobileNetV3_small_x1_0", (8, 3, 224, 224)),

@@ -81,8 +81,8 @@ class SavedModel:
             variables = [v for block in program.blocks for v in block.desc.all_vars()]
             return sorted({v.name() for v in variables if v.persistable() and v.type() == DENSE})
         nodes = (node for block in read_graph(program).blocks for node in block)
-        names = {node.attributes["parameter_name"] for node in nodes if node.type == "parameter"}
-        return sorted(name for name in names if UNSTORED not in name)
+        stored = (n for n in nodes if n.type == "parameter" and n.handles[-1].result(0).persistable)
+        return sorted({node.attributes["parameter_name"] for node in stored})
 
     def _read_parameters(self, path: Path, names: list[str]) -> None:
         content = path.read_bytes() if names else b""
