@@ -113,7 +113,11 @@ class CRNN(nn.Layer):
         super().__init__()
         layers = [nn.Conv2D(3, 16, 3, 2, 1), nn.BatchNorm2D(16), nn.Hardswish()]
         for before, after in ((16, 48), (48, 96), (96, 288)):
-            layers += [nn.Conv2D(before, before, 5, (2, 1), 2, groups=before), nn.BatchNorm2D(before), nn.ReLU()]
+            layers += [
+                nn.Conv2D(before, before, 5, (2, 1), 2, groups=before),
+                nn.BatchNorm2D(before),
+                nn.ReLU(),
+            ]
             layers += [nn.Conv2D(before, after, 1), nn.BatchNorm2D(after), nn.Hardswish()]
         self.backbone = nn.Sequential(*layers, nn.MaxPool2D(2))
         self.lstm, self.head = nn.LSTM(288, 48, 2, "bidirectional"), nn.Linear(96, 97)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -100,35 +102,48 @@ def build(name: str) -> Any:
     return own() if own else getattr(backbone, name)(pretrained=False)
 
 
-def _export(network: Network) -> None:
+def _export(network: Network) -> np.ndarray:
+    """Returns the output of Paddle's own kernels."""
     import paddle
 
-    from tests.inference.support import with_statistics
+    from tests.inference.support import plain_predictor, with_statistics
     from tests.models import pretrained
+    from tests.support.modes import predict
 
     stock, x = network.path("stock"), network.example(1)
     if network.name in pretrained.OCR_FOLDERS:
         shutil.copytree(
             pretrained.exported(network.name, stock.parent).parent, stock.parent, dirs_exist_ok=True
         )
+        expected = predict(plain_predictor(stock), network.example())[0]
     else:
         model = with_statistics(
             build(network.name), np.concatenate([x[:1], network.example(2)[:1]])
         )
-        paddle.jit.save(model, str(stock), [paddle.static.InputSpec(x.shape, x.dtype)])
+        with paddle.no_grad():  # in dygraph, since the predictor fails on RT-DETR
+            expected = model(paddle.to_tensor(network.example())).numpy()
+        spec = [paddle.static.InputSpec(x.shape, x.dtype)]
+        paddle.jit.save(copy.deepcopy(model), str(stock), spec)
+        with mock.patch.object(paddle.nn.functional, "interpolate", _resize_to_a_size):
+            paddle.jit.save(model, str(stock := network.path("twin")), spec)
     write_onnx(network.name, stock, network.path("onnx").with_suffix(".onnx"))
+    return expected
+
+
+def _resize_to_a_size(x: Any, size: Any = None, scale_factor: Any = None, *more: Any, **options: Any) -> Any:
+    """paddle2onnx cannot read the scales that Paddle 3.3 writes."""
+    from paddle.nn.functional.common import interpolate
+
+    return interpolate(x, size or [int(n * scale_factor) for n in x.shape[2:]], None, *more, **options)
 
 
 def prepare(network: Network, precisions: tuple[str, ...] = ("float32",)) -> None:
     """Also stores the output of Paddle's own kernels, which every engine must reproduce."""
     import paddle_ext
-    from tests.inference.support import plain_predictor
-    from tests.support.modes import predict
 
     stock = network.path("stock")
     if not (expected := stock.parents[1] / "expected.npy").exists():
-        _export(network)
-        np.save(expected, predict(plain_predictor(stock), network.example())[0])
+        np.save(expected, _export(network))
     for precision in precisions:
         samples = [network.example(1)] if precision == "int8" else None
         paddle_ext.optimize_saved(

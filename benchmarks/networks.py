@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import ctypes
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -70,22 +69,14 @@ def other_networks() -> None:
 
 def _profile(network: Network) -> list[tuple[str, float, float, float]]:
     """Each step's label, multiply-adds, bytes and best seconds."""
-    from paddle_ext._native.library import library
+    from paddle_ext.inference.profiling import observing
 
-    run, steps = engines.timed(engines.ours, network), []
-    observer = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, *[ctypes.c_double] * 3)(
-        lambda label, _names, *costs: steps.append((label, *costs))
-    )
-    library().paddle_ext_observe_networks(observer)
-    runs = []
-    for _ in range(20):
-        run()
-        runs.append(steps.copy())
-        steps.clear()
-    library().paddle_ext_observe_networks(None)
-    return [
-        (same[0][0].decode(), *same[0][1:3], min(step[3] for step in same)) for same in zip(*runs)
-    ]
+    run, runs = engines.timed(engines.ours, network), [[] for _ in range(20)]
+    for steps in runs:
+        with observing(steps.append):
+            run()
+    best = (min(same, key=lambda step: step.seconds) for same in zip(*runs))
+    return [(step.label, step.multiply_adds, step.bytes, step.seconds) for step in best]
 
 
 def profile(networks: Sequence[Network] = (*CLASSIFIERS, *OCR), rows: int = 12) -> None:

@@ -8,10 +8,17 @@ import os
 import sys
 import warnings
 
+from . import _launcher
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m paddle_ext", description=__doc__)
     commands = parser.add_subparsers(dest="command")
+
+    run = commands.add_parser("run", help="run a program with each of its CPU predictors optimised")
+    _add_precision(run)
+    run.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND [ARGUMENT ...]")
+
     optimize = commands.add_parser(
         "optimize", help="write a faster form of an exported model, and check its outputs"
     )
@@ -20,6 +27,10 @@ def _parser() -> argparse.ArgumentParser:
     _add_precision(optimize, "int8")
     _add_inputs(optimize)
     optimize.add_argument("--no-check", action="store_true", help="do not compare the outputs")
+
+    profile = commands.add_parser("profile", help="show where an optimised model's time goes")
+    profile.add_argument("model", help="its folder or prefix; a stock one is optimised first")
+    _add_inputs(profile)
     return parser
 
 
@@ -43,26 +54,35 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
 
 
 def main(words: list[str] | None = None) -> int:
-    arguments = _parser().parse_args(words)
+    parser = _parser()
+    given = parser.parse_args(words)
+    if given.command == "run":
+        if not (program := given.words[given.words[:1] == ["--"] :]):
+            parser.error("run needs a command, such as: run paddleocr ocr -i page.png")
+        return _launcher.run(program, given.precision)
+
     os.environ.setdefault("GLOG_minloglevel", "2")
     logging.disable(logging.INFO)  # Paddle gives the root logger a handler
     warnings.filterwarnings("ignore", module=r"paddle\.")
 
     from . import _self_check
     from ._native.build import BuildError
-    from .inference import command
+    from .inference import command, profiling
 
-    if arguments.command is None:
+    if given.command is None:
         return _self_check.main()
     try:
-        command.optimize(
-            arguments.source,
-            arguments.target,
-            arguments.precision,
-            arguments.input,
-            arguments.shape,
-            not arguments.no_check,
-        )
+        if given.command == "profile":
+            print(profiling.profile(given.model, given.input, given.shape))
+        else:
+            command.optimize(
+                given.source,
+                given.target,
+                given.precision,
+                given.input,
+                given.shape,
+                not given.no_check,
+            )
     except (BuildError, MemoryError, OSError, ValueError) as error:
         print(error, file=sys.stderr)
         return 1

@@ -12,6 +12,7 @@ from .guards.ernie import guard_ernie
 from .guards.serving import check_ernie_inputs
 from .guards.softmax import safe_softmax, softmax_fallback
 from .inference.layer import optimize
+from .inference.predictors import optimize_predictors
 from .inference.saved import optimize_saved
 from .training.accelerate import accelerate
 
@@ -30,6 +31,7 @@ __all__ = [
     "nms",
     "numpy_op",
     "optimize",
+    "optimize_predictors",
     "optimize_saved",
     "py_func",
     "restore",

@@ -53,7 +53,7 @@ def test_python_imports_point_one_way():
     assert {path.name for path in PACKAGE.glob("*.py")} <= ROOT_MODULES
     for path in PACKAGE.glob("*/**/*.py"):
         folder = path.relative_to(PACKAGE).parts[0]
-        allowed = {"_paddle": set(), "_native": {"_paddle"}}.get(folder)
+        allowed = {"_launcher": set(), "_paddle": set(), "_native": {"_paddle"}}.get(folder)
         if allowed is None:
             assert folder in FEATURES, path
             allowed = {"_native", "_paddle", *FEATURES}

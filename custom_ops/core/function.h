@@ -22,6 +22,10 @@ struct Function {
     kErf,
     kLog,
     kMish,
+    kElu,       // slope * (e^x - 1) below zero
+    kSoftplus,  // log(1 + e^(x * slope)) / slope, or x where x * slope passes `offset`
+    kQuantise,  // the whole number nearest x * slope, within [low, high]; ties go to even, or if
+                // `offset` is 1 away from zero
   };
 
   Kind kind = kIdentity;

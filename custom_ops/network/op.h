@@ -26,6 +26,7 @@ struct Site {
 
   const Dims& input(size_t index) const { return graph.values[node.inputs[index]].dims; }
   const Dims& result(size_t index = 0) const { return graph.values[node.results[index]].dims; }
+  Type result_type() const { return graph.values[node.results[0]].type; }
   int64_t size(size_t index) const { return input(index)[0]; }
   Dims sizes_from(size_t first) const {
     Dims sizes;

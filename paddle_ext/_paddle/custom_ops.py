@@ -32,6 +32,7 @@ def extension_flags() -> tuple[list[str], list[str]]:
     # As Paddle's own build does. Each version has named its switch for the newest standard anew.
     add_standard = extension_utils.add_std_without_repeat
     add_standard(cflags, "unix", *[True] * (len(inspect.signature(add_standard).parameters) - 2))
+    cflags = ["-std=c++17" if flag in ("-std=c++11", "-std=c++14") else flag for flag in cflags]
     cflags += [f"-isystem{folder}" for folder in extension.include_dirs]
     ldflags = [f"-L{folder}" for folder in extension.library_dirs]
     for folder in extension.runtime_library_dirs:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -29,6 +29,7 @@ class Node:
     captured: list[Value] = dataclasses.field(default_factory=list)  # read by its nested blocks
     overwrites: list[Value] = dataclasses.field(default_factory=list)
     name: str = ""  # by which its user would find it
+    blocks: list[list[Node]] = dataclasses.field(default_factory=list)  # under PIR, those inside it
 
     def reads(self) -> Iterator[Value]:
         for operand in (*self.inputs, self.captured):
@@ -65,6 +66,9 @@ class Graph(abc.ABC):
         self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node
     ) -> None:
         """Inserts the grad op of an inserted call. It takes over the gradients of the inputs."""
+
+    def hoist_from_loops(self, types: Collection[str]) -> None:  # noqa: B027  only PIR's form can
+        """Moves ops of these types in front of their loop, if no pass changes what they read."""
 
     def declare_written(self, values: Sequence[Value], before: Node) -> None:
         """For inputs that an inserted call changes: later readers, such as a fetch, then wait."""

@@ -109,6 +109,14 @@ class _BlockReader:
             spelling = SPELLINGS.get(op.type)
             node = spelling and not _marks_an_output(op) and self._respelt(op, spelling)
             self.nodes.append(node or self._as_it_is(op))
+        if block.idx > 0:  # what it writes for the blocks around it is read when it ends
+            written = [
+                y for node in self.nodes if node.type != "parameter" for y in node.outputs if y
+            ]
+            outer = {
+                name for other in block.program.blocks if other is not block for name in other.vars
+            }
+            self.nodes.append(Node("yield", [y for y in written if y.handle in outer], [], {}, []))
 
     def _new_value(self, name: str) -> Value:
         variable = self._block.desc.find_var_recursive(name.encode())
@@ -187,8 +195,16 @@ def _marks_an_output(op: Any) -> bool:
 
 
 def _has_meaning(op: Any, name: str) -> bool:
-    if name in INERT_ATTRIBUTES or name.startswith(("op_", "Scale_")):
+    if (
+        name in INERT_ATTRIBUTES
+        or name.startswith(("op_", "Scale_"))
+        or name.endswith("_threshold")
+    ):
         return False
+    if name == "bit_length":
+        return "quantize" in op.type
     if name == "is_test":
-        return op.type in ("batch_norm", "dropout")
+        return op.type in ("batch_norm", "dropout", "rnn") or op.type.startswith(
+            ("fake_quant", "moving_")
+        )
     return bool(op.desc.attr(name)) if name.startswith(("fuse_", "fused_")) else True

@@ -17,12 +17,18 @@ class Spelling(NamedTuple):
 
 
 _SAME_NAME = "relu sigmoid tanh gelu exp sqrt rsqrt abs square erf silu mish log assign softmax"
+_SAME_NAME += " sin cos floor ceil sign reciprocal elu softplus p_norm flip bitwise_not logical_not"
+_SAME_NAME_OF_TWO = """
+    equal not_equal less_than less_equal greater_than greater_equal bitwise_and bitwise_or
+    bitwise_xor logical_and logical_or logical_xor
+"""
 _RESIZE = "X OutSize *SizeTensor Scale"
 _SLICE = "Input StartsTensor|*StartsTensorList|starts EndsTensor|*EndsTensorList|ends"
 _CONV_GRADIENT = "Input Filter Output@GRAD", "Input@GRAD Filter@GRAD"
 
 SPELLINGS = {
     **{name: Spelling(name) for name in _SAME_NAME.split()},
+    **{name: Spelling(name, "X Y") for name in _SAME_NAME_OF_TWO.split()},
     **{
         name: Spelling(name)
         for name in ("relu6", "swish", "channel_shuffle", "pixel_shuffle", "log_softmax")
@@ -37,12 +43,13 @@ SPELLINGS = {
             "max": "maximum",
             "min": "minimum",
             "pow": "elementwise_pow",
+            "mod": "remainder",
             "floordiv": "floor_divide",
         }.items()
     },
     **{
         f"reduce_{name}": Spelling(name, "X dim", renamed="keep_dim:keepdim")
-        for name in ("mean", "sum", "max", "min")
+        for name in ("mean", "sum", "max", "min", "all", "any")
     },
     **{
         f"{kind}conv2d{suffix}": Spelling(f"{kind}conv2d{suffix}", *slots)
@@ -68,7 +75,9 @@ SPELLINGS = {
     "concat": Spelling("concat", "*X AxisTensor|axis"),
     "dropout": Spelling("dropout", "X Seed dropout_prob", renamed="dropout_implementation:mode"),
     "expand_v2": Spelling("expand", "X Shape|*expand_shapes_tensor|shape"),
-    "fill_constant": Spelling("full", ""),
+    "fill_constant": Spelling(
+        "full_with_tensor", "ValueTensor|value ShapeTensor|*ShapeTensorList|shape"
+    ),
     "flatten_contiguous_range": Spelling("flatten"),
     "hard_sigmoid": Spelling("hardsigmoid"),
     "hard_swish": Spelling("hardswish"),
@@ -96,14 +105,60 @@ SPELLINGS = {
     ),
     "sum": Spelling("add_n", "*X"),
     "transpose2": Spelling("transpose", renamed="axis:perm"),
+    "arg_max": Spelling("argmax", "X axis"),
+    "arg_min": Spelling("argmin", "X axis"),
+    "assign_value": Spelling("assign_value", ""),
+    "cumsum": Spelling("cumsum", "X axis"),
+    "einsum": Spelling("einsum", "*Operands"),
+    "expand_as_v2": Spelling("expand_as", "X Y"),
+    "fill_any_like": Spelling("full_like", "X value"),
+    "gather": Spelling("gather", "X Index Axis|axis"),
+    "gather_nd": Spelling("gather_nd", "X Index"),
+    "grid_sampler": Spelling("grid_sample", "X Grid", "Output"),
+    "group_norm": Spelling("group_norm", "X Scale Bias", "Y", "data_layout:data_format"),
+    "index_sample": Spelling("index_sample", "X Index"),
+    "instance_norm": Spelling("instance_norm", "X Scale Bias", "Y"),
+    "linspace": Spelling("linspace", "Start Stop Num"),
+    "lookup_table_v2": Spelling("embedding", "Ids W"),
+    "meshgrid": Spelling("meshgrid", "*X", "*Out"),
+    "one_hot_v2": Spelling("one_hot", "X depth_tensor|depth"),
+    "range": Spelling("arange", "Start End Step"),
+    "rnn": Spelling("rnn", "Input *PreState *WeightList SequenceLength", "Out DropoutState *State"),
+    "share_data": Spelling("assign"),
+    "size": Spelling("numel", "Input"),
+    "take_along_axis": Spelling("take_along_axis", "Input Index", "Result", "Axis:axis"),
+    "tile": Spelling("tile", "X RepeatTimes|*repeat_times_tensor|repeat_times"),
+    "top_k_v2": Spelling("topk", "X K|k", "Out Indices"),
+    "tril_triu": Spelling("tril"),
+    "where": Spelling("where", "Condition X Y"),
+    **{
+        name: Spelling(name, "X Scale ZeroPoint", "Y")
+        for name in ("quantize_linear", "dequantize_linear")
+    },
+    **{
+        f"fake_{name}_abs_max": Spelling(f"fake_{name}_abs_max", inputs)
+        for name, inputs in {
+            "quantize_range": "X InScale Iter",
+            "quantize_moving_average": "X InScale InAccum InState",
+            "quantize_dequantize_moving_average": "X InScale InAccum InState",
+            "quantize_dequantize": "X",
+            "channel_wise_quantize_dequantize": "X",
+        }.items()
+    },
+    "fake_dequantize_max_abs": Spelling("fake_dequantize_max_abs", "X Scale"),
+    "fake_channel_wise_dequantize_max_abs": Spelling(
+        "fake_channel_wise_dequantize_max_abs", "X *Scales"
+    ),
+    "moving_average_abs_max_scale": Spelling("moving_average_abs_max_scale", "X InAccum InState"),
     "unsqueeze2": Spelling("unsqueeze", "X AxesTensor|*AxesTensorList|axes"),
 }
 
 # These choose a library or describe a pass, and leave the op's meaning alone. So do those that
-# start with "op_" or "Scale_". The dtypes repeat those of the variables.
+# start with "op_" or "Scale_", or end in "_threshold". The dtypes repeat those of the variables.
 _INERT = """
     use_mkldnn use_onednn use_cudnn use_quantizer use_addto with_quant_attr mkldnn_data_type
     onednn_data_type force_fp32_output workspace_size_MB exhaustive_search x_data_format
     y_data_format fuse_alpha fuse_beta fuse_brelu_threshold force_cpu place_type in_dtype out_dtype
+    quantization_type activation_bits weight_bits skip_quant
 """
 INERT_ATTRIBUTES = frozenset(_INERT.split())

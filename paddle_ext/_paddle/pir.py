@@ -6,7 +6,7 @@ import contextlib
 import gc
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import paddle
@@ -32,7 +32,39 @@ class PirGraph(Graph):
         super().__init__(program)
         self._values: dict[int, Value] = {}
         self._successors: dict[int, Any] = {}
-        self._read_block(program.global_block())
+        self._read_program()
+
+    def _read_program(self) -> None:
+        self.blocks = []
+        self._read_block(self.program.global_block())
+        nodes = [node for block in self.blocks for node in block]
+        changed = {x for node in nodes if node.type != "share_data_" for x in node.overwrites}
+        for node in reversed(nodes):  # detach changes its input only by way of its output
+            if node.type == "share_data_":
+                node.overwrites = node.overwrites if node.outputs[0] in changed else []
+                changed.update(node.overwrites)
+
+    def hoist_from_loops(self, types: Collection[str]) -> None:
+        loops = [node for block in self.blocks for node in block if node.type == "while"]
+        for loop in loops:
+            (body,) = loop.blocks
+            arguments = map(self._value, loop.handles[-1].as_while_op().block_arguments())
+            varying, escaping = (
+                {*arguments, *loop.overwrites},
+                {*loop.overwrites, *body[-1].reads()},
+            )
+            for node in body:
+                if (
+                    node.type in types
+                    and varying.isdisjoint(node.reads())
+                    and escaping.isdisjoint(node.outputs)
+                ):
+                    for op in node.handles:
+                        op.move_before(loop.handles[0])
+                else:
+                    varying.update(node.outputs)
+        if loops:
+            self._read_program()
 
     def _read_block(self, block: Any) -> list[Node]:
         nodes: list[Node] = []
@@ -41,7 +73,7 @@ class PirGraph(Graph):
         for op in block.ops:
             if op.id() not in absorbed and not _only_packs_an_operand(op):
                 nodes.append(self._read_op(op))
-                absorbed.add(nodes[-1].handles[-1].id())
+                absorbed.update(handle.id() for handle in nodes[-1].handles)
         return nodes
 
     def _read_op(self, op: Any) -> Node:
@@ -55,11 +87,12 @@ class PirGraph(Graph):
             else:
                 node.inputs.append(self._value(operand))
         node.handles.append(op)
-        results = op.results()
-        users = results[0].all_used_ops() if len(results) == 1 else []
-        if [user.name() for user in users] == ["builtin.split"]:
-            results = users[0].results()
-            node.handles += users
+        results = []
+        for result in op.results():
+            users = result.all_used_ops() if result.initialized() else []
+            is_unpacked = [user.name() for user in users] == ["builtin.split"]
+            results += users[0].results() if is_unpacked else [result]
+            node.handles += users if is_unpacked else []
         node.outputs = [self._value(result) for result in results]
         node.name = _name_of(op, node)
 
@@ -67,15 +100,18 @@ class PirGraph(Graph):
             node.type, node.attributes = "parameter", {"parameter_name": attributes["name"]}
         elif node.type == "batch_norm_" and attributes["is_test"]:
             node.type = "batch_norm"  # it then leaves its statistics alone
-        elif node.type == "set_value_with_tensor_":
+        elif node.type in ("set_value_", "set_value_with_tensor_", "index_put_"):
             node.overwrites = node.inputs[:1]
+        elif node.type.endswith("quantize_linear_") and attributes["is_test"]:
+            node.type = node.type[:-1]
         elif node.type.endswith("_"):
             node.overwrites = list(node.reads())
-        for inner in (inner for block in op.blocks() for inner in self._read_block(block)):
+        node.blocks = [self._read_block(block) for block in op.blocks()]
+        for inner in (inner for block in node.blocks for inner in block):
             node.captured += inner.reads()
             node.overwrites += inner.overwrites
         if op.name() == "pd_op.while":  # its body may change a carried value in place
-            node.overwrites += node.reads()
+            node.overwrites += node.inputs
         return node
 
     def _value(self, handle: Any) -> Value | None:
@@ -153,7 +189,9 @@ def _name_of(op: Any, node: Node) -> str:
     path = op.str_attr("struct_name").strip("/") if op.has_attr("struct_name") else ""
     sources = (x.handle.get_defining_op() for x in node.inputs if isinstance(x, Value))
     weights = (
-        s.str_attr("parameter_name") for s in sources if s and s.name() == "builtin.parameter"
+        s.str_attr("parameter_name")
+        for s in sources
+        if s and s.name() == "builtin.parameter" and s.result(0).persistable
     )
     return "/".join(filter(None, (path, next(weights, node.type))))
 

@@ -13,11 +13,8 @@ from paddle.base import core
 from .modes import BUILDING_A_GRAPH, HAS_PIR
 from .tensors import EagerTensor, Tensor
 
-# Whatever later stands in its place.
-create_predictor = core.create_predictor
 
-
-def open_predictor(graph: Path, is_plain: bool, threads: int = 1) -> Any:
+def config_for(graph: Path, is_plain: bool, threads: int = 1) -> Any:
     """A plain one has no oneDNN and no fusing passes, which fail on some models or err."""
     parameters = graph.with_suffix(".pdiparams")
     config = paddle.inference.Config(str(graph), str(parameters) if parameters.exists() else "")
@@ -26,8 +23,12 @@ def open_predictor(graph: Path, is_plain: bool, threads: int = 1) -> Any:
     if is_plain:
         config.disable_mkldnn()
         config.switch_ir_optim(False)
+    return config
+
+
+def open_predictor(graph: Path, is_plain: bool, threads: int = 1) -> Any:
     with BUILDING_A_GRAPH:
-        return create_predictor(config)
+        return core.create_predictor(config_for(graph, is_plain, threads))
 
 
 def run_on_tensors(predictor: Any, inputs: Sequence[Tensor], threads_after: int) -> list[Tensor]:

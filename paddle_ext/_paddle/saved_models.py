@@ -26,7 +26,15 @@ from .programs import read_graph
 UNSTORED = "__non_persistable"
 
 _TYPES = framework_pb2.VarType
-_ARRAY_TYPES = {_TYPES.FP32: "<f4", _TYPES.INT32: "<i4", _TYPES.INT64: "<i8"}
+_ARRAY_TYPES = {
+    _TYPES.FP32: "<f4",
+    _TYPES.FP16: "<f2",
+    _TYPES.BF16: "<u2",
+    _TYPES.INT32: "<i4",
+    _TYPES.INT64: "<i8",
+    _TYPES.INT8: "i1",
+    _TYPES.BOOL: "?",
+}
 _VERSION = [1] if paddle.__version__.startswith("3.0") else []  # later Paddles supply their own
 
 
@@ -38,7 +46,7 @@ class _Record(NamedTuple):
 
 
 class SavedModel:
-    """``graph`` edits the model. ``arrays`` holds its float32 and integer parameters."""
+    """``graph`` edits the model. ``arrays`` holds its parameters, with bfloat16 as its bits."""
 
     def __init__(self, graph_file: Path) -> None:
         self._is_pir = graph_file.suffix == ".json"

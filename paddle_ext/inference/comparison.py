@@ -12,7 +12,8 @@ from .terms import Array
 # Of the largest output. Rounding stays far below it, and a wrong graph far above.
 TOLERANCE = 1e-3
 
-_NUDGE, _NUDGES = 1e-6, 3
+# The first that shows. A quantised model rounds the smallest away, though not its own errors.
+_NUDGES, _ECHOES = (1e-6, 3e-5, 1e-3), 3
 # Our rounding enters at every layer, and a nudge only at the first.
 _SLACK = 30
 # Ties that no nudge happens to find, as in a segmenter's argmax.
@@ -64,10 +65,10 @@ def _share_changed(expected: Array, result: Array) -> float:
     return float(np.mean(expected != result)) if expected.shape == result.shape else np.inf
 
 
-def _nudged(x: Array, seed: int) -> Array:
+def _nudged(x: Array, nudge: float, seed: int) -> Array:
     if not np.issubdtype(x.dtype, np.floating):
         return x
-    noise = np.random.default_rng(seed).choice([-_NUDGE, _NUDGE], x.shape)
+    noise = np.random.default_rng(seed).choice([-nudge, nudge], x.shape)
     return np.asarray((x * (1 + noise)).astype(x.dtype))
 
 
@@ -87,7 +88,10 @@ def disagreement(
     for index, (wanted, got) in enumerate(zip(expected, results)):
         if (error := difference(wanted, got)) <= TOLERANCE:
             continue
-        echoes = echoes or [reference([_nudged(x, n) for x in inputs]) for n in range(_NUDGES)]
+        for nudge in () if echoes else _NUDGES:
+            echoes = [reference([_nudged(x, nudge, n) for x in inputs]) for n in range(_ECHOES)]
+            if any(difference(*pair) for echo in echoes for pair in zip(expected, echo)):
+                break
         is_labels = wanted.dtype.kind in "biuf" and np.array_equal(wanted, np.round(wanted))
         measure = _share_changed if is_labels else difference
         allowed = _SLACK * max(measure(wanted, echo[index]) for echo in echoes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import inspect
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,13 +14,14 @@ import numpy as np
 from .._paddle.graph import Node, Value
 from .ops import RULES
 from .ops.operands import need
-from .terms import Array, Known, RankVaries, Size, Term, Unsupported, in_order
+from .terms import DTYPES, Array, Known, RankVaries, Term, Unsupported, are_known, in_order, tensor
 
 OP_PREFIX = "paddle_ext_network_"
 # As custom_ops/ops/network and custom_ops/network/graph.h allow.
 MOST_INPUTS, MOST_OUTPUTS, _MOST_AXES = 16, 16, 8
 # These fail unless their first input has the rank that the model declares.
 _CHECK_THE_RANK = ("transpose", "conv2d", "depthwise_conv2d", "pool2d", "pad3d", "rnn")
+_FOLDED_DTYPES = (*DTYPES, "float64", "float16", "int8", "uint8")
 
 
 @dataclasses.dataclass
@@ -30,113 +32,156 @@ class Lowering:
     reasons: dict[Node, str]  # why each other node stays
 
 
-def lower(nodes: Sequence[Node], parameters: Mapping[str, Array]) -> Lowering:
-    lowering = Lowering({}, {}, set(), {})
-    overwritten = {value for node in nodes for value in node.overwrites}
-    readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
-    for node in nodes:
-        for value in node.reads():
-            readers[value].append(node)
-    known: dict[Value, Array] = {}
-    unranked = set["Value | None"]()
-    for node in nodes:
+def lower(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> Lowering:
+    """The outermost block comes first."""
+    lowerer = _Lowerer(blocks, parameters)
+    for node in itertools.chain(*blocks):
+        lowerer.visit(node)
+    return lowerer.found
+
+
+class _Lowerer:
+    def __init__(self, blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> None:
+        self.found, self._parameters = Lowering({}, {}, set(), {}), parameters
+        self._readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
+        self._known: dict[Value, Array] = {}
+        self._unranked = set["Value | None"]()
+        for node in itertools.chain(*blocks):
+            for value in node.reads():
+                self._readers[value].append(node)
+        # Changing a value is as good as making a new one, if each pass through the block makes it
+        # afresh and nothing reads it again. These are the others.
+        self._changed = set[Value]()
+        place = {node: index for index, node in enumerate(itertools.chain(*blocks))}
+        for block in blocks:
+            fresh = {y for node in block if node.type != "parameter" for y in node.outputs}
+            for node, x in ((node, x) for node in block for x in node.overwrites):
+                if x not in fresh or any(place[reader] > place[node] for reader in self._readers[x]):
+                    self._changed.add(x)
+
+    def visit(self, node: Node) -> None:
         try:
-            if not unranked.isdisjoint(node.reads()):
-                raise RankVaries("the rank of an input depends on a size")
-            # Changing a result of ours that nothing reads again is making a new one.
-            is_pure = all(
-                x in lowering.definitions and readers[x][-1:] == [node] for x in node.overwrites
-            )
-            need(is_pure, "it works in place")
-            results = _apply_rule(_with_context(node, readers), known, parameters)
-            outputs = [value for value in node.outputs[: len(results)] if value is not None]
-            need(len(outputs) == len(results), "its outputs are unusual")
-            need(
-                not any(readers[extra] for extra in node.outputs[len(results) :]),
-                "a second output is used",
-            )
-            if all(isinstance(result, np.ndarray) for result in results):
-                need(overwritten.isdisjoint([*outputs, *node.reads()]), "it is changed in place")
-                known.update(zip(outputs, map(_as_output, results, outputs)))
-                lowering.folded.add(node)
-            else:
-                lowering.reads[node] = _checked_reads(results, outputs)
-                lowering.definitions.update(zip(outputs, results))
-                _describe(results, outputs, node.name)
+            self._take(node)
         except Unsupported as reason:
-            lowering.reasons[node] = str(reason)
+            self.found.reasons[node] = str(reason)
             if isinstance(reason, RankVaries) and node.type != "reshape":
-                unranked.update(node.outputs)
-    return lowering
+                self._unranked.update(node.outputs)
 
+    def _take(self, node: Node) -> None:
+        need(OP_PREFIX not in node.type, "it is already optimised")
+        need(not node.captured, "it is control flow; what lies inside is taken apart from it")
+        need(node.type in RULES or node.type == "parameter", "it has no kernel here")
+        if not self._unranked.isdisjoint(node.reads()):
+            raise RankVaries("the rank of an input depends on a size")
+        is_ours = (x in self.found.definitions or x in self._known for x in node.overwrites)
+        need(
+            all(is_ours) and self._changed.isdisjoint(node.overwrites),
+            "it changes a tensor in place",
+        )
+        try:
+            self._record(node, self._results(node, keeps_sizes=True))
+        except Unsupported:
+            if not any(self._holds_sizes(x) for x in node.reads()):
+                raise
+            self._record(node, self._results(node, keeps_sizes=False))
 
-def _with_context(node: Node, readers: Mapping[Value | None, list[Node]]) -> Node:
-    """Adds to a node's attributes what its rule needs to know of its readers."""
-    if node.type != "squeeze":
-        return node
-    result = node.outputs[0]
-    is_checked = any(
-        reader.type in _CHECK_THE_RANK and reader.inputs[0] is result for reader in readers[result]
-    )
-    return dataclasses.replace(node, attributes={**node.attributes, "rank_is_checked": is_checked})
+    def _holds_sizes(self, value: Value) -> bool:
+        return value in self._known and self._known[value].dtype == object
 
+    def _results(self, node: Node, keeps_sizes: bool) -> list[Any]:
+        """Without ``keeps_sizes``, a size becomes a tensor like any other."""
+        if node.type == "parameter":
+            need(node.attributes["parameter_name"] in self._parameters, "it is not stored")
+            return [self._parameters[node.attributes["parameter_name"]]]
 
-def _describe(results: Sequence[Term], outputs: Sequence[Value], name: str) -> None:
-    for term in in_order(results):
-        if term.op != "value":
-            term.name = name
-    for result, output in zip(results, outputs):
-        result.shape = output.shape
+        def operand(item: Any) -> Any:
+            if not isinstance(item, Value):
+                return [operand(part) for part in item] if isinstance(item, list) else item
+            if item not in self._known:
+                return Term(
+                    "value", [], {}, len(item.shape or ()), item.dtype, item, shape=item.shape
+                )
+            is_whole = item.dtype.startswith("int") or node.type in ("arange", "cast")
+            if self._holds_sizes(item) and not (keeps_sizes and is_whole):
+                return dataclasses.replace(tensor(self._known[item], item.dtype), shape=item.shape)
+            return self._known[item]
 
+        function = RULES[node.type]
+        signature = inspect.signature(function)
+        operands, attributes = list(map(operand, node.inputs)), self._attributes(node, signature)
+        try:
+            signature.bind(*operands, **attributes)
+        except TypeError as error:
+            raise Unsupported(f"its attributes are not the usual ones: {error}") from None
+        result = function(*operands, **attributes)
+        return result if isinstance(result, list) else [result]
 
-def _apply_rule(
-    node: Node, known: Mapping[Value, Array], parameters: Mapping[str, Array]
-) -> list[Any]:
-    if node.type == "parameter":
-        need(node.attributes["parameter_name"] in parameters, "it is not float32")
-        return [parameters[node.attributes["parameter_name"]]]
-    need(OP_PREFIX not in node.type, "it is already optimised")
-    need(node.type in RULES, "it has no kernel here")
+    def _attributes(self, node: Node, signature: inspect.Signature) -> dict[str, Any]:
+        """With what its rule needs to know of its output and its readers."""
+        attributes, result = dict(node.attributes), node.outputs[0]
+        if "dtype" in signature.parameters and result:
+            attributes["dtype"] = result.dtype
+        if node.type == "squeeze":
+            attributes["rank_is_checked"] = any(
+                reader.type in _CHECK_THE_RANK and reader.inputs[0] is result
+                for reader in self._readers[result]
+            )
+        return attributes
 
-    def operand(item: Any) -> Any:
-        if not isinstance(item, Value):
-            return [operand(part) for part in item] if isinstance(item, list) else item
-        if item in known:
-            return known[item]
-        need(item.dtype == "float32", "it reads a tensor that is not float32 or a constant")
-        return Term("value", [], {}, len(item.shape or ()), item.dtype, item, shape=item.shape)
-
-    operands, function = [operand(item) for item in node.inputs], RULES[node.type]
-    try:
-        inspect.signature(function).bind(*operands, **node.attributes)
-    except TypeError as error:
-        raise Unsupported(f"its attributes are not the usual ones: {error}") from None
-    result = function(*operands, **node.attributes)
-    return result if isinstance(result, list) else [result]
+    def _record(self, node: Node, results: Sequence[Known | None]) -> None:
+        made: dict[Value, Known] = {}
+        for index, (result, output) in enumerate(itertools.zip_longest(results, node.outputs)):
+            if index == 0 or self._readers[output]:
+                need(
+                    result is not None and output and output.shape is not None,
+                    "an output that we lack is used",
+                )
+                made[output] = result
+        if are_known(*made.values()):
+            need(self._changed.isdisjoint([*made, *node.reads()]), "another op changes it in place")
+            self._known.update(
+                {output: _as_output(array, output) for output, array in made.items()}
+            )
+            self.found.folded.add(node)
+            return
+        terms = {output: tensor(result, output.dtype) for output, result in made.items()}
+        self.found.reads[node] = _checked_reads(terms)
+        self.found.definitions.update(terms)
+        for term in in_order(terms.values()):
+            term.name = "" if term.op == "value" else node.name
+        for output, term in terms.items():
+            term.shape = output.shape
 
 
 def _as_output(array: Any, output: Value) -> Array:
     """A folded result, in its output's dtype."""
-    need(output.dtype in ("float32", "float64", "int32", "int64"), "it is not float32")
-    if array.dtype == object and any(isinstance(item, Size) for item in array.flat):
-        need(output.dtype.startswith("int"), "it computes with a size")
+    if output.dtype == "bfloat16" and array.dtype == "uint16":
+        return np.asarray(np.left_shift(array, 16, dtype="uint32").view("float32"))
+    need(output.dtype in _FOLDED_DTYPES, f"it has no kernel here for {output.dtype}")
+    if array.dtype == object and not are_known(*array.flat):
+        need(output.dtype in ("int32", "int64", "float32"), "it computes with a size")
         return np.asarray(array)
     with np.errstate(all="ignore"):
-        return np.asarray(array, output.dtype)
+        return np.asarray(array).astype(output.dtype, copy=False)
 
 
-def _checked_reads(results: Sequence[Known], outputs: Sequence[Value]) -> list[Value]:
-    for result, output in zip(results, outputs):
-        need(isinstance(result, Term) and output.dtype == "float32", "it is not float32")
+def _checked_reads(results: Mapping[Value, Term]) -> list[Value]:
+    terms = in_order(results.values())
+    for term in terms:
+        need(
+            term.dtype in (*DTYPES, "size"),
+            f"it has no kernel here for {term.dtype or 'a list of tensors'}",
+        )
+    for output, result in results.items():
+        need(result.dtype == output.dtype, f"it has no kernel here for {output.dtype}")
         need(result.ndim == len(output.shape or ()), "its output's rank is unusual")
-    terms = in_order(result for result in results if isinstance(result, Term))
     reads = list(dict.fromkeys(term.payload for term in terms if term.op == "value"))
     need(reads, "its inputs are constants")
     need(max(term.ndim for term in terms) <= _MOST_AXES, "it has too many axes")
     settings = [value for term in terms for value in term.attributes.values()]
     need(all(value == value for value in settings), "an attribute is NaN")
     need(
-        len(reads) <= MOST_INPUTS and len(outputs) <= MOST_OUTPUTS,
+        len(reads) <= MOST_INPUTS and len(results) <= MOST_OUTPUTS,
         "it has too many inputs or outputs",
     )
     return reads

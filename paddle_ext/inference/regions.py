@@ -26,7 +26,11 @@ Marker = Callable[[Sequence[Term]], list[Outcome]]
 
 _MOST_NODES = 2000  # keeps a region far below the format's limit
 _TYPE_STEP = 16  # as in custom_ops/ops/network/network_op.cc
-_NOT_OPS = ("parameter", "data", "feed", "fetch")
+_NOT_OPS = ("parameter", "data", "feed", "fetch", "yield")
+# What a loop computes again from the same values is computed once. None fails on a tensor's numbers.
+_HOISTED = frozenset(
+    "full full_int_array matmul conv2d add multiply scale transpose reshape unsqueeze".split()  # noqa: SIM905
+)
 
 
 @on_load
@@ -38,17 +42,25 @@ def replace_regions(
     graph: Graph, parameters: Mapping[str, Array], marker: Marker
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
-    nodes = graph.blocks[0]
-    lowering = lower(nodes, parameters)
-    kept = _kept(nodes, lowering)
-    readers = collections.defaultdict(set)
-    for node in nodes:
-        for value in node.reads() if node in kept else lowering.reads.get(node, ()):
-            readers[value].add(node)
+    graph.hoist_from_loops(_HOISTED)
+    lowering = lower(graph.blocks, parameters)
+    kept = set[Node]()
+    readers: dict[Value, set[Node]] = collections.defaultdict(set)
+    for block in reversed(graph.blocks):  # a block decides what the op around it must capture
+        for node in reversed(block):
+            if node.blocks:
+                inner = {each for body in node.blocks for each in body}
+                node.captured = [x for x, users in readers.items() if not users.isdisjoint(inner)]
+            if node in lowering.reasons or (
+                node in lowering.folded and any(readers.get(y) for y in node.outputs if y)
+            ):
+                kept.add(node)
+            for value in node.reads() if node in kept else lowering.reads.get(node, ()):
+                readers[value].add(node)
 
     weights: dict[str, Array] = {}
     layers: list[Outcome] = []
-    for run in _runs(nodes, kept, lowering):
+    for run in (run for block in graph.blocks for run in _runs(block, kept, lowering)):
         for region, inputs, outputs in _within_limits(run, lowering, readers):
             sources, results = _joined(inputs, outputs, lowering.definitions)
             layers += marker(results)
@@ -62,6 +74,7 @@ def replace_regions(
                 {"graph": graph_text, "outputs": shapes},
             )
             graph.insert(call, before=region[-1])
+    nodes = [node for block in graph.blocks for node in block]
     graph.remove([node for node in nodes if node not in kept], has_other_owners=False)
 
     left = [node for node in nodes if node in lowering.reasons and node.type not in _NOT_OPS]
@@ -80,18 +93,6 @@ def _declaration(output: Value) -> list[int]:
     """Its part of the op's attribute ``outputs``."""
     shape = output.shape or ()
     return [len(shape) + _TYPE_STEP * DTYPES.index(output.dtype), *shape]
-
-
-def _kept(nodes: Sequence[Node], lowering: Lowering) -> set[Node]:
-    """The nodes that Paddle will still run."""
-    kept, needed = set(), set[Value]()
-    for node in reversed(nodes):
-        if node in lowering.reasons or (
-            node in lowering.folded and not needed.isdisjoint(node.outputs)
-        ):
-            kept.add(node)
-            needed.update(node.reads())
-    return kept
 
 
 def _runs(nodes: Sequence[Node], kept: set[Node], lowering: Lowering) -> Iterator[list[Node]]:

@@ -58,6 +58,12 @@ class Size(Term):
     def __floordiv__(self, other: Any) -> Size:
         return Size.of("size_floor_divide", self, size(other))
 
+    def __mod__(self, other: Any) -> Size:
+        return self - self // other * other
+
+    def __rmod__(self, other: Any) -> Size:
+        return size(other) % self
+
     def __sub__(self, other: Any) -> Size:
         return self.__add__(other * -1)
 
@@ -82,20 +88,55 @@ def size(number: Any) -> Size:
     return Size.of("number", value=max(min(int(number), INT32_MAX), -INT32_MAX))
 
 
+def dtype_of(*operands: Known) -> str:
+    """The first tensor's, or else the first array's, with any float taken for float32."""
+    if tensors := [x for x in operands if isinstance(x, Term)]:
+        return tensors[0].dtype
+    dtype = str(operands[0].dtype)
+    return "int64" if dtype == "object" else "float32" if dtype.startswith("float") else dtype
+
+
 def tensor(x: Known, dtype: str = "float32") -> Term:
-    """A constant gets the given dtype."""
+    """An array gets the given dtype."""
     if isinstance(x, Term):
         return x
-    if x.dtype == object:
-        raise Unsupported("it computes with a size")
+    if x.dtype == object and not are_known(*x.flat):
+        parts = [reshape(Term("from_size", [size(n)], {}, 0, dtype), [1]) for n in x.flat]
+        return tensor(reshape(concat(parts, 0), x.shape))
     with np.errstate(over="ignore"):
         return Term("constant", [], {}, x.ndim, dtype, x.astype(dtype, copy=False), shape=x.shape)
 
 
+# These take tensors of any one type. All others take float32, or are made by `typed`.
+_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "expand", "concat", "cumsum")
+
+
 def make(op: str, *inputs: Known, ndim: int | None = None, **attributes: Any) -> Term:
-    """A float32 op. The rank is the inputs' largest, unless it is given."""
-    terms = [tensor(x) for x in inputs]
-    return Term(op, terms, attributes, max(x.ndim for x in terms) if ndim is None else ndim)
+    """The rank is the inputs' largest, unless it is given."""
+    given = [x for x in inputs if not isinstance(x, Size)]
+    dtype = dtype_of(*given) if op in _MOVES else "float32"
+    terms = [tensor(x, dtype) for x in inputs]
+    if other := next((x.dtype for x in terms if x.dtype not in (dtype, "size")), None):
+        raise Unsupported(f"it has no kernel here for {other}")
+    return typed(op, dtype, *terms, ndim=ndim, **attributes)
+
+
+def typed(op: str, dtype: str, *inputs: Term, ndim: int | None = None, **attributes: Any) -> Term:
+    rank = max(x.ndim for x in inputs) if ndim is None else ndim
+    return Term(op, list(inputs), attributes, rank, dtype)
+
+
+def alike(*operands: Known) -> list[Term]:
+    terms = [tensor(x, dtype_of(*operands)) for x in operands]
+    if len({x.dtype for x in terms}) > 1:
+        raise Unsupported("its inputs differ in dtype")
+    return terms
+
+
+def cast(x: Known, dtype: str) -> Known:
+    if isinstance(x, Term):
+        return x if x.dtype == dtype else typed("cast", dtype, x)
+    return x  # lowering gives each array the dtype of its op's output
 
 
 def affine(x: Known, scale: float = 1, shift: float = 0) -> Term:
@@ -121,16 +162,28 @@ _FOLDS: dict[str, Callable[[Array, Array], Any]] = {
     "floor_divide": operator.floordiv,
     "maximum": np.maximum,
     "minimum": np.minimum,
+    "remainder": operator.mod,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
 }
+_OF_SIZES = ("add", "subtract", "multiply", "floor_divide", "remainder")
+_INTEGERS_ONLY = ("floor_divide", "remainder", "and", "or", "xor")
 
 
 def combine(op: str, a: Known, b: Known) -> Known:
     if isinstance(a, Term) or isinstance(b, Term):
-        if op == "floor_divide":
-            raise Unsupported("it has no kernel here")
-        return make(op, a, b)
-    if op in ("divide", "maximum", "minimum") and not a.dtype.kind == b.dtype.kind == "f":
-        raise Unsupported("it is not float32")
+        is_float = dtype_of(a, b) == "float32"
+        if op in (_INTEGERS_ONLY if is_float else ("divide",)):
+            raise Unsupported(f"it has no kernel here for {dtype_of(a, b)}")
+        return (
+            make(op, a, b)
+            if is_float
+            else typed("integer", dtype_of(a, b), *alike(a, b), operator=op)
+        )
+    has_sizes = object in (a.dtype, b.dtype)
+    if (op == "divide" and dtype_of(a) != "float32") or (has_sizes and op not in _OF_SIZES):
+        raise Unsupported("it computes with a size, or divides integers")
     with np.errstate(all="ignore"):
         return np.asarray(_FOLDS[op](a, b))
 
@@ -139,6 +192,13 @@ def reshape(x: Known, sizes: Sequence[Any]) -> Known:
     if isinstance(x, np.ndarray) and are_known(*sizes):
         return x.reshape([int(n) for n in sizes])
     return make("reshape", x, *map(size, sizes), ndim=len(sizes))
+
+
+def expand(x: Known, sizes: Sequence[Any]) -> Known:
+    """x broadcast with a shape."""
+    if isinstance(x, np.ndarray) and are_known(*sizes):
+        return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(sizes)))
+    return make("expand", x, *map(size, sizes), ndim=max(len(sizes), x.ndim))
 
 
 def squeeze(x: Known, axis: int) -> Known:
@@ -161,9 +221,13 @@ def transpose(x: Any, order: Sequence[int]) -> Any:
 
 def along_last_axis(x: Known, axis: int, op: str, *more: Known, **attributes: Any) -> Any:
     """Applies an op that knows only the last axis to another."""
-    order = [*(i for i in range(x.ndim) if i != axis), axis]
-    result = make(op, transpose(x, order), *more, ndim=x.ndim, **attributes)
-    return transpose(result, np.argsort(order).tolist())
+    return move_axis(make(op, move_axis(x, axis, -1), *more, ndim=x.ndim, **attributes), -1, axis)
+
+
+def move_axis(x: Known, source: int, target: int) -> Any:
+    order = list(range(x.ndim))
+    order.insert(target % x.ndim, order.pop(source))
+    return transpose(x, order)
 
 
 def take(x: Known, axis: int, begin: Any, end: Any, step: int = 1) -> Known:

@@ -1,7 +1,6 @@
 """Exports models, and compares their optimised forms with Paddle's own results."""
 
 import contextlib
-import ctypes
 import gc
 
 import numpy as np
@@ -9,6 +8,7 @@ import paddle
 from paddle import nn
 
 from paddle_ext._native.library import library
+from paddle_ext.inference.profiling import observing
 from paddle_ext.inference.saved import drafting
 from tests.support import modes
 
@@ -110,10 +110,5 @@ def assert_agree(results, expected, tolerance=2e-5):
 def steps():
     """Yields a list that receives the label of each step that an optimised model runs."""
     labels = []
-    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, *[ctypes.c_double] * 3)
-    observer = prototype(lambda label, *_: labels.append(label.decode()))
-    library().paddle_ext_observe_networks(observer)
-    try:
+    with observing(lambda step: labels.append(step.label)):
         yield labels
-    finally:
-        library().paddle_ext_observe_networks(None)

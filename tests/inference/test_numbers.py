@@ -121,7 +121,7 @@ def test_ops_that_only_other_builds_of_paddle_write_are_taken(op, weights, attri
     x, y, *stored = (Value(shape, "float32", None) for shape in [(2, 4), (2, 4), *weights])
     nodes = [Node("parameter", [], [w], {"parameter_name": w.shape}, []) for w in stored]
     nodes.append(Node(op, [x, *stored], [y], attributes, []))
-    lowering = lower(nodes, {shape: noise(*shape) for shape in weights})
+    lowering = lower([nodes], {shape: noise(*shape) for shape in weights})
     assert not lowering.reasons and y in lowering.definitions
 
 

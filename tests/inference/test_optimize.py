@@ -220,7 +220,7 @@ def test_an_input_outside_the_spec_is_refused(x):
         fast(x)
 
 
-def test_control_flow_stays_with_paddle():
+def test_control_flow():
     model = Branching()
     fast = pe.optimize(model, ANY_SIZE)
     for x in (X + 1, X - 1):

@@ -86,8 +86,8 @@ def test_the_target_has_the_sources_names(source, exported, spelling, tmp_path):
 def test_both_formats_with_stock_ops_around_a_region(static_mode, tmp_path):
     def network(x):
         graph = RandomGraph(0)
-        mixed = F.conv2d(x, paddle.cumsum(graph.weight(8, 3, 1, 1), 0))  # its weight is no constant
-        return F.conv2d(F.relu(graph.depthwise(mixed)), paddle.cumsum(graph.weight(8, 8, 1, 1), 0))
+        mixed = F.conv2d(x, paddle.tan(graph.weight(8, 3, 1, 1)))  # its weight is no constant
+        return F.conv2d(F.relu(graph.depthwise(mixed)), paddle.tan(graph.weight(8, 8, 1, 1)))
 
     source = export_function(static_mode, network, tmp_path / "stock" / "model", X.shape)
     target, report = optimised(source)

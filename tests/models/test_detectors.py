@@ -25,7 +25,7 @@ def test_an_optimised_detector_finds_the_same_boxes(build, tmp_path):
     paddle.jit.save(model, str(tmp_path / "stock" / "model"), [specs])
 
     target, report = optimised(tmp_path / "stock" / "model")
-    assert not {op for op, *_ in report.left if "conv" in op or "interp" in op or "pool" in op}
+    assert (report.regions, [each.op for each in report.left]) == (1, ["multiclass_nms3"])
     inputs = (x, np.ones((1, 2), "float32"))
     (boxes, count), expected = (
         modes.predict(target, *inputs),

@@ -22,6 +22,11 @@ Block block_of(Whole v) {
 inline Whole at_least(Whole value, Whole low) { return value < low ? low : value; }
 inline Whole at_most(Whole value, Whole high) { return value > high ? high : value; }
 
+inline Whole square_root(Whole x) {
+  for (int lane = 0; lane < 16; ++lane) x[lane] = std::sqrt(x[lane]);
+  return x;
+}
+
 inline Whole load_first(const float* from, int count) {
   Whole value{};
   __builtin_memcpy(&value, from, count * sizeof(float));

@@ -2,9 +2,6 @@
 
 constexpr float kRowNorm = 32767, kMostByte = 255;
 
-// Of a number below 2^22.
-PADDLE_EXT_INLINE Lanes nearest_integer(Lanes x) { return x + 0x1.8p23f - 0x1.8p23f; }
-
 void round_columns(const PackedMatrix& matrix, const PackedMatrix::Panel& panel, float* floats,
                    const float* means) {
   const int64_t depth = matrix.depth(), width = panel.vectors * kWidth;

@@ -1,7 +1,5 @@
 #include "cpu/dense/winograd.h"
 
-#include <numeric>
-
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/processor.h"
 
@@ -12,41 +10,63 @@ namespace paddle_ext::cpu {
 namespace {
 
 // What tap `tap` contributes to point `point`: the point's power, over its Lagrange denominator.
-double filter_factor(int point, int tap) {
-  const double near = WinogradConvolution::kNear, far = WinogradConvolution::kFar;
-  const double points[] = {0, near, -near, far, -far};
-  if (point == 5) return tap == 2;
+double filter_factor(const std::vector<double>& points, size_t point, int tap) {
+  if (point == points.size()) return tap == 2;  // infinity
   double factor = std::pow(points[point], tap);
   for (double other : points) factor /= other == points[point] ? 1 : points[point] - other;
   return factor;
 }
 
-}  // namespace
-
-WinogradConvolution::WinogradConvolution(const Filters& f)
-    : Convolution(f), direct_(f), bias_(f.outputs), zeros_(f.inputs_a_group) {
-  assert(takes(f));
-  if (f.bias) bias_.assign(f.bias, f.bias + f.outputs);
-  std::vector<float> transformed(f.outputs * f.inputs_a_group);
-  for (int point = 0; point < kPoints; ++point) {
-    double factors[9];
-    for (int tap = 0; tap < 9; ++tap)
-      factors[tap] =
-          filter_factor(point / kInputs, tap / 3) * filter_factor(point % kInputs, tap % 3);
-    for (size_t i = 0; i < transformed.size(); ++i) {
-      transformed[i] = std::inner_product(factors, factors + 9, f.weights + 9 * i, 0.0);
-    }
-    // The transforms magnify rounding, by more than int8 can bear.
-    points_
-        .emplace_back(f.inputs_a_group, f.outputs,
-                      std::min(f.rounding.narrowest, Precision::kInt16))
-        .pack({transformed.data(), 1, f.inputs_a_group}, nullptr, f.rounding.gains);
+// One point of each 3x3 part of each filter, as filters of a third the size.
+std::vector<float> transformed(const Filters& f, const std::vector<double>& points, size_t point) {
+  double factors[3][3];
+  for (int tap = 0; tap < 9; ++tap) {
+    factors[tap / 3][tap % 3] = filter_factor(points, point / (points.size() + 1), tap / 3) *
+                                filter_factor(points, point % (points.size() + 1), tap % 3);
   }
+  std::vector<float> parts(f.outputs * f.inputs_a_group * ceil_div(f.height, 3) *
+                           ceil_div(f.width, 3));
+  const float* filter = f.weights;
+  for (float* next = parts.data(); next != parts.data() + parts.size(); filter += f.taps()) {
+    for (int64_t top = 0; top < f.height; top += 3) {
+      for (int64_t left = 0; left < f.width; left += 3) {
+        double sum = 0;
+        for (int i = 0; i < 3 && top + i < f.height; ++i) {
+          for (int j = 0; j < 3 && left + j < f.width; ++j)
+            sum += factors[i][j] * filter[(top + i) * f.width + left + j];
+        }
+        *next++ = sum;
+      }
+    }
+  }
+  return parts;
 }
 
-void WinogradConvolution::run_directly(ConvRows job, Range rows) const {
+// The transforms magnify rounding, by more than int8 can bear.
+Rounding rounding_of_points(const Filters& f) {
+  return {std::min(f.rounding.narrowest, Precision::kInt16), f.rounding.gains};
+}
+
+}  // namespace
+
+TiledConvolution::TiledConvolution(const Filters& f)
+    : Convolution(f), bias_(f.outputs), zeros_(f.inputs_a_group), direct_(f) {
+  if (f.bias) bias_.assign(f.bias, f.bias + f.outputs);
+}
+
+void TiledConvolution::run_directly(ConvRows job, Range rows) const {
   job.rows = rows, job.parts = {0, direct_.parts()};
   direct_.run(job);
+}
+
+WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f) {
+  assert(takes(f));
+  const Rounding rounding = rounding_of_points(f);
+  for (int point = 0; point < kPoints; ++point) {
+    points_.emplace_back(f.inputs_a_group, f.outputs, rounding.narrowest)
+        .pack({transformed(f, {0, kNear, -kNear, kFar, -kFar}, point).data(), 1, f.inputs_a_group},
+              nullptr, rounding.gains);
+  }
 }
 
 void WinogradConvolution::run(const ConvRows& job) const {
@@ -65,8 +85,8 @@ void WinogradConvolution::run(const ConvRows& job) const {
   const auto pitch = [&](int64_t channels) { return round_up(block_tiles * channels, 32) + 16; };
   const Scratch<float> points(kPoints * (pitch(inputs) + pitch(outputs)));
   float *const before = points.data(), *const after = before + kPoints * pitch(inputs);
-  const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs);
-  const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs);
+  const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>);
+  const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>);
 
   const Scratch<bool> is_spoilt(down);
   std::fill_n(is_spoilt.data(), down, false);
@@ -92,6 +112,62 @@ void WinogradConvolution::run(const ConvRows& job) const {
   for (int64_t top = job.rows.begin; top < job.rows.end; top += kOutputs) {
     if (is_spoilt[top / kOutputs]) run_directly(job, {top, std::min(top + kOutputs, job.rows.end)});
   }
+}
+
+WideConvolution::WideConvolution(const Filters& f) : TiledConvolution(f) {
+  assert(takes(f));
+  for (int point = 0; point < kPoints; ++point) {
+    points_.emplace_back(Filters{transformed(f, {0, 1, -1, 2}, point).data(), nullptr, f.outputs,
+                                 f.inputs_a_group, ceil_div(f.height, kOutputs),
+                                 ceil_div(f.width, kOutputs), 1, true, rounding_of_points(f)});
+  }
+}
+
+void WideConvolution::run(const ConvRows& job) const {
+  assert(job.rows.begin % kOutputs == 0 && job.x.rows_held == job.height.in);
+  const auto of_tiles = [](int64_t tiles, int64_t filter) {
+    const int64_t parts = ceil_div(filter, kOutputs);
+    return ConvAxis{tiles + parts - 1, parts, 1, 1, 0, 0, tiles};
+  };
+  const ConvAxis across = of_tiles(ceil_div(job.width.out, kOutputs), job.width.taps);
+  if (across.out * ceil_div(job.height.out, kOutputs) < 9) return run_directly(job, job.rows);
+
+  constexpr int64_t kTilesABand = 400;  // enough to repay reading the weights
+  const int64_t inputs = zeros_.size(), outputs = bias_.size(), step = pixel_step_for(inputs);
+  const Range tile_rows{job.rows.begin / kOutputs, ceil_div(job.rows.end, kOutputs)};
+  for_each_block(tile_rows, ceil_div(kTilesABand, across.out), [&](Range band) {
+    const ConvAxis down = of_tiles(band.size(), job.height.taps);
+    const auto pitch = [](int64_t floats) { return round_up(floats, 32) + 16; };
+    const int64_t in_pitch = pitch(down.in * across.in * step),
+                  out_pitch = pitch(down.out * across.out * outputs);
+    const Scratch<float> points(kPoints * (in_pitch + out_pitch));
+    const Matrix before{points.data(), in_pitch}, after{before.row(kPoints), out_pitch};
+    for (int64_t i = 0; i < down.in * across.in; ++i) {
+      PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>)(
+          job, (band.begin + i / across.in) * kOutputs, i % across.in * kOutputs, zeros_.data(),
+          inputs, before.from(0, i * step));
+    }
+    for (int point = 0; point < kPoints; ++point) {
+      points_[point].run({down,
+                          across,
+                          {before.row(point), across.in, step, down.in},
+                          {after.row(point), across.out, outputs, down.out},
+                          {},
+                          {},
+                          {0, down.out},
+                          {0, points_[point].parts()}});
+    }
+    for (int64_t row = 0; row < down.out; ++row) {
+      const int64_t top = (band.begin + row) * kOutputs;
+      bool is_finite = true;
+      for (int64_t i = 0; i < across.out; ++i) {
+        is_finite &= PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>)(
+            job, top, i * kOutputs, bias_.data(), outputs,
+            after.from(0, (row * across.out + i) * outputs));
+      }
+      if (!is_finite) run_directly(job, {top, std::min(top + kOutputs, job.rows.end)});
+    }
+  });
 }
 
 }  // namespace paddle_ext::cpu

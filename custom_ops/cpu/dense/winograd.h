@@ -11,7 +11,22 @@
 
 namespace paddle_ext::cpu {
 
-class WinogradConvolution : public Convolution {
+class TiledConvolution : public Convolution {
+ public:
+  int64_t parts() const override { return 1; }
+  bool takes_addend() const override { return true; }
+
+ protected:
+  explicit TiledConvolution(const Filters&);
+  void run_directly(ConvRows, Range rows) const;
+
+  std::vector<float> bias_, zeros_;
+
+ private:
+  DenseConvolution direct_;
+};
+
+class WinogradConvolution : public TiledConvolution {
  public:
   static constexpr int kOutputs = 4, kInputs = 6, kPoints = kInputs * kInputs;
   // The points are 0, ±kNear, ±kFar and infinity. These lose far less to rounding than 1 and 2.
@@ -27,16 +42,31 @@ class WinogradConvolution : public Convolution {
   explicit WinogradConvolution(const Filters&);
 
   void run(const ConvRows&) const override;
-  int64_t parts() const override { return 1; }
   int64_t rows_together() const override { return kOutputs; }
-  bool takes_addend() const override { return true; }
 
  private:
-  void run_directly(ConvRows, Range rows) const;
-
-  DenseConvolution direct_;
   std::vector<PackedMatrix> points_;
-  std::vector<float> bias_, zeros_;
+};
+
+// A 9x9 filter is nine 3x3 ones, three pixels apart. With F(3x3, 3x3) the tiles are three apart
+// too, so all nine read the same points. At each of the 25 points, that leaves a 3x3 convolution
+// over the tiles: 25 products an output, in place of 81. Other filters are filled up with zeros.
+class WideConvolution : public TiledConvolution {
+ public:
+  static constexpr int kOutputs = 3, kPoints = 25;
+
+  static bool takes(const Filters& f) {
+    return f.is_unit_step && std::min(f.height, f.width) >= 5 && f.groups == 1 &&
+           std::min(f.inputs_a_group, f.outputs) >= 16;
+  }
+
+  explicit WideConvolution(const Filters&);
+
+  void run(const ConvRows&) const override;
+  int64_t rows_together() const override { return kOutputs; }
+
+ private:
+  std::vector<DenseConvolution> points_;
 };
 
 }  // namespace paddle_ext::cpu

@@ -3,16 +3,24 @@
 
 #include "cpu/simd/activations.h"
 
-constexpr int kInputs = WinogradConvolution::kInputs, kOutputs = WinogradConvolution::kOutputs;
 constexpr float kNear = WinogradConvolution::kNear, kFar = WinogradConvolution::kFar;
 
 PADDLE_EXT_INLINE Lanes plus(Lanes a, float factor, Lanes b) {
   return multiply_add(splat(factor), b, a);
 }
 
-// Calls put(point, value) for six inputs along one axis.
-template <class Get, class Put>
+// Calls put(point, value) for the inputs along one axis.
+template <int kOutputs, class Get, class Put>
 PADDLE_EXT_INLINE void to_points(const Get& get, const Put& put) {
+  if constexpr (kOutputs == 3) {  // at 0, 1, -1, 2 and infinity
+    const Lanes d1 = get(1), d2 = get(2), d3 = get(3), odd = d3 - d1;
+    put(0, plus(odd, 2, get(0) - d2));
+    put(1, plus(d3 - d2, -2, d1));
+    put(2, plus(plus(d3, -3, d2), 2, d1));
+    put(3, odd);
+    put(4, plus(get(4) - d2, -2, odd));
+    return;
+  }
   constexpr float kNear2 = kNear * kNear, kFar2 = kFar * kFar;
   const Lanes d1 = get(1), d2 = get(2), d3 = get(3), d4 = get(4);
   const Lanes near_even = plus(d4, -kFar2, d2), near_odd = plus(d3, -kFar2, d1);
@@ -26,7 +34,15 @@ PADDLE_EXT_INLINE void to_points(const Get& get, const Put& put) {
 }
 
 template <class Get>
-PADDLE_EXT_INLINE void to_outputs(const Get& get, Lanes (&y)[kOutputs]) {
+PADDLE_EXT_INLINE void to_outputs(const Get& get, Lanes (&y)[3]) {
+  const Lanes even = get(1) + get(2), odd = get(1) - get(2), far = get(3);
+  y[0] = get(0) + even + far;
+  y[1] = plus(odd, 2, far);
+  y[2] = plus(even + get(4), 4, far);
+}
+
+template <class Get>
+PADDLE_EXT_INLINE void to_outputs(const Get& get, Lanes (&y)[4]) {
   const Lanes near_even = get(1) + get(2), near_odd = get(1) - get(2);
   const Lanes far_even = get(3) + get(4), far_odd = get(3) - get(4);
   y[0] = get(0) + near_even + far_even;
@@ -35,6 +51,7 @@ PADDLE_EXT_INLINE void to_outputs(const Get& get, Lanes (&y)[kOutputs]) {
   y[3] = plus(plus(get(5), kNear * kNear * kNear, near_odd), kFar * kFar * kFar, far_odd);
 }
 
+template <int kOutputs, int kInputs = kOutputs + 2>
 void transform_inputs(const ConvRows& job, int64_t top, int64_t left, const float* zeros,
                       int64_t channels, Matrix points) {
   const float* pixels[kInputs][kInputs];
@@ -51,20 +68,22 @@ void transform_inputs(const ConvRows& job, int64_t top, int64_t left, const floa
     Lanes half[kInputs][kInputs];
 #pragma GCC unroll 1
     for (int i = 0; i < kInputs; ++i) {
-      to_points([&](int j) PADDLE_EXT_INLINE_LAMBDA { return load(pixels[i][j] + channel); },
-                [&](int j, Lanes value) PADDLE_EXT_INLINE_LAMBDA { half[j][i] = value; });
+      to_points<kOutputs>([&](int j)
+                              PADDLE_EXT_INLINE_LAMBDA { return load(pixels[i][j] + channel); },
+                          [&](int j, Lanes value) PADDLE_EXT_INLINE_LAMBDA { half[j][i] = value; });
     }
 #pragma GCC unroll 1
     for (int j = 0; j < kInputs; ++j) {
-      to_points([&](int i) PADDLE_EXT_INLINE_LAMBDA { return half[j][i]; },
-                [&](int i, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
-                  store(points.row(i * kInputs + j) + channel, value);
-                });
+      to_points<kOutputs>([&](int i) PADDLE_EXT_INLINE_LAMBDA { return half[j][i]; },
+                          [&](int i, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
+                            store(points.row(i * kInputs + j) + channel, value);
+                          });
     }
   }
 }
 
 // Returns whether the tile's sums are finite.
+template <int kOutputs, int kInputs = kOutputs + 2>
 bool transform_outputs(const ConvRows& job, int64_t top, int64_t left, const float* bias,
                        int64_t channels, Matrix points) {
   const int rows = std::min<int64_t>(kOutputs, job.rows.end - top),
@@ -88,7 +107,7 @@ bool transform_outputs(const ConvRows& job, int64_t top, int64_t left, const flo
     for (int i = 0; i < rows; ++i) {
       Lanes y[kOutputs];
       to_outputs([&](int j) PADDLE_EXT_INLINE_LAMBDA { return half[j][i]; }, y);
-      total += (y[0] + y[1]) + (y[2] + y[3]);
+      total += (y[0] + y[1]) + (y[2] + y[kOutputs - 1]);
       const float* const addend = job.addend.data ? corner(job.addend, i) + channel : nullptr;
 #pragma GCC unroll 4
       for (int j = 0; j < kOutputs; ++j) {

@@ -55,17 +55,22 @@ void apply_function(const Function& f, Matrix x, Matrix out, Extent extent) {
     case Function::kAbs:
       return apply_to_vectors<Function::kAbs>(f, x, out, extent);
     case Function::kExp:
-      return apply_to_numbers([](float v) { return std::exp(v); });
+      return apply_to_vectors<Function::kExp>(f, x, out, extent);
+    case Function::kLog:
+      return apply_to_vectors<Function::kLog>(f, x, out, extent);
+    case Function::kMish:
+      return apply_to_vectors<Function::kMish>(f, x, out, extent);
+    case Function::kElu:
+      return apply_to_vectors<Function::kElu>(f, x, out, extent);
+    case Function::kSoftplus:
+      return apply_to_vectors<Function::kSoftplus>(f, x, out, extent);
+    case Function::kQuantise:
+      return apply_to_vectors<Function::kQuantise>(f, x, out, extent);
     case Function::kPower:
-      return apply_to_numbers(
-          [&](float v) { return f.slope == 0.5f ? std::sqrt(v) : std::pow(v, f.slope); });
+      if (std::abs(f.slope) == 0.5f) return apply_to_vectors<Function::kPower>(f, x, out, extent);
+      return apply_to_numbers([&](float v) { return std::pow(v, f.slope); });
     case Function::kErf:
       return apply_to_numbers([](float v) { return std::erf(v); });
-    case Function::kLog:
-      return apply_to_numbers([](float v) { return std::log(v); });
-    case Function::kMish:
-      return apply_to_numbers(
-          [](float v) { return v * std::tanh(v > 20 ? v : std::log1p(std::exp(v))); });
   }
 }
 

@@ -23,4 +23,9 @@ void blend_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& 
   PADDLE_EXT_FOR_ACTIVE_ISA(resize<true>)(x, channels, down, across, out);
 }
 
+void sample_points(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
+  assert(out.column_step == 1 && points.column_step == 1);
+  PADDLE_EXT_FOR_ACTIVE_ISA(sample)(rules, x, points, out, extent);
+}
+
 }  // namespace paddle_ext::cpu

@@ -27,4 +27,14 @@ void pool_row(bool takes_max, Image x, int64_t channels, Window down,
 void pick_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
 void blend_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
 
+struct GridRules {
+  enum Outside { kZeros, kBorder, kReflection };
+
+  bool is_nearest, aligns_corners;
+  Outside outside;
+};
+
+// Each row of `points` is an x and a y, from -1 to 1 across the image. It makes a row of `out`.
+void sample_points(const GridRules&, Image x, Matrix points, Matrix out, Extent);
+
 }  // namespace paddle_ext::cpu

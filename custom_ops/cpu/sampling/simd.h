@@ -42,3 +42,45 @@ void resize(Image x, int64_t channels, Blend down, const std::vector<Blend>& acr
     }
   }
 }
+
+// From a grid's coordinate to one in pixels. What lies far outside is brought near.
+PADDLE_EXT_INLINE float place_of(const GridRules& rules, float point, float size) {
+  float place =
+      rules.aligns_corners ? (point + 1) * ((size - 1) / 2) : (point + 1) * (size / 2) - 0.5f;
+  if (rules.outside == GridRules::kReflection) {
+    const float margin = rules.aligns_corners ? 0 : 0.5f, period = 2 * (size - 1 + 2 * margin);
+    const float within = period > 0 ? std::fmod(std::abs(place + margin), period) : 0;
+    place = std::min(within, period - within) - margin;
+  }
+  const float beyond = rules.outside == GridRules::kZeros ? 2 : 0;
+  return std::min(std::max(place, -beyond), size - 1 + beyond);
+}
+
+void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
+  for (int64_t pixel = 0; pixel < extent.rows; ++pixel) {
+    float across = place_of(rules, points.row(pixel)[0], x.width),
+          down = place_of(rules, points.row(pixel)[1], x.rows_held);
+    if (std::isnan(across + down)) {
+      std::fill_n(out.row(pixel), extent.columns, NAN);
+      continue;
+    }
+    if (rules.is_nearest) across = std::nearbyint(across), down = std::nearbyint(down);
+    const int64_t left = std::floor(across), top = std::floor(down);
+    const float* sources[4];
+    float weights[4];
+    int count = 0;
+    for (int corner = 0; corner < (rules.is_nearest ? 1 : 4); ++corner) {
+      const uint64_t row = top + corner / 2, column = left + corner % 2;
+      if (row >= uint64_t(x.rows_held) || column >= uint64_t(x.width)) continue;
+      sources[count] = x.data + (row * x.width + column) * x.pixel_step;
+      weights[count++] = (corner % 2 ? across - left : left + 1 - across) *
+                         (corner / 2 ? down - top : top + 1 - down);
+    }
+    for (int64_t i = 0, rest = extent.columns; rest > 0; i += kWidth, rest -= kWidth) {
+      Lanes value{};
+      for (int k = 0; k < count; ++k)
+        value = multiply_add(load_some(sources[k] + i, rest), splat(weights[k]), value);
+      store_some(out.row(pixel) + i, rest, value);
+    }
+  }
+}

@@ -28,6 +28,12 @@ PADDLE_EXT_INLINE Lanes hyperbolic_tangent(Lanes x) {
   return magnitude(x) < 0.3f ? series : 2 / sigmoid_divisor(2 * x) - 1;
 }
 
+// x * tanh(log(1 + e^x)), in which the logarithm and the tangent cancel.
+PADDLE_EXT_INLINE Lanes mish(Lanes x) {
+  const Lanes e = exponential(at_most(x, splat(20.f))), n = e * (e + 2);
+  return x * (n / (n + 2));
+}
+
 // A Function of a known kind, before its scale and shift.
 template <Function::Kind kKind>
 struct Activation {
@@ -52,6 +58,23 @@ struct Activation {
       return gated(x, x * polynomial(x * x, 1.59576912f, 0.0713548163f));
     if constexpr (kKind == Function::kTanh) return hyperbolic_tangent(x);
     if constexpr (kKind == Function::kAbs) return magnitude(x);
+    if constexpr (kKind == Function::kExp) return exponential(x);
+    if constexpr (kKind == Function::kLog) return logarithm(x);
+    if constexpr (kKind == Function::kPower)
+      return f.slope > 0 ? square_root(x) : 1 / square_root(x);  // of ±0.5 only
+    if constexpr (kKind == Function::kMish) return mish(x);
+    if constexpr (kKind == Function::kElu) return x > 0 ? x : f.slope * (exponential(x) - 1);
+    if constexpr (kKind == Function::kSoftplus) {
+      const Lanes u = x * f.slope;
+      return u > f.offset
+                 ? x
+                 : (at_least(u, Lanes{}) + log_of_one_plus(exponential(-magnitude(u)))) / f.slope;
+    }
+    if constexpr (kKind == Function::kQuantise) {
+      const Lanes u = bounded(x * f.slope), even = nearest_integer(u);
+      return magnitude(u - even) * f.offset == 0.5f ? u + (u < 0 ? splat(-0.5f) : splat(0.5f))
+                                                    : even;
+    }
   }
 
   // As in Paddle, a corner belongs to the flat side of the ramp.

@@ -20,6 +20,8 @@ PADDLE_EXT_INLINE Block block_of(__m256 v) {
 PADDLE_EXT_INLINE __m256 at_least(__m256 value, __m256 low) { return _mm256_max_ps(low, value); }
 PADDLE_EXT_INLINE __m256 at_most(__m256 value, __m256 high) { return _mm256_min_ps(high, value); }
 
+PADDLE_EXT_INLINE __m256 square_root(__m256 x) { return _mm256_sqrt_ps(x); }
+
 PADDLE_EXT_INLINE __m256i first_lanes(int count) {
   return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }

@@ -26,6 +26,8 @@ PADDLE_EXT_INLINE Block block_of(__m512 v) {
 PADDLE_EXT_INLINE __m512 at_least(__m512 value, __m512 low) { return _mm512_max_ps(low, value); }
 PADDLE_EXT_INLINE __m512 at_most(__m512 value, __m512 high) { return _mm512_min_ps(high, value); }
 
+PADDLE_EXT_INLINE __m512 square_root(__m512 x) { return _mm512_sqrt_ps(x); }
+
 PADDLE_EXT_INLINE __m512 load_first(const float* from, int count) {
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
 }

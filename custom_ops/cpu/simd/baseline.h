@@ -12,6 +12,7 @@ PADDLE_EXT_INLINE float64x2_t multiply_add(float64x2_t a, float64x2_t b, float64
 
 PADDLE_EXT_INLINE Block at_least(Block value, Block low) { return vmaxq_f32(value, low); }
 PADDLE_EXT_INLINE Block at_most(Block value, Block high) { return vminq_f32(value, high); }
+PADDLE_EXT_INLINE Block square_root(Block x) { return vsqrtq_f32(x); }
 #else
 constexpr int kVectorBytes = 16, kVectorRegisters = 16;
 
@@ -22,6 +23,7 @@ PADDLE_EXT_INLINE V multiply_add(V a, V b, V c) {
 
 PADDLE_EXT_INLINE Block at_least(Block value, Block low) { return _mm_max_ps(low, value); }
 PADDLE_EXT_INLINE Block at_most(Block value, Block high) { return _mm_min_ps(high, value); }
+PADDLE_EXT_INLINE Block square_root(Block x) { return _mm_sqrt_ps(x); }
 #endif
 
 [[gnu::noinline, maybe_unused]] Block load_first(const float* from, int count) {

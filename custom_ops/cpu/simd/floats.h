@@ -49,3 +49,27 @@ PADDLE_EXT_INLINE Lanes power_of_two(Lanes x, float rate = 1) {
 }
 
 constexpr float kLog2E = 1.44269504f;
+
+// The square of a half power, which reaches both 0 and infinity.
+PADDLE_EXT_INLINE Lanes exponential(Lanes x) {
+  const Lanes root = power_of_two(clamped(x, splat(-110.f), splat(90.f)), kLog2E / 2);
+  return root * root;
+}
+
+// log(1 + x) for x within [-0.3, 1], by the series of 2 atanh(x / (2 + x)).
+PADDLE_EXT_INLINE Lanes log_of_one_plus(Lanes x) {
+  const Lanes s = x / (2 + x);
+  return s * polynomial(s * s, 2, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9, 2.f / 11, 2.f / 13);
+}
+
+PADDLE_EXT_INLINE Lanes logarithm(Lanes x) {
+  constexpr int32_t kRootOfAHalf = 0x3f3504f3;
+  const Mask<float> exponent = Mask<float>(Vec<uint32_t>(x) - kRootOfAHalf) >> 23;
+  const Lanes rest = Lanes(Vec<uint32_t>(x) - (Vec<uint32_t>(exponent) << 23));
+  const Lanes usual = multiply_add(__builtin_convertvector(exponent, Lanes), splat(0.693147181f),
+                                   log_of_one_plus(rest - 1));
+  return (x > 0) & (x < INFINITY) ? usual : x == 0 ? splat(-INFINITY) : x < 0 ? splat(NAN) : x;
+}
+
+// Of a number below 2^22. Ties go to even.
+PADDLE_EXT_INLINE Lanes nearest_integer(Lanes x) { return x + 0x1.8p23f - 0x1.8p23f; }

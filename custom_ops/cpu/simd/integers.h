@@ -11,21 +11,6 @@ using Ints = Vec<int32_t>;
 
 // Templates, so that the branches of other widths are dropped unread.
 
-template <class V>
-PADDLE_EXT_INLINE V square_root(V x) {
-  if constexpr (sizeof x == 64) {
-    PADDLE_EXT_ON_X86(_mm512_sqrt_ps(x));
-  }
-  if constexpr (sizeof x == 32) {
-    PADDLE_EXT_ON_X86(_mm256_sqrt_ps(x));
-  }
-  if constexpr (sizeof x == 16) {
-    PADDLE_EXT_ON_X86(_mm_sqrt_ps(x));
-  }
-  for (int lane = 0; lane < kWidth; ++lane) x[lane] = std::sqrt(x[lane]);
-  return x;
-}
-
 // The nearest. What is out of range gives any integer.
 template <class V>
 PADDLE_EXT_INLINE Ints to_integers(V x) {

@@ -12,9 +12,11 @@ namespace paddle_ext::network::arithmetic {
 template <Function::Kind kKind>
 Function function_of(const Node& node) {
   static const std::map<std::string_view, float Function::*> kMembers{
-      {"scale", &Function::scale},   {"shift", &Function::shift}, {"low", &Function::low},
-      {"high", &Function::high},     {"slope", &Function::slope}, {"offset", &Function::offset},
-      {"exponent", &Function::slope}};
+      {"scale", &Function::scale},     {"shift", &Function::shift},
+      {"low", &Function::low},         {"high", &Function::high},
+      {"slope", &Function::slope},     {"offset", &Function::offset},
+      {"exponent", &Function::slope},  {"threshold", &Function::offset},
+      {"ties_away", &Function::offset}};
   Function f{kKind};
   for (const Attribute& attribute : *node.attributes)
     f.*kMembers.at(attribute.name) = attribute.numbers[0];
@@ -80,6 +82,9 @@ inline constexpr Op kOps[] = {
     function<Function::kErf>("erf"),
     function<Function::kLog>("log"),
     function<Function::kMish>("mish"),
+    function<Function::kElu>("elu", "slope:f"),
+    function<Function::kSoftplus>("softplus", "slope:f threshold:f"),
+    function<Function::kQuantise>("quantise", "slope:f low:f high:f ties_away:b"),
     binary<Operator::kAdd>("add", Op::kAdds),
     binary<Operator::kSubtract>("subtract"),
     binary<Operator::kMultiply>("multiply"),

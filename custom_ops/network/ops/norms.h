@@ -8,11 +8,6 @@
 
 namespace paddle_ext::network::norms {
 
-inline Shapes rows_shape(const Site& at) {
-  axis_of(at.input(0), 0);
-  return at.input(0);
-}
-
 // `kernel` is as by_rows takes it, and may write over its input. It also reads `others`.
 template <class Kernel>
 View each_row(Layout& layout, double cost, const std::vector<View>& others, const Kernel& kernel) {

@@ -9,7 +9,8 @@ namespace paddle_ext::network::products {
 
 namespace linear {
 
-inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
+inline std::shared_ptr<const void> pack_as(const Node& node, Packing& packing,
+                                           const cpu::Rounding& rounding) {
   const Constant &weight = packing.constant(node.inputs[1]),
                  &bias = packing.constant(node.inputs[2]);
   const Dims& dims = weight.dims;
@@ -17,11 +18,15 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
           "the stored graph is damaged: a linear has weights of shape ", dims,
           " and a bias of shape ", bias.dims);
   packing.spend(dims[0], dims[1]);
-  const cpu::Rounding rounding = packing.rounding(node, dims[0]);
   const auto matrix = std::make_shared<cpu::PackedMatrix>(dims[0], dims[1], rounding.narrowest);
   matrix->pack({const_cast<float*>(weight.data), dims[1]}, bias.data, rounding.gains,
                rounding.means);
   return matrix;
+}
+
+inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
+  const Dims& dims = packing.constant(node.inputs[1]).dims;
+  return pack_as(node, packing, packing.rounding(node, dims.empty() ? 0 : dims[0]));
 }
 
 inline Shapes shape(const Site& at) {

@@ -31,6 +31,11 @@ inline int64_t axis_of(const Dims& x, int64_t axis) {
   return axis;
 }
 
+inline Shapes rows_shape(const Site& at) {
+  axis_of(at.input(0), 0);
+  return at.input(0);
+}
+
 inline const Dims& images_in(const Site& at) {
   const Dims& x = at.input(0);
   require(x.size() == 4 && x[2] > 0 && x[3] > 0, "x must be images of shape [N, C, H, W], got ", x);

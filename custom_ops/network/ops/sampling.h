@@ -133,6 +133,35 @@ Views resize(const Site& at, Layout& layout) {
   return by_tables(at, layout, blends<kBlends>, kMove, kBlends ? cpu::blend_row : cpu::pick_row);
 }
 
+inline Shapes grid_shape(const Site& at) {
+  const Dims &x = images_in(at), &grid = at.input(1);
+  require(grid.size() == 4 && grid[0] == x[0] && grid[3] == 2, "the grid must have shape [", x[0],
+          ", H, W, 2], got ", grid);
+  return Dims{x[0], x[1], grid[1], grid[2]};
+}
+
+inline Views grid_sample(const Site& at, Layout& layout) {
+  const View x = layout.as_images(at.node.inputs[0]), grid = layout.as_rows(layout.input(1));
+  const View out = layout.result(kChannelsLast);
+  const cpu::GridRules rules{bool(at.node.integer("nearest")),
+                             bool(at.node.integer("align_corners")),
+                             cpu::GridRules::Outside(at.node.integer("outside"))};
+  const Step step = [=, from = Images(x), to = Images(out)](const Buffers& buffers) {
+    const int64_t pixels = to.height * to.width;
+    in_parallel(grid.dims[0], grid.dims[0] * (60 + kMove * to.channels), [&](Range units) {
+      for_each_group(units, pixels, [&](int64_t image, Range own) {
+        cpu::sample_points(
+            rules, from.at(buffers, image),
+            grid.matrix(buffers).from(image * pixels + own.begin, 0),
+            cpu::Matrix{to.at(buffers, image).data, to.pixel_step}.from(own.begin, 0),
+            {own.size(), to.channels});
+      });
+    });
+  };
+  layout.add_step(step, {out, x, grid});
+  return out;
+}
+
 constexpr char kPool[] = "strides:pp window:pp pads:wwww same:b ceil:b exclusive:b";
 constexpr char kResize[] = "scales:ff align_corners:b centred:b";
 
@@ -143,6 +172,8 @@ inline constexpr Op kOps[] = {
     {"adaptive_max_pool", "t>t", "size:pp", adaptive_shape, pool<true, adaptive_windows>},
     {"resize_nearest", "tss>t", kResize, resize_shape, resize<false>},
     {"resize_bilinear", "tss>t", kResize, resize_shape, resize<true>},
+    {"grid_sample", "tt>t", "nearest:b align_corners:b outside:zeros|border|reflection", grid_shape,
+     grid_sample},
 };
 
 }  // namespace paddle_ext::network::sampling

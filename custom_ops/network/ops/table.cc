@@ -2,9 +2,12 @@
 #include "network/ops/arithmetic.h"
 #include "network/ops/boundary.h"
 #include "network/ops/convolutions.h"
+#include "network/ops/indexing.h"
+#include "network/ops/logic.h"
 #include "network/ops/moves.h"
 #include "network/ops/norms.h"
 #include "network/ops/products.h"
+#include "network/ops/recurrent.h"
 #include "network/ops/reductions.h"
 #include "network/ops/sampling.h"
 #include "network/ops/sizes.h"
@@ -20,8 +23,9 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    boundary::kOps,   sizes::kOps, convolutions::kOps, products::kOps, arithmetic::kOps,
-    reductions::kOps, norms::kOps, sampling::kOps,     moves::kOps,
+    boundary::kOps,   sizes::kOps,      convolutions::kOps, products::kOps,
+    arithmetic::kOps, reductions::kOps, norms::kOps,        sampling::kOps,
+    moves::kOps,      logic::kOps,      indexing::kOps,     recurrent::kOps,
 };
 
 }  // namespace

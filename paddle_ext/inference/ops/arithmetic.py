@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..terms import Array, Known, Term, affine, combine, make, unsqueeze
+from ..._paddle import HAS_PIR
+from ..terms import Array, Known, Term, affine, are_known, combine, dtype_of, make, unsqueeze
 from .images import by_channel
 from .operands import RULES, constant, need, number, rule
 
@@ -17,6 +18,7 @@ from .operands import RULES, constant, need, number, rule
 def _function(op: str, fold: Callable[[Array], Any], **attributes: Any) -> Callable[[Known], Known]:
     def apply(x: Known) -> Known:
         if isinstance(x, Term) or x.dtype.kind != "f":
+            need(op, "it has no kernel here, except for constants")
             return make(op, x, **attributes)
         with np.errstate(all="ignore"):
             return np.asarray(fold(x))
@@ -27,6 +29,7 @@ def _function(op: str, fold: Callable[[Array], Any], **attributes: Any) -> Calla
 def _operator(op: str, x: Known, y: Known, *, axis: int = -1) -> Known:
     """The legacy IR can line the shorter shape up at any axis."""
     ndim = max(x.ndim, y.ndim)
+    need(op != "floor_divide" or HAS_PIR or are_known(x, y), "Paddle 2 rounds it towards zero")
 
     def aligned(operand: Known) -> Known:
         for _ in range(ndim - axis - operand.ndim if axis >= 0 else 0):
@@ -38,6 +41,8 @@ def _operator(op: str, x: Known, y: Known, *, axis: int = -1) -> Known:
 
 RULES.update(
     {name: _function(name, getattr(np, name)) for name in ("tanh", "exp", "abs", "log")},
+    **{name: _function("", getattr(np, name)) for name in ("sin", "cos", "floor", "ceil", "sign")},
+    reciprocal=lambda x: combine("divide", np.ones((), "float32"), x),
     erf=lambda x: make("erf", x),
     silu=lambda x: make("swish", x),
     sigmoid=_function("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
@@ -48,7 +53,16 @@ RULES.update(
     add_n=lambda parts: functools.reduce(functools.partial(combine, "add"), parts),
     **{
         name: functools.partial(_operator, name)
-        for name in ("add", "subtract", "multiply", "divide", "floor_divide", "maximum", "minimum")
+        for name in (
+            "add",
+            "subtract",
+            "multiply",
+            "divide",
+            "floor_divide",
+            "remainder",
+            "maximum",
+            "minimum",
+        )
     },
 )
 
@@ -59,14 +73,20 @@ def _relu6(x: Known, *, threshold: float = 6) -> Term:
 
 
 @rule("clip")
-def _clip(x: Known, low: Any, high: Any) -> Term:
+def _clip(x: Known, low: Any, high: Any) -> Known:
     low, high = number(low, "bound"), number(high, "bound")
     need(low <= high, "its bounds are the wrong way round")
+    if are_known(x):
+        return np.asarray(np.clip(constant(x, "input"), low, high))
+    if dtype_of(x) != "float32":
+        bounds = np.clip([low, high], -(2**31), 2**31 - 1)
+        need(dtype_of(x) == "int32" or all(np.abs(bounds) < 2**31 - 1), "a bound is too far")
+        return combine("minimum", combine("maximum", x, np.array(bounds[0])), np.array(bounds[1]))
     return make("clamp", x, low=low, high=high)
 
 
 @rule("hardtanh")
-def _hardtanh(x: Known, *, t_min: float, t_max: float) -> Term:
+def _hardtanh(x: Known, *, t_min: float, t_max: float) -> Known:
     return _clip(x, t_min, t_max)
 
 
@@ -103,6 +123,16 @@ def _leaky_relu(x: Known, *, negative_slope: float) -> Term:
     return make("leaky_relu", x, slope=negative_slope)
 
 
+@rule("elu")
+def _elu(x: Known, *, alpha: float = 1) -> Term:
+    return make("elu", x, slope=alpha)
+
+
+@rule("softplus")
+def _softplus(x: Known, *, beta: float = 1, threshold: float = 20) -> Term:
+    return make("softplus", x, slope=beta, threshold=threshold)
+
+
 @rule("prelu")
 def _prelu(x: Known, alpha: Any, *, mode: str, data_format: str = "NCHW") -> Term:
     need(mode != "element", "it has a slope for each element")
@@ -111,6 +141,9 @@ def _prelu(x: Known, alpha: Any, *, mode: str, data_format: str = "NCHW") -> Ter
 
 @rule("elementwise_pow", "pow")
 def _power(x: Known, y: Any, *, axis: int = -1) -> Known:
+    if are_known(x, y) and dtype_of(x) == "float32":
+        with np.errstate(all="ignore"):
+            return np.asarray(constant(x, "input") ** constant(y, "exponent"))
     exponent = number(y, "exponent")
     if exponent in (2, 3):
         return functools.reduce(functools.partial(combine, "multiply"), [x] * int(exponent))
@@ -122,12 +155,11 @@ def scale(x: Known, factor: Any, *, bias: float = 0, bias_after_scale: bool = Tr
     gain = number(factor, "factor")
     if not bias_after_scale:
         return scale(scale(x, 1, bias=bias), gain)
-    if isinstance(x, Term):
-        return affine(x, gain, bias)
-    if x.dtype.kind == "f":
-        return np.asarray(x * gain + bias)
+    if dtype_of(x) == "float32":
+        return affine(x, gain, bias) if isinstance(x, Term) else np.asarray(x * gain + bias)
     need(gain.is_integer() and float(bias).is_integer(), "it scales integers by a fraction")
-    return np.asarray(x * int(gain) + int(bias))
+    scaled = x if gain == 1 else combine("multiply", x, np.array(int(gain)))
+    return combine("add", scaled, np.array(int(bias))) if bias else scaled
 
 
 @rule("dropout")

@@ -102,13 +102,61 @@ def _set_slice(
     decrease_axes: list[int],
     none_axes: list[int],
 ) -> Known:
-    is_plain = integers(steps, "step") == [1] and not decrease_axes and not none_axes
-    need(is_plain and values.ndim <= x.ndim, "it sets more than a plain slice of one axis")
-    axis, (begin,), (end,) = axes[0] % x.ndim, integers(starts, "start"), integers(ends, "end")
-    need(0 <= begin <= end, "it counts from the end")
-    middle = _expand(values, np.array(extents(terms.take(x, axis, begin, end)), object))
+    bounds = list(
+        zip(axes, integers(starts, "start"), integers(ends, "end"), integers(steps, "step"))
+    )
+    need(
+        not none_axes and bounds and min(step for *_, step in bounds) > 0,
+        "it sets more than a plain slice",
+    )
+    while values.ndim < x.ndim - len(decrease_axes):
+        values = terms.unsqueeze(values, 0)
+    for axis in sorted(axis % x.ndim for axis in decrease_axes) if values.ndim < x.ndim else ():
+        values = terms.unsqueeze(values, axis)
+    need(values.ndim == x.ndim, "its value has more axes than its place")
+    index = [slice(None)] * x.ndim
+    for axis, begin, end, step in bounds:
+        index[axis] = slice(begin, end or INT32_MAX * (axis in decrease_axes), step)
+    if isinstance(x, np.ndarray) and isinstance(values, np.ndarray):
+        changed = np.array(x, np.promote_types(x.dtype, values.dtype))
+        changed[tuple(index)] = values
+        return changed
+    return _with_slices(x, values, [(axis % x.ndim, index[axis]) for axis, *_ in bounds])
+
+
+def _with_slices(x: Known, values: Known, slices: Sequence[tuple[int, slice]]) -> Known:
+    if not slices:
+        return terms.expand(terms.alike(x, values)[1], extents(x))
+    (axis, part), *rest = slices
+    is_in_order = 0 <= part.start <= part.stop or part.stop == INT32_MAX
+    need(
+        part.step == 1 and is_in_order,
+        "it sets a slice that has a step, or ends at a count from the end",
+    )
+    middle = _with_slices(terms.take(x, axis, part.start, part.stop), values, rest)
     return terms.concat(
-        [terms.take(x, axis, 0, begin), middle, terms.take(x, axis, end, INT32_MAX)], axis
+        [terms.take(x, axis, 0, part.start), middle, terms.take(x, axis, part.stop, INT32_MAX)],
+        axis,
+    )
+
+
+@rule("set_value_")
+def _set_slice_to_numbers(
+    x: Known,
+    starts: Any,
+    ends: Any,
+    steps: Any,
+    *,
+    values: list[Any],
+    shape: list[int],
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+) -> Known:
+    need(all(isinstance(value, (int, float)) for value in values), "its values are unusual")
+    given = np.reshape(values, shape if len(values) > 1 else [])
+    return _set_slice(
+        x, given, starts, ends, steps, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
     )
 
 
@@ -169,22 +217,36 @@ def _roll(x: Known, shifts: Any, *, axis: list[int]) -> Known:
     return x
 
 
-@rule("index_select", "gather")
-def _index_select(x: Any, index: Any, axis: Any) -> Known:
-    """Such as a transformer's table of relative positions."""
-    table, rows = constant(x, "input"), constant(index, "index")
-    (axis,) = axes(axis, table.ndim)
-    need(rows.ndim <= 1, "its index is not a vector")
-    need(((rows >= 0) & (rows < table.shape[axis])).all(), "an index is out of range")
-    return np.asarray(table.take(rows, axis))
-
-
 @rule("expand")
 def _expand(x: Known, shape: Any) -> Known:
-    target = [1 if n == -1 else n for n in sizes(shape)]
-    if isinstance(x, np.ndarray) and are_known(*target):
-        return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(target)))
-    return make("expand", x, *map(size, target), ndim=len(target))
+    return terms.expand(x, [1 if n == -1 else n for n in sizes(shape)])
+
+
+@rule("expand_as")
+def _expand_as(x: Known, y: Known | None, *, target_shape: list[int]) -> Known:
+    return _expand(x, target_shape) if y is None else terms.expand(x, extents(y))
+
+
+@rule("tile")
+def _tile(x: Known, repeats: Any) -> Known:
+    counts = sizes(repeats)
+    while x.ndim < len(counts):
+        x = terms.unsqueeze(x, 0)
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        if isinstance(count, Size) or count != 1:
+            shape = extents(x)
+            copies = terms.expand(terms.unsqueeze(x, axis), [*shape[:axis], count, *shape[axis:]])
+            x = terms.reshape(copies, [*shape[:axis], count * shape[axis], *shape[axis + 1 :]])
+    return x
+
+
+@rule("meshgrid")
+def _meshgrid(parts: list[Known]) -> list[Known]:
+    shape = [math.prod(extents(x)) for x in parts]
+    return [
+        terms.expand(terms.reshape(x, [shape[i], *[1] * (len(parts) - 1 - i)]), shape)
+        for i, x in enumerate(parts)
+    ]
 
 
 @rule("pad")

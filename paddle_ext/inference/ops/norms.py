@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..terms import Known, along_last_axis, combine, extents, make, reshape
+from ..terms import (
+    Known,
+    affine,
+    along_last_axis,
+    combine,
+    expand,
+    extents,
+    make,
+    move_axis,
+    reshape,
+)
 from .images import by_channel
 from .operands import axes, constant, need, rule, static_shape
 
@@ -67,3 +77,36 @@ def _softmax(x: Known, *, axis: int = -1, data_format: str = "") -> Any:
 @rule("log_softmax")
 def _log_softmax(x: Known, *, axis: int) -> Any:
     return along_last_axis(x, axes(axis, x.ndim)[0], "log_softmax")
+
+
+@rule("group_norm")
+def _group_norm(
+    x: Known, scale: Any, bias: Any, *, epsilon: float, groups: Any, data_format: str = "NCHW"
+) -> Any:
+    """Sums run over the pixels first, which suits any layout."""
+    channel = x.ndim - 1 if data_format.endswith("C") else 1
+    x = move_axis(x, channel, 1)
+    batch, channels, *pixels = extents(x)
+
+    def mean_of_group(y: Known) -> Known:
+        means = make("mean", y, axes=list(range(2, x.ndim)))
+        if groups is None:
+            return means
+        grouped = reshape(means, [batch, groups, channels // groups])
+        spread = expand(make("mean", grouped, axes=[2]), extents(grouped))
+        return reshape(spread, [batch, channels, *[1] * len(pixels)])
+
+    deviation = combine("subtract", x, mean_of_group(x))
+    variance = mean_of_group(combine("multiply", deviation, deviation))
+    gain: Known = make("power", affine(variance, shift=epsilon), exponent=-0.5)
+    if scale is not None:
+        gain = combine("multiply", gain, by_channel(constant(scale, "weight"), x.ndim, "NCHW"))
+    y = combine("multiply", deviation, gain)
+    if bias is not None:
+        y = combine("add", y, by_channel(constant(bias, "bias"), x.ndim, "NCHW"))
+    return move_axis(y, 1, channel)
+
+
+@rule("instance_norm")
+def _instance_norm(x: Known, scale: Any, bias: Any, *, epsilon: float) -> Any:
+    return _group_norm(x, scale, bias, epsilon=epsilon, groups=None)

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import math
+import re
 from typing import Any
 
 import numpy as np
 
-from ..terms import Known, combine, make, squeeze, transpose, unsqueeze
+from ..terms import (
+    Known,
+    Unsupported,
+    combine,
+    extents,
+    make,
+    reshape,
+    squeeze,
+    transpose,
+    unsqueeze,
+)
 from .arithmetic import scale
-from .operands import need, rule
+from .operands import constant, need, rule
 
 
 def _flipped(matrix: Known, is_flipped: bool) -> Any:
@@ -33,6 +45,8 @@ def matmul(
         return squeeze(matmul(unsqueeze(x, 0), y, transpose_y=transpose_y, alpha=alpha), y.ndim - 2)
     need(min(x.ndim, y.ndim) >= 2, "it multiplies two vectors")
     x, y = _flipped(x, transpose_x), _flipped(y, transpose_y)
+    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
+        return scale(constant(x, "input") @ constant(y, "input"), alpha)
     if isinstance(y, np.ndarray) and y.ndim == 2 and y.size:
         return scale(make("linear", x, y, np.zeros(y.shape[1])), alpha)
     return scale(make("matmul", x, y), alpha)
@@ -42,3 +56,35 @@ def matmul(
 def _linear(x: Known, weight: Known, bias: Known, *, transpose_weight: bool = False) -> Known:
     """What a CUDA build of Paddle writes for every Linear."""
     return combine("add", matmul(x, weight, transpose_y=transpose_weight), bias)
+
+
+@rule("einsum")
+def _einsum(operands: list[Known], *, equation: str) -> Known:
+    """Of two operands, each of whose letters is in the other, in the result, or in both."""
+    words = re.fullmatch(r"([a-zA-Z]*),([a-zA-Z]*)->([a-zA-Z]*)", equation.replace(" ", ""))
+    if not words or any(len(set(word)) < len(word) for word in words.groups()):
+        raise Unsupported("it is not a product of two operands")
+    left, right, result = words.groups()
+    need(set(left) ^ set(right) <= set(result), "it sums over an axis of one operand")
+    batch, rows, columns = (
+        [letter for letter in result if (letter in left, letter in right) == owners]
+        for owners in ((True, True), (True, False), (False, True))
+    )
+    inner = [letter for letter in left if letter not in result]
+
+    def as_matrices(
+        x: Known, word: str, down: list[str], across: list[str]
+    ) -> tuple[Known, dict[str, Any]]:
+        shape = dict(zip(word, extents(x)))
+        moved = transpose(x, [word.index(letter) for letter in batch + down + across])
+        sides = (math.prod(shape[letter] for letter in side) for side in (down, across))
+        return reshape(moved, [*(shape[letter] for letter in batch), *sides]), shape
+
+    (a, left_sizes), (b, right_sizes) = (
+        as_matrices(operands[0], left, rows, inner),
+        as_matrices(operands[1], right, inner, columns),
+    )
+    product, letters = matmul(a, b), batch + rows + columns
+    shape = [*extents(product)[:-2], *map(left_sizes.get, rows), *map(right_sizes.get, columns)]
+    moved: Known = transpose(reshape(product, shape), [letters.index(letter) for letter in result])
+    return moved

@@ -6,21 +6,62 @@ import functools
 import math
 from typing import Any
 
-from ..terms import Known, affine, combine, make, squeeze
-from .operands import RULES, axes, need, rule, static_shape
+import numpy as np
+
+from ..._native.checks import INT32_MAX
+from ..terms import (
+    Known,
+    affine,
+    along_last_axis,
+    cast,
+    combine,
+    concat,
+    dtype_of,
+    expand,
+    extents,
+    make,
+    squeeze,
+    take,
+)
+from .operands import RULES, axes, constant, need, rule, static_shape
 
 
 def reduce(
     op: str, x: Known, axis: Any, *, keepdim: bool, reduce_all: bool = False, dtype: Any = None
 ) -> Known:
     chosen = sorted(set([] if reduce_all else axes(axis, x.ndim)) or range(x.ndim))
-    result: Known = make(op, x, axes=chosen)
+    if isinstance(x, np.ndarray) and x.size:
+        return np.asarray(getattr(np, op)(constant(x, "input"), tuple(chosen), keepdims=keepdim))
+    result: Known = x
+    if op == "sum" and dtype_of(x) != "float32":
+        for each in chosen:  # the last of its running sums, after a 0 in case there is none
+            shape = [1 if i == each else n for i, n in enumerate(extents(result))]
+            padded = concat([expand(np.zeros((), dtype), shape), cast(result, dtype)], each)
+            result = take(along_last_axis(padded, each, "cumsum"), each, -1, INT32_MAX)
+    else:
+        result = make(op, x, axes=chosen)
     for each in [] if keepdim else chosen[::-1]:
         result = squeeze(result, each)
     return result
 
 
 RULES.update({name: functools.partial(reduce, name) for name in ("mean", "sum", "max", "min")})
+
+
+@rule("p_norm")
+def _p_norm(
+    x: Known, *, porder: float, axis: int, keepdim: bool, asvector: bool = False, epsilon: float = 0
+) -> Known:
+    need(porder != 0, "it counts the elements that are not 0")
+    along = functools.partial(reduce, axis=axis, keepdim=keepdim, reduce_all=asvector)
+    if math.isinf(porder):
+        return along("max" if porder > 0 else "min", make("abs", x))
+    if porder == 1:
+        return along("sum", make("abs", x))
+    powers = (
+        combine("multiply", x, x) if porder == 2 else make("power", make("abs", x), exponent=porder)
+    )
+    return make("power", along("sum", powers), exponent=1 / porder)
 
 
 # Only a CUDA build of Paddle writes these two; others spell them out.

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from ..terms import Known, size
+from ..terms import Known, make, size
 from .images import on_images, pads_of
 from .operands import RULES, constant, integers, need, rule, sizes, window
 
@@ -87,3 +87,18 @@ RULES.update(
         for kind in ("nearest", "bilinear")
     }
 )
+
+
+@rule("grid_sample")
+def _grid_sample(
+    x: Known, grid: Known, *, mode: str, padding_mode: str, align_corners: bool
+) -> Any:
+    need(x.ndim == 4, "its input is not 4-D")
+    return make(
+        "grid_sample",
+        x,
+        grid,
+        nearest=mode == "nearest",
+        align_corners=align_corners,
+        outside=padding_mode,
+    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..terms import Known, extents
@@ -11,3 +13,8 @@ from .operands import rule
 @rule("shape", "shape64")
 def _shape(x: Known) -> Known:
     return np.array(extents(x), object)
+
+
+@rule("numel")
+def _numel(x: Known) -> Known:
+    return np.array(math.prod(extents(x)), object)

@@ -1,0 +1,106 @@
+"""Rules for constants, and for tensors that follow from sizes alone."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..terms import (
+    Array,
+    Known,
+    Size,
+    Term,
+    are_known,
+    combine,
+    expand,
+    extents,
+    reshape,
+    size,
+    tensor,
+    typed,
+)
+from .operands import constant, integers, need, number, rule, sizes
+
+
+@rule("full")
+def _full(*, shape: list[int], value: Any, dtype: str, place: Any = None) -> Known:
+    return filled(value, shape, dtype=dtype)
+
+
+@rule("full_with_tensor")
+def filled(value: Any, shape: Any, *, dtype: str, str_value: str = "") -> Known:
+    """The legacy IR has a value's exact digits as text."""
+    need(isinstance(value, (int, float, np.ndarray, Term)), "its value is unusual")
+    target = sizes(shape)
+    need(all(isinstance(n, Size) or n >= 0 for n in target), "its shape is not known")
+    if isinstance(value, (int, float)):
+        value = np.float64(str_value if str_value[-1:].isdigit() else value)
+    if isinstance(value, Term) or not are_known(*target) or value.dtype == object:
+        return expand(
+            reshape(tensor(value if isinstance(value, Term) else np.asarray(value), dtype), []),
+            target,
+        )
+    return np.broadcast_to(np.reshape(value, ()), target)
+
+
+@rule("full_like")
+def _full_like(x: Known, value: Any, *, dtype: str, place: Any = None) -> Known:
+    return filled(value, np.array(extents(x), object), dtype=dtype)
+
+
+@rule("full_int_array")
+def _full_int_array(*, value: list[int], dtype: str, place: Any) -> Known:
+    return np.array(value, "int64")
+
+
+@rule("assign_value", "assign_value_")
+def _assign_value(
+    _room: Any = None, *, shape: list[int], dtype: str, place: Any = None, **lists: Any
+) -> Known:
+    """The legacy IR has a list for each dtype."""
+    values = max(lists.values(), key=len)
+    need(all(isinstance(value, (int, float)) for value in values), "its values are unusual")
+    return np.reshape(values, shape)
+
+
+@rule("eye")
+def _eye(rows: Any, columns: Any, *, dtype: str, place: Any = None) -> Known:
+    return np.eye(*integers([rows, columns], "size"))
+
+
+@rule("linspace")
+def _linspace(start: Any, stop: Any, count: Any, *, dtype: str, place: Any = None) -> Known:
+    return np.linspace(number(start, "start"), number(stop, "stop"), *integers(count, "count"))
+
+
+def counting(count: Any, dtype: str = "int64") -> Known:
+    return (
+        typed("arange", dtype, count, ndim=1)
+        if isinstance(count, Size)
+        else np.arange(count, dtype=dtype)
+    )
+
+
+@rule("arange")
+def _arange(start: Any, end: Any, step: Any, *, dtype: str, place: Any = None) -> Known:
+    stride = number(step, "step")
+    need(stride != 0, "its step is 0")
+    if are_known(start, end) and object not in (start.dtype, end.dtype):
+        count = math.ceil(abs((number(end, "end") - number(start, "start")) / stride))
+        return _steps(constant(start, "start").reshape(()), np.array(stride, dtype), count)
+    need(stride > 0 and stride.is_integer(), "its step is not a whole number above 0")
+    need(
+        are_known(start, end)
+        and all(isinstance(n, Size) or n % 1 == 0 for n in [*start.flat, *end.flat]),
+        "a bound is computed from a tensor's numbers",
+    )
+    first, last = sizes([start, end])
+    steps = counting(size((last - first + int(stride) - 1) // int(stride)), dtype)
+    return combine("add", combine("multiply", steps, np.array(stride)), np.array(first))
+
+
+def _steps(first: Array, stride: Array, count: int) -> Array:
+    """Added up one by one, as Paddle does."""
+    return np.cumsum([first, *np.full(count, stride)], dtype=stride.dtype)[:count]

@@ -1,0 +1,152 @@
+"""Rules for the ops that pick elements by index, or find indices."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ..terms import (
+    Known,
+    are_known,
+    cast,
+    combine,
+    dtype_of,
+    extents,
+    move_axis,
+    reshape,
+    size,
+    squeeze,
+    take,
+    tensor,
+    typed,
+)
+from .fills import counting
+from .operands import RULES, axes, constant, integers, need, rule, sizes, static_shape
+
+_MOST_CLASSES = 1024  # one_hot keeps a table of their square
+
+
+def _indices(index: Known) -> Any:
+    need(dtype_of(index) in ("int32", "int64"), "its index is not an integer")
+    return tensor(index, dtype_of(index))
+
+
+def gather(x: Known, index: Known, axis: int, wraps: bool = True) -> Known:
+    """With ``wraps``, a negative index counts from the end."""
+    if isinstance(x, np.ndarray) and are_known(index):
+        rows, count = constant(index, "index"), x.shape[axis]
+        need(((rows >= -count * wraps) & (rows < count)).all(), "an index is out of range")
+        return np.asarray(x.take(rows, axis), x.dtype)
+    table = tensor(x, dtype_of(x))
+    return typed(
+        "gather",
+        table.dtype,
+        table,
+        _indices(index),
+        ndim=x.ndim - 1 + index.ndim,
+        axis=axis,
+        wraps=wraps,
+    )
+
+
+@rule("index_select", "gather")
+def _index_select(x: Known, index: Known, axis: Any, *, overwrite: bool = True) -> Known:
+    return gather(x, reshape(index, [-1]) if index.ndim > 1 else index, axes(axis, x.ndim)[0])
+
+
+@rule("embedding")
+def _embedding(index: Known, weight: Known, *, padding_idx: int = -1, **_training: Any) -> Known:
+    if padding_idx >= 0 and (table := constant(weight, "weight"))[padding_idx].any():
+        weight = table.copy()
+        weight[padding_idx] = 0
+    return gather(weight, index, 0, wraps=False)
+
+
+@rule("one_hot")
+def _one_hot(x: Known, classes: Any, *, dtype: str, allow_out_of_range: bool = False) -> Known:
+    (count,) = integers(classes, "number of classes")
+    need(0 < count <= _MOST_CLASSES and not allow_out_of_range, "it has too many classes")
+    return gather(np.eye(count, dtype="float32"), x, 0, wraps=False)
+
+
+@rule("gather_nd")
+def _gather_nd(x: Known, index: Known) -> Known:
+    depth, shape = static_shape(index)[-1], extents(x)
+    need(0 < depth <= x.ndim, "the length of its indices varies")
+    flat: Known = np.zeros((), "int64")
+    for axis in range(depth):
+        # Picking from a range checks each part, and counts a negative one from the end.
+        own = gather(
+            counting(shape[axis]),
+            squeeze(take(index, index.ndim - 1, axis, axis + 1), index.ndim - 1),
+            0,
+        )
+        flat = (
+            combine("add", combine("multiply", flat, np.array(shape[axis])), own) if axis else own
+        )
+    return gather(reshape(x, [math.prod(shape[:depth]), *shape[depth:]]), flat, 0)
+
+
+@rule("take_along_axis")
+def _take_along(x: Known, index: Known, *, axis: int, wraps: bool = True) -> Any:
+    (along,) = axes(axis, x.ndim)
+    pairs = [pair for i, pair in enumerate(zip(x.shape or (), index.shape or ())) if i != along]
+    need(
+        x.ndim == index.ndim and all(n == m or min(n, m) < 0 or n == 1 for n, m in pairs),
+        "its index covers only part of its input",
+    )
+    source = tensor(move_axis(x, along, -1), dtype_of(x))
+    taken = typed(
+        "take_along", source.dtype, source, _indices(move_axis(index, along, -1)), wraps=wraps
+    )
+    return move_axis(taken, -1, along)
+
+
+RULES["index_sample"] = functools.partial(_take_along, axis=1, wraps=False)
+
+
+def _top(x: Known, count: Any, axis: int, is_least: bool) -> Any:
+    need(dtype_of(x) == "float32", f"it has no kernel here for {dtype_of(x)}")
+    return move_axis(
+        typed("top", "int64", tensor(move_axis(x, axis, -1)), size(count), least=is_least), -1, axis
+    )
+
+
+@rule("topk")
+def _topk(x: Known, k: Any, *, axis: int, largest: bool, sorted: bool) -> list[Known]:
+    index = _top(x, sizes(k)[0], axes(axis, x.ndim)[0], not largest)
+    return [_take_along(x, index, axis=axis), index]
+
+
+@rule("argmax")
+def _argmax(
+    x: Known, axis: Any, *, keepdims: bool, flatten: bool, dtype: str, is_least: bool = False
+) -> Known:
+    if flatten:
+        return cast(reshape(_top(reshape(x, [-1]), 1, 0, is_least), [1] * x.ndim * keepdims), dtype)
+    (along,) = axes(axis, x.ndim)
+    index = cast(_top(x, 1, along, is_least), dtype)
+    return index if keepdims else squeeze(index, along)
+
+
+RULES["argmin"] = functools.partial(_argmax, is_least=True)
+
+
+@rule("flip")
+def _flip(x: Known, *, axis: list[int]) -> Known:
+    for along in axes(axis, x.ndim):
+        count = extents(x)[along]
+        x = gather(x, combine("subtract", np.array(-1), counting(count)), along)
+    return x
+
+
+@rule("repeat_interleave")
+def _repeat_interleave(x: Known, *, repeats: int, axis: int, output_size: int = -1) -> Known:
+    need(repeats > 0, "it repeats nothing")
+    (along,) = axes(axis, x.ndim)
+    return gather(
+        x, combine("floor_divide", counting(extents(x)[along] * repeats), np.array(repeats)), along
+    )

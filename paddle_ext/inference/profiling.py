@@ -1,0 +1,129 @@
+"""``python -m paddle_ext profile``."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import ctypes
+import functools
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from .._native.library import active_isa, get_num_threads, library, load_ops
+from .._paddle.predictors import open_predictor
+from . import checking, files, inputs
+from .isolation import Failed, isolated
+from .lowering import OP_PREFIX
+from .precision.choice import Choice
+from .report import Leftover
+from .rewriting import inputs_of, rewrite
+
+_OBSERVER = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, *[ctypes.c_double] * 3)
+_SECONDS, _LEAST_RUNS = 1, 3
+
+
+class Step(NamedTuple):
+    label: str
+    names: str  # in the user's model
+    multiply_adds: float
+    bytes: float
+    seconds: float
+
+
+@contextlib.contextmanager
+def observing(take: Callable[[Step], Any]) -> Iterator[None]:
+    """``take`` gets each step that an optimised model runs, on any thread."""
+
+    def tell(label: bytes, names: bytes, *costs: float) -> None:
+        take(Step(label.decode(), unquote(names.decode().replace(" ", ", ")), *costs))
+
+    library().paddle_ext_observe_networks(observer := _OBSERVER(tell))
+    try:
+        yield
+    finally:
+        library().paddle_ext_observe_networks(None)
+        del observer
+
+
+class _Clock:
+    """Times Paddle's own ops, each from the end of the one before it."""
+
+    def __init__(self, left: Sequence[Leftover]) -> None:
+        self.steps: list[Step] = []
+        self.last = time.perf_counter()
+        self._unnamed: dict[str, list[str]] = collections.defaultdict(list)
+        for op, name, _ in left:
+            self._unnamed[op].append(name)
+        self._names: dict[tuple[str, str], str] = {}
+
+    def on_input(self, *_: Any) -> None:
+        self.last = time.perf_counter()
+
+    def on_output(self, op: str, variable: str, _tensor: Any) -> None:
+        seconds, op = time.perf_counter() - self.last, op.rpartition(".")[2]
+        if OP_PREFIX not in op:
+            if (op, variable) not in self._names:  # they first run in the graph's order
+                self._names[op, variable] = (
+                    self._unnamed[op].pop(0) if self._unnamed[op] else variable
+                )
+            self.steps.append(Step(f"Paddle's {op}", self._names[op, variable], 0, 0, seconds))
+        self.last = time.perf_counter()
+
+
+def _measure(graph: Path, left: Sequence[Leftover], given: checking.Inputs) -> str:
+    predictor, clock = open_predictor(graph, True, get_num_threads()), _Clock(left)
+    predictor.register_input_hook(clock.on_input)
+    predictor.register_output_hook(clock.on_output)
+    runs, deadline = list[list[Step]](), time.monotonic() + _SECONDS
+    while len(runs) < _LEAST_RUNS or time.monotonic() < deadline:
+        clock.steps, clock.last = [], time.perf_counter()
+        with observing(clock.steps.append):
+            checking.run(predictor, given)
+        runs.append(clock.steps)
+    shapes = {name: list(x.shape) for name, x in given.items()}
+    return f"inputs {shapes}, {active_isa()}, {get_num_threads()} thread(s)\n{_table(runs)}"
+
+
+def _table(runs: Sequence[Sequence[Step]]) -> str:
+    """Each step's best time, the slowest first. A step in a loop is added up."""
+    steps: dict[tuple[str, str], list[Step]] = collections.defaultdict(list)
+    for same in zip(*runs):
+        steps[same[0][:2]].append(min(same, key=lambda step: step.seconds))
+    times = {key: sum(step.seconds for step in own) for key, own in steps.items()}
+    total = sum(times.values()) or 1e-9
+    lines = [f"{'ms':>9} {'share':>6} {'GMAC/s':>7} {'times':>6}  step: names"]
+    for key in sorted(times, key=times.__getitem__, reverse=True):
+        rate = sum(step.multiply_adds for step in steps[key]) / max(times[key], 1e-9) / 1e9
+        numbers = (
+            f"{times[key] * 1e3:9.3f} {times[key] / total:6.1%} {f'{rate:.0f}' if rate else '':>7}"
+        )
+        lines.append(f"{numbers} {len(steps[key]):6}  {key[0]}: {key[1]}")
+    return "\n".join([*lines, f"{total * 1e3:9.3f} in all"])
+
+
+def profile(model: str, paths: Sequence[str], words: Sequence[str]) -> str:
+    """On the first of the given inputs, or else on made-up ones. Raises ValueError or OSError."""
+    source = files.find_graph(Path(model).expanduser())
+    declared = inputs_of(source)
+    choices = [inputs.read_file(path, declared) for path in paths[:1]] or checking.guesses(
+        declared, inputs.read_shapes(words, declared)
+    )
+    load_ops()
+    with tempfile.TemporaryDirectory() as folder:
+        report, failures = rewrite(source, graph := Path(folder, source.name), Choice()), []
+        for given in choices:
+            try:
+                isolated(
+                    functools.partial(
+                        lambda x: len(checking.run(open_predictor(graph, True), x)), given
+                    )
+                )
+            except Failed as failure:
+                failures.append(failure)
+            else:
+                return _measure(graph, report.left, given)
+    raise ValueError(f"profile: the model fails ({failures[0]}); give --input or --shape.")
