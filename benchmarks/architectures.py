@@ -71,12 +71,48 @@ class UVDoc(nn.Layer):
         return F.grid_sample(image, grid.transpose([0, 2, 3, 1]), align_corners=True)
 
 
+class _DeformableSampling(nn.Layer):
+    """In place of PaddleX's, which transposes four axes of five, as only dygraph allows."""
+
+    def forward(
+        self,
+        value: Any,
+        _sizes: Any,
+        sizes: Any,
+        _starts: Any,
+        places: Any,
+        weights: Any,
+        _step: Any,
+    ) -> Any:
+        batch, _, heads, width = value.shape
+        maps = paddle.split(
+            value.transpose([0, 2, 3, 1]).flatten(0, 1), [h * w for h, w in sizes], 2
+        )
+        grids = (2 * places - 1).transpose([0, 2, 3, 1, 4, 5]).flatten(0, 1)
+        found = [
+            F.grid_sample(
+                maps[i].reshape([batch * heads, width, *size]), grids[:, i], align_corners=False
+            )
+            for i, size in enumerate(sizes)
+        ]
+        shares = weights.transpose([0, 2, 1, 3, 4]).flatten(3).flatten(0, 1).unsqueeze(1)
+        return (
+            (paddle.concat(found, 3) * shares)
+            .sum(3)
+            .reshape([batch, heads * width, -1])
+            .transpose([0, 2, 1])
+        )
+
+
 class RTDETR(nn.Layer):
     """Up to each query's box and scores."""
 
     def __init__(self) -> None:
         super().__init__()
         self.model = _paddlex("object_detection.rt_detr", "RTDETR").model
+        for layer in self.model.sublayers():
+            if type(layer).__name__ == "RTDETRMultiscaleDeformableAttention":
+                layer.attn = _DeformableSampling()
 
     def forward(self, image: Any) -> Any:
         found = self.model(image)

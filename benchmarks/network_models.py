@@ -130,11 +130,15 @@ def _export(network: Network) -> np.ndarray:
     return expected
 
 
-def _resize_to_a_size(x: Any, size: Any = None, scale_factor: Any = None, *more: Any, **options: Any) -> Any:
+def _resize_to_a_size(
+    x: Any, size: Any = None, scale_factor: Any = None, *more: Any, **options: Any
+) -> Any:
     """paddle2onnx cannot read the scales that Paddle 3.3 writes."""
     from paddle.nn.functional.common import interpolate
 
-    return interpolate(x, size or [int(n * scale_factor) for n in x.shape[2:]], None, *more, **options)
+    return interpolate(
+        x, size or [int(n * scale_factor) for n in x.shape[2:]], None, *more, **options
+    )
 
 
 def prepare(network: Network, precisions: tuple[str, ...] = ("float32",)) -> None:

@@ -23,7 +23,7 @@ struct ConvRows {
 struct Filters {
   const float *weights, *bias;
   int64_t outputs, inputs_a_group, height, width, groups;
-  bool is_unit_step;  // whether strides and dilations are 1
+  int64_t spacing;  // the dilation, if the strides are 1 and both axes have the same one; else 0
   Rounding rounding{};
 
   int64_t taps() const { return height * width; }

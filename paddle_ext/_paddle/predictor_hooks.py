@@ -31,6 +31,7 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
     """``want_threads`` sets the count for the ops that the calling thread runs."""
     predictor_class = core.PaddleInferPredictor
     run, clone = predictor_class.run, predictor_class.clone
+    pick = getattr(core.PredictorPool, "retrieve", None) or core.PredictorPool.retrive  # in 2.6
 
     def planned(predictor: Any, plan: Plan | None) -> Any:
         if plan and plan.threads:
@@ -47,8 +48,10 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
             super().__init__(self._plan.config, size)
 
         def retrieve(self, index: int) -> Any:
-            member = vars(self).setdefault(f"_member_{index}", super().retrieve(index))
+            member = vars(self).setdefault(f"_member_{index}", pick(self, index))
             return planned(member, self._plan)
+
+        retrive = retrieve
 
     @functools.wraps(run)
     def run_on_its_threads(self: Any, *arguments: Any) -> Any:

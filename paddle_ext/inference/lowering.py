@@ -55,8 +55,10 @@ class _Lowerer:
         place = {node: index for index, node in enumerate(itertools.chain(*blocks))}
         for block in blocks:
             fresh = {y for node in block if node.type != "parameter" for y in node.outputs}
-            for node, x in ((node, x) for node in block for x in node.overwrites):
-                if x not in fresh or any(place[reader] > place[node] for reader in self._readers[x]):
+            for node, x in [(each, x) for each in block for x in each.overwrites]:
+                if x not in fresh or any(
+                    place[reader] > place[node] for reader in self._readers[x]
+                ):
                     self._changed.add(x)
 
     def visit(self, node: Node) -> None:

@@ -50,7 +50,7 @@ def observing(take: Callable[[Step], Any]) -> Iterator[None]:
 
 
 class _Clock:
-    """Times Paddle's own ops, each from the end of the one before it."""
+    """Times Paddle's own ops, each from its inputs' hook, or else from the op before it."""
 
     def __init__(self, left: Sequence[Leftover]) -> None:
         self.steps: list[Step] = []
@@ -64,7 +64,7 @@ class _Clock:
         self.last = time.perf_counter()
 
     def on_output(self, op: str, variable: str, _tensor: Any) -> None:
-        seconds, op = time.perf_counter() - self.last, op.rpartition(".")[2]
+        seconds, op = time.perf_counter() - self.last, op.rpartition(".")[2].partition(":")[0]
         if OP_PREFIX not in op:
             if (op, variable) not in self._names:  # they first run in the graph's order
                 self._names[op, variable] = (
@@ -76,7 +76,8 @@ class _Clock:
 
 def _measure(graph: Path, left: Sequence[Leftover], given: checking.Inputs) -> str:
     predictor, clock = open_predictor(graph, True, get_num_threads()), _Clock(left)
-    predictor.register_input_hook(clock.on_input)
+    if hasattr(predictor, "register_input_hook"):  # Paddle 2.6 has none
+        predictor.register_input_hook(clock.on_input)
     predictor.register_output_hook(clock.on_output)
     runs, deadline = list[list[Step]](), time.monotonic() + _SECONDS
     while len(runs) < _LEAST_RUNS or time.monotonic() < deadline:

@@ -134,6 +134,13 @@ CASES = {
         paddle.einsum("bchw,bdhw->bdc", x, x.exp()),
         paddle.einsum("bchw,ce->wbeh", x, weight(6, 5)),
     ],
+    "dilated filters": lambda x: [
+        F.gelu(
+            (y := RandomGraph(1).pointwise(F.interpolate(x, scale_factor=5), 16))
+            + F.conv2d(y, weight(16, 16, taps, taps), None, 1, taps // 2 * gap, gap)
+        )
+        for taps, gap in ((3, 2), (3, 3), (5, 3))
+    ],
     "wide filters": lambda x: [
         F.conv2d(
             y := RandomGraph(1).pointwise(F.interpolate(x, scale_factor=3), 19),
@@ -228,4 +235,6 @@ def test_a_quantised_model_keeps_its_numbers(name, tmp_path):
     report = pe.optimize_saved(source, tmp_path / "fast")
     assert (report.regions, report.left) == (1, [])
     x = noise(2, 3, 6, 6) * 2
-    assert_agree(modes.predict(tmp_path / "fast" / name, x), modes.predict(plain_predictor(source), x))
+    assert_agree(
+        modes.predict(tmp_path / "fast" / name, x), modes.predict(plain_predictor(source), x)
+    )

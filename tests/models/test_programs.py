@@ -23,10 +23,24 @@ def settings(task):
         steps = [decode, {"RecResizeImg": {"image_shape": [3, 48, 320]}}]
         after = {"name": "CTCLabelDecode", "character_dict": keys.read_text("utf-8").splitlines()}
     else:
-        norm = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "scale": "1./255.", "order": "hwc"}
-        steps = [decode, {"DetResizeForTest": {"resize_long": 960}}, {"NormalizeImage": norm}, {"ToCHWImage": None}]
+        norm = {
+            "mean": [0.485, 0.456, 0.406],
+            "std": [0.229, 0.224, 0.225],
+            "scale": "1./255.",
+            "order": "hwc",
+        }
+        steps = [
+            decode,
+            {"DetResizeForTest": {"resize_long": 960}},
+            {"NormalizeImage": norm},
+            {"ToCHWImage": None},
+        ]
         after = {"name": "DBPostProcess", "thresh": 0.3, "box_thresh": 0.6, "unclip_ratio": 1.5}
-    return {"Global": {"model_name": f"PP-OCRv4_mobile_{task}"}, "PreProcess": {"transform_ops": steps}, "PostProcess": after}
+    return {
+        "Global": {"model_name": f"PP-OCRv4_mobile_{task}"},
+        "PreProcess": {"transform_ops": steps},
+        "PostProcess": after,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +54,10 @@ def folder(tmp_path_factory):
 
 
 def run(folder, *words):
-    env = {"PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": True, "PADDLE_PDX_CACHE_HOME": folder / "paddlex"}
+    env = {
+        "PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": True,
+        "PADDLE_PDX_CACHE_HOME": folder / "paddlex",
+    }
     out, err = process.finish(process.start("-m", "paddle_ext", "run", *words, cwd=folder, env=env))
     assert "runs as stock" not in err
     return out + err
@@ -54,9 +71,16 @@ def run_code(folder, code):
 
 
 def test_paddleocrs_command(folder):
-    options = {"use_doc_orientation_classify": False, "use_doc_unwarping": False, "use_textline_orientation": False}
+    options = {
+        "use_doc_orientation_classify": False,
+        "use_doc_unwarping": False,
+        "use_textline_orientation": False,
+    }
     for stage, task in (("detection", "det"), ("recognition", "rec")):
-        options |= {f"text_{stage}_model_name": f"PP-OCRv4_mobile_{task}", f"text_{stage}_model_dir": task}
+        options |= {
+            f"text_{stage}_model_name": f"PP-OCRv4_mobile_{task}",
+            f"text_{stage}_model_dir": task,
+        }
     words = [word for name, value in options.items() for word in (f"--{name}", value)]
     assert LINE in run(folder, "paddleocr", "ocr", "-i", "page.png", *words)
 

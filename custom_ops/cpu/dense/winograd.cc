@@ -50,13 +50,18 @@ Rounding rounding_of_points(const Filters& f) {
 }  // namespace
 
 TiledConvolution::TiledConvolution(const Filters& f)
-    : Convolution(f), bias_(f.outputs), zeros_(f.inputs_a_group), direct_(f) {
+    : Convolution(f), spacing_(f.spacing), bias_(f.outputs), zeros_(f.inputs_a_group), direct_(f) {
   if (f.bias) bias_.assign(f.bias, f.bias + f.outputs);
 }
 
 void TiledConvolution::run_directly(ConvRows job, Range rows) const {
   job.rows = rows, job.parts = {0, direct_.parts()};
   direct_.run(job);
+}
+
+bool TiledConvolution::is_too_small(const ConvRows& job, int side) const {
+  const int64_t tiles = count_tiles(job.height.out, side) * count_tiles(job.width.out, side);
+  return tiles < 9 || tiles * side * side > 2 * job.height.out * job.width.out;
 }
 
 WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f) {
@@ -70,11 +75,10 @@ WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f)
 }
 
 void WinogradConvolution::run(const ConvRows& job) const {
-  assert(job.rows.begin % kOutputs == 0 && job.x.rows_held == job.height.in);
-  const int64_t across = ceil_div(job.width.out, kOutputs),
-                down = ceil_div(job.height.out, kOutputs);
-  if (across * down < 9)
-    return run_directly(job, job.rows);  // too few to repay reading the weights
+  assert(job.rows.begin % rows_together() == 0 && job.x.rows_held == job.height.in);
+  if (is_too_small(job, kOutputs)) return run_directly(job, job.rows);
+  const int64_t across = count_tiles(job.width.out, kOutputs),
+                down = count_tiles(job.height.out, kOutputs);
 
   // Few tiles at a time keep their points in cache, and many make good use of large weights.
   const int64_t inputs = zeros_.size(), outputs = bias_.size();
@@ -90,11 +94,12 @@ void WinogradConvolution::run(const ConvRows& job) const {
 
   const Scratch<bool> is_spoilt(down);
   std::fill_n(is_spoilt.data(), down, false);
-  const Range tiles{job.rows.begin / kOutputs * across, ceil_div(job.rows.end, kOutputs) * across};
+  const Range tiles{job.rows.begin / kOutputs * across,
+                    count_tiles(job.rows.end, kOutputs) * across};
   for_each_block(tiles, block_tiles, [&](Range block) {
     for (int64_t i = 0; i < block.size(); ++i) {
-      const int64_t top = (block.begin + i) / across * kOutputs,
-                    left = (block.begin + i) % across * kOutputs;
+      const int64_t top = start_of((block.begin + i) / across, kOutputs),
+                    left = start_of((block.begin + i) % across, kOutputs);
       to_points(job, top, left, zeros_.data(), inputs, {before + i * inputs, pitch(inputs)});
     }
     for (int point = 0; point < kPoints; ++point) {
@@ -102,15 +107,15 @@ void WinogradConvolution::run(const ConvRows& job) const {
                points_[point].all_panels(), {{after + point * pitch(outputs), outputs}, {}, {}});
     }
     for (int64_t i = 0; i < block.size(); ++i) {
-      const int64_t top = (block.begin + i) / across * kOutputs,
-                    left = (block.begin + i) % across * kOutputs;
+      const int64_t top = start_of((block.begin + i) / across, kOutputs),
+                    left = start_of((block.begin + i) % across, kOutputs);
       const bool is_finite =
           from_points(job, top, left, bias_.data(), outputs, {after + i * outputs, pitch(outputs)});
-      if (!is_finite) is_spoilt[top / kOutputs] = true;
+      if (!is_finite) is_spoilt[top / rows_together()] = true;
     }
   });
-  for (int64_t top = job.rows.begin; top < job.rows.end; top += kOutputs) {
-    if (is_spoilt[top / kOutputs]) run_directly(job, {top, std::min(top + kOutputs, job.rows.end)});
+  for (int64_t top = job.rows.begin, rows = rows_together(); top < job.rows.end; top += rows) {
+    if (is_spoilt[top / rows]) run_directly(job, {top, std::min(top + rows, job.rows.end)});
   }
 }
 
@@ -119,55 +124,54 @@ WideConvolution::WideConvolution(const Filters& f) : TiledConvolution(f) {
   for (int point = 0; point < kPoints; ++point) {
     points_.emplace_back(Filters{transformed(f, {0, 1, -1, 2}, point).data(), nullptr, f.outputs,
                                  f.inputs_a_group, ceil_div(f.height, kOutputs),
-                                 ceil_div(f.width, kOutputs), 1, true, rounding_of_points(f)});
+                                 ceil_div(f.width, kOutputs), 1, spacing_, rounding_of_points(f)});
   }
 }
 
 void WideConvolution::run(const ConvRows& job) const {
-  assert(job.rows.begin % kOutputs == 0 && job.x.rows_held == job.height.in);
-  const auto of_tiles = [](int64_t tiles, int64_t filter) {
-    const int64_t parts = ceil_div(filter, kOutputs);
-    return ConvAxis{tiles + parts - 1, parts, 1, 1, 0, 0, tiles};
-  };
-  const ConvAxis across = of_tiles(ceil_div(job.width.out, kOutputs), job.width.taps);
-  if (across.out * ceil_div(job.height.out, kOutputs) < 9) return run_directly(job, job.rows);
-
+  assert(job.rows.begin % rows_together() == 0 && job.x.rows_held == job.height.in);
+  if (is_too_small(job, kOutputs)) return run_directly(job, job.rows);
   constexpr int64_t kTilesABand = 400;  // enough to repay reading the weights
+  const int64_t rows = rows_together(), tiles = count_tiles(job.width.out, kOutputs) * spacing_;
+  for_each_block({job.rows.begin / rows, ceil_div(job.rows.end, rows)},
+                 ceil_div(kTilesABand, tiles), [&](Range band) {
+                   run_band(job, {band.begin * rows, std::min(band.end * rows, job.rows.end)});
+                 });
+}
+
+void WideConvolution::run_band(const ConvRows& job, Range rows) const {
+  const auto of_tiles = [&](int64_t outputs, int64_t filter) {
+    const int64_t parts = ceil_div(filter, kOutputs), tiles = count_tiles(outputs, kOutputs);
+    return ConvAxis{tiles + (parts - 1) * spacing_, parts, 1, spacing_, 0, 0, tiles};
+  };
+  const ConvAxis down = of_tiles(rows.size(), job.height.taps),
+                 across = of_tiles(job.width.out, job.width.taps);
   const int64_t inputs = zeros_.size(), outputs = bias_.size(), step = pixel_step_for(inputs);
-  const Range tile_rows{job.rows.begin / kOutputs, ceil_div(job.rows.end, kOutputs)};
-  for_each_block(tile_rows, ceil_div(kTilesABand, across.out), [&](Range band) {
-    const ConvAxis down = of_tiles(band.size(), job.height.taps);
-    const auto pitch = [](int64_t floats) { return round_up(floats, 32) + 16; };
-    const int64_t in_pitch = pitch(down.in * across.in * step),
-                  out_pitch = pitch(down.out * across.out * outputs);
-    const Scratch<float> points(kPoints * (in_pitch + out_pitch));
-    const Matrix before{points.data(), in_pitch}, after{before.row(kPoints), out_pitch};
-    for (int64_t i = 0; i < down.in * across.in; ++i) {
-      PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>)(
-          job, (band.begin + i / across.in) * kOutputs, i % across.in * kOutputs, zeros_.data(),
-          inputs, before.from(0, i * step));
+  const auto pitch = [](int64_t floats) { return round_up(floats, 32) + 16; };
+  const int64_t in_pitch = pitch(down.in * across.in * step),
+                out_pitch = pitch(down.out * across.out * outputs);
+  const Scratch<float> points(kPoints * (in_pitch + out_pitch));
+  const Matrix before{points.data(), in_pitch}, after{before.row(kPoints), out_pitch};
+  const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>);
+  const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>);
+
+  for (int64_t i = 0; i < down.in * across.in; ++i) {
+    to_points(job, rows.begin + start_of(i / across.in, kOutputs),
+              start_of(i % across.in, kOutputs), zeros_.data(), inputs, before.from(0, i * step));
+  }
+  for (int point = 0; point < kPoints; ++point) {
+    const Image x{before.row(point), across.in, step, down.in},
+        y{after.row(point), across.out, outputs, down.out};
+    points_[point].run({down, across, x, y, {}, {}, {0, down.out}, {0, points_[point].parts()}});
+  }
+  for (int64_t top = rows.begin, i = 0; top < rows.end; top += rows_together()) {
+    bool is_finite = true;
+    for (int64_t tile = 0; tile < spacing_ * across.out; ++tile, ++i) {
+      is_finite &= from_points(job, top + tile / across.out, start_of(tile % across.out, kOutputs),
+                               bias_.data(), outputs, after.from(0, i * outputs));
     }
-    for (int point = 0; point < kPoints; ++point) {
-      points_[point].run({down,
-                          across,
-                          {before.row(point), across.in, step, down.in},
-                          {after.row(point), across.out, outputs, down.out},
-                          {},
-                          {},
-                          {0, down.out},
-                          {0, points_[point].parts()}});
-    }
-    for (int64_t row = 0; row < down.out; ++row) {
-      const int64_t top = (band.begin + row) * kOutputs;
-      bool is_finite = true;
-      for (int64_t i = 0; i < across.out; ++i) {
-        is_finite &= PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>)(
-            job, top, i * kOutputs, bias_.data(), outputs,
-            after.from(0, (row * across.out + i) * outputs));
-      }
-      if (!is_finite) run_directly(job, {top, std::min(top + kOutputs, job.rows.end)});
-    }
-  });
+    if (!is_finite) run_directly(job, {top, std::min(top + rows_together(), rows.end)});
+  }
 }
 
 }  // namespace paddle_ext::cpu

@@ -18,8 +18,22 @@ class TiledConvolution : public Convolution {
 
  protected:
   explicit TiledConvolution(const Filters&);
+  static bool has_tiles(const Filters& f) {
+    return f.groups == 1 && f.spacing >= 1 && f.spacing <= 4;
+  }
   void run_directly(ConvRows, Range rows) const;
 
+  // Under a dilation, that many tiles interleave along each axis.
+  int64_t count_tiles(int64_t outputs, int side) const {
+    return ceil_div(outputs, side * spacing_) * spacing_;
+  }
+  int64_t start_of(int64_t tile, int side) const {
+    return tile / spacing_ * spacing_ * side + tile % spacing_;
+  }
+  // Whether the tiles are too few to repay reading the weights, or lie mostly outside the image.
+  bool is_too_small(const ConvRows&, int side) const;
+
+  int64_t spacing_;
   std::vector<float> bias_, zeros_;
 
  private:
@@ -35,14 +49,14 @@ class WinogradConvolution : public TiledConvolution {
   // Narrow layers would spend their time in the transforms. Wide ones have small images, on which
   // four times the weights cost more than the products save.
   static bool takes(const Filters& f) {
-    return f.is_unit_step && f.height == 3 && f.width == 3 && f.groups == 1 &&
+    return has_tiles(f) && f.height == 3 && f.width == 3 &&
            std::min(f.inputs_a_group, f.outputs) >= 16 && f.inputs_a_group * f.outputs <= 256 * 256;
   }
 
   explicit WinogradConvolution(const Filters&);
 
   void run(const ConvRows&) const override;
-  int64_t rows_together() const override { return kOutputs; }
+  int64_t rows_together() const override { return kOutputs * spacing_; }
 
  private:
   std::vector<PackedMatrix> points_;
@@ -56,16 +70,18 @@ class WideConvolution : public TiledConvolution {
   static constexpr int kOutputs = 3, kPoints = 25;
 
   static bool takes(const Filters& f) {
-    return f.is_unit_step && std::min(f.height, f.width) >= 5 && f.groups == 1 &&
+    return has_tiles(f) && std::min(f.height, f.width) >= 5 &&
            std::min(f.inputs_a_group, f.outputs) >= 16;
   }
 
   explicit WideConvolution(const Filters&);
 
   void run(const ConvRows&) const override;
-  int64_t rows_together() const override { return kOutputs; }
+  int64_t rows_together() const override { return kOutputs * spacing_; }
 
  private:
+  void run_band(const ConvRows&, Range rows) const;
+
   std::vector<DenseConvolution> points_;
 };
 

@@ -56,10 +56,10 @@ void transform_inputs(const ConvRows& job, int64_t top, int64_t left, const floa
                       int64_t channels, Matrix points) {
   const float* pixels[kInputs][kInputs];
   for (int i = 0; i < kInputs; ++i) {
-    const uint64_t y = top + i - job.height.pad_before;
+    const uint64_t y = top + i * job.height.dilation - job.height.pad_before;
     const float* const row = y < uint64_t(job.height.in) ? job.x.row(y) : nullptr;
     for (int j = 0; j < kInputs; ++j) {
-      const uint64_t x = left + j - job.width.pad_before;
+      const uint64_t x = left + j * job.width.dilation - job.width.pad_before;
       pixels[i][j] = row && x < uint64_t(job.width.in) ? row + x * job.x.pixel_step : zeros;
     }
   }
@@ -86,10 +86,16 @@ void transform_inputs(const ConvRows& job, int64_t top, int64_t left, const floa
 template <int kOutputs, int kInputs = kOutputs + 2>
 bool transform_outputs(const ConvRows& job, int64_t top, int64_t left, const float* bias,
                        int64_t channels, Matrix points) {
-  const int rows = std::min<int64_t>(kOutputs, job.rows.end - top),
-            columns = std::min<int64_t>(kOutputs, job.width.out - left);
+  const int64_t spacing = job.width.dilation, out_step = spacing * job.y.pixel_step;
+  const auto count_from = [=](int64_t first, int64_t end) {
+    int count = 0;
+    while (count < kOutputs && first + count * spacing < end) ++count;
+    return count;
+  };
+  const int columns = count_from(left, job.width.out),
+            rows = columns ? count_from(top, job.rows.end) : 0;
   const auto corner = [&](const Image& image, int i) {
-    return image.row(top + i) + left * image.pixel_step;
+    return image.row(top + i * spacing) + left * image.pixel_step;
   };
   const Epilogue epilogue(job.function);
   Lanes total{};
@@ -112,18 +118,18 @@ bool transform_outputs(const ConvRows& job, int64_t top, int64_t left, const flo
 #pragma GCC unroll 4
       for (int j = 0; j < kOutputs; ++j) {
         y[j] += load(bias + channel);
-        if (addend && j < columns) y[j] += load(addend + j * job.addend.pixel_step);
+        if (addend && j < columns) y[j] += load(addend + j * spacing * job.addend.pixel_step);
       }
       epilogue.apply(y);
       float* const out = corner(job.y, i) + channel;
 #pragma GCC unroll 4
       for (int j = 0; j < kOutputs; ++j) {
-        if (j < columns) store(out + j * job.y.pixel_step, y[j]);
+        if (j < columns) store(out + j * out_step, y[j]);
       }
     }
   }
   for (int i = 0; i < rows && !Epilogue::takes(job.function); ++i) {
-    const Matrix out{corner(job.y, i), job.y.pixel_step};
+    const Matrix out{corner(job.y, i), out_step};
     apply(job.function, out, out, {columns, channels});
   }
   return std::isfinite(sum_of_lanes<float>(total));

@@ -34,9 +34,11 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
   const Dims& dims = weight.dims;
   const int64_t groups = node.integer("groups");
   packing.spend(count_elements(dims) / dims[0] * groups, dims[0] / groups);
-  const bool is_unit_step = node.integers("strides") + node.integers("dilations") == Dims(4, 1);
+  const Dims dilations = node.integers("dilations");
+  const bool is_even = node.integers("strides") == Dims{1, 1} && dilations[0] == dilations[1];
   return cpu::Convolution::pack({weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups,
-                                 is_unit_step, packing.rounding(node, dims[1] * groups)});
+                                 is_even ? dilations[0] : 0,
+                                 packing.rounding(node, dims[1] * groups)});
 }
 
 inline Layer layer(const Site& at) {
@@ -101,7 +103,7 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
     biases.insert(biases.end(), first, first + outputs);
   }
   return cpu::Convolution::pack({filters.data(), biases.data(), int64_t(biases.size()), inputs,
-                                 taps[0], taps[1], groups, true,
+                                 taps[0], taps[1], groups, 1,
                                  packing.rounding(node, weight.dims[0])});
 }
 

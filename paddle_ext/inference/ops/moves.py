@@ -57,6 +57,7 @@ def _unsqueeze(x: Known, axis: Any) -> Known:
 
 @rule("transpose")
 def _transpose(x: Known, *, perm: list[int]) -> Any:
+    need(len(perm) == x.ndim, "its order leaves out an axis")
     return terms.transpose(x, axes(perm, x.ndim))
 
 
