@@ -1,9 +1,10 @@
-"""The torch twins of three PaddleClas networks, layer for layer. Activations work in place."""
+"""The torch twins of the networks that train, layer for layer. Activations work in place."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import torch
 from torch import nn
 
 
@@ -84,8 +85,109 @@ def pp_lcnet() -> Any:
     return nn.Sequential(*layers, *wide_head(512))
 
 
+class Shortcut(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int, *body: Any) -> None:
+        super().__init__()
+        is_plain = stride == 1 and inputs == outputs
+        self.short = nn.Identity() if is_plain else conv(inputs, outputs, None, 1, stride)
+        self.body = nn.Sequential(*body)
+
+    def forward(self, x: Any) -> Any:
+        return self.body(x).add_(self.short(x)).relu_()
+
+
+def resnet(depths: list[int], widening: int) -> Any:
+    layers, inputs = [conv(3, 64, nn.ReLU, 7, 2), nn.MaxPool2d(3, 2, 1)], 64
+    for width, depth in zip([64, 128, 256, 512], depths):
+        for stride in [1 if width == 64 else 2] + [1] * (depth - 1):
+            outputs = width * widening
+            if widening == 1:
+                body = [conv(inputs, width, nn.ReLU, 3, stride), conv(width, width, None, 3)]
+            else:
+                middle = conv(width, width, nn.ReLU, 3, stride)
+                body = [conv(inputs, width, nn.ReLU), middle, conv(width, outputs, None)]
+            layers.append(Shortcut(inputs, outputs, stride, *body))
+            inputs = outputs
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000))
+
+
+class ByPixel(nn.Sequential):
+    def forward(self, x: Any) -> Any:
+        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class Scale(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.full([width], 1e-6))
+
+    def forward(self, x: Any) -> Any:
+        return self.gain * x
+
+
+def perceptron(width: int) -> list[Any]:
+    return [
+        nn.LayerNorm(width),
+        nn.Linear(width, 4 * width),
+        nn.GELU(),
+        nn.Linear(4 * width, width),
+    ]
+
+
+def convnext_tiny() -> Any:
+    layers = [nn.Conv2d(3, 96, 4, 4), ByPixel(nn.LayerNorm(96))]
+    for width, depth in zip([96, 192, 384, 768], [3, 3, 9, 3]):
+        if width > 96:
+            layers += [ByPixel(nn.LayerNorm(width // 2)), nn.Conv2d(width // 2, width, 2, 2)]
+        for _ in range(depth):
+            spread = nn.Conv2d(width, width, 7, 1, 3, groups=width)
+            layers.append(Residual(spread, ByPixel(*perceptron(width), Scale(width))))
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.LayerNorm(768), nn.Linear(768, 1000)]
+    return nn.Sequential(*layers, *head)
+
+
+def encoder(width: int, heads: int, depth: int, dropout: float, norm_first: bool) -> Any:
+    """Torch's own layers, with its fused attention."""
+    layer = nn.TransformerEncoderLayer(
+        width, heads, 4 * width, dropout, "gelu", batch_first=True, norm_first=norm_first
+    )
+    layer.dropout.p = 0  # neither network has one after its activation
+    return nn.TransformerEncoder(layer, depth, enable_nested_tensor=False)
+
+
+class DeiTTiny(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.patches, self.blocks = nn.Conv2d(3, 192, 16, 16), encoder(192, 3, 12, 0, True)
+        self.token, self.places = (nn.Parameter(torch.zeros(1, n, 192)) for n in (1, 197))
+        self.norm, self.head = nn.LayerNorm(192), nn.Linear(192, 1000)
+
+    def forward(self, x: Any) -> Any:
+        rows = [self.token.expand(len(x), -1, -1), self.patches(x).flatten(2).transpose(1, 2)]
+        return self.head(self.norm(self.blocks(torch.cat(rows, 1) + self.places))[:, 0])
+
+
+class Ernie(nn.Module):
+    def __init__(self, width: int = 384) -> None:
+        super().__init__()
+        self.words, self.positions, self.types = (nn.Embedding(n, width) for n in (40000, 2048, 4))
+        self.start = nn.Sequential(nn.LayerNorm(width), nn.Dropout(0.1))
+        self.encoder = encoder(width, 12, 6, 0.1, False)
+        self.head = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 2))
+
+    def forward(self, ids: Any) -> Any:
+        ones = torch.ones_like(ids)
+        x = self.words(ids) + self.positions(ones.cumsum(1) - ones) + self.types(ones - 1)
+        return self.head(self.encoder(self.start(x), src_key_padding_mask=ids == 0)[:, 0])
+
+
 NETWORKS = {
     "MobileNetV2": mobilenet_v2,
     "MobileNetV3_large_x1_0": mobilenet_v3_large,
     "PPLCNet_x1_0": pp_lcnet,
+    "ResNet18": lambda: resnet([2, 2, 2, 2], 1),
+    "ResNet50": lambda: resnet([3, 4, 6, 3], 4),
+    "ConvNeXt_tiny": convnext_tiny,
+    "DeiT_tiny_patch16_224": DeiTTiny,
+    "Ernie": Ernie,
 }

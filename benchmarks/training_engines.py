@@ -6,19 +6,26 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from .network_models import Network, build
+
 Step = Callable[[], object]
 
-BATCH, SIZE, CLASSES = 16, 224, 1000
 
-
-def _paddle_step(model: Any, loss: Callable[[], Any], accelerated: bool) -> Step:
+def _prepared(model: Any, mode: str) -> Any:
+    """``mode`` is "stock", "dygraph" or "to_static"."""
     import paddle
 
     import paddle_ext
 
     logging.getLogger("paddle_ext").setLevel(logging.WARNING)
-    if accelerated:
+    if mode != "stock":
         paddle_ext.accelerate(model)
+    return paddle.jit.to_static(model) if mode == "to_static" else model
+
+
+def _paddle_step(model: Any, loss: Callable[[], Any]) -> Step:
+    import paddle
+
     optimizer = paddle.optimizer.SGD(1e-3, parameters=model.parameters())
 
     def step() -> None:
@@ -29,18 +36,15 @@ def _paddle_step(model: Any, loss: Callable[[], Any], accelerated: bool) -> Step
     return step
 
 
-def classifier(name: str, accelerated: bool) -> Step:
+def classifier(network: Network, mode: str) -> Step:
     import paddle
-    from paddleclas.ppcls.arch import backbone
 
-    model = getattr(backbone, name)()
-    x, labels = paddle.randn([BATCH, 3, SIZE, SIZE]), paddle.randint(0, CLASSES, [BATCH])
-    return _paddle_step(
-        model, lambda: paddle.nn.functional.cross_entropy(model(x), labels), accelerated
-    )
+    model, x = _prepared(build(network.name), mode), paddle.to_tensor(network.example())
+    labels = paddle.randint(0, 2, [len(x)])
+    return _paddle_step(model, lambda: paddle.nn.functional.cross_entropy(model(x), labels))
 
 
-def picodet(accelerated: bool, batch: int = 8) -> Step:
+def picodet(mode: str, batch: int = 8) -> Step:
     """PicoDet-S at 320x320, with its assigner and losses."""
     import paddle
     from ppdet.modeling import architectures, assigners, backbones, heads, necks
@@ -60,7 +64,7 @@ def picodet(accelerated: bool, batch: int = 8) -> Step:
         reg_max=7,
         cell_offset=0.5,
     )
-    model = architectures.PicoDet(backbone, neck, head)
+    model = _prepared(architectures.PicoDet(backbone, neck, head), mode)
     corners = paddle.uniform([batch, 6, 2], min=0, max=200)
     inputs = {
         "image": paddle.randn([batch, 3, 320, 320]),
@@ -70,18 +74,18 @@ def picodet(accelerated: bool, batch: int = 8) -> Step:
         "im_id": paddle.arange(batch),
         "epoch_id": 0,
     }
-    return _paddle_step(model, lambda: model(inputs)["loss"], accelerated)
+    return _paddle_step(model, lambda: model(inputs)["loss"])
 
 
-def pytorch(name: str, channels_last: bool) -> Step:
+def pytorch(network: Network, channels_last: bool) -> Step:
     import torch
 
     from .torch_networks import NETWORKS
 
-    layout = torch.channels_last if channels_last else torch.contiguous_format
-    model = NETWORKS[name]().to(memory_format=layout)
-    x = torch.randn(BATCH, 3, SIZE, SIZE).contiguous(memory_format=layout)
-    labels, optimizer = torch.randint(CLASSES, [BATCH]), torch.optim.SGD(model.parameters(), 1e-3)
+    model, x = NETWORKS[network.name](), torch.from_numpy(network.example())
+    if channels_last and x.ndim == 4:
+        model, x = (each.to(memory_format=torch.channels_last) for each in (model, x))
+    labels, optimizer = torch.randint(2, [len(x)]), torch.optim.SGD(model.parameters(), 1e-3)
 
     def step() -> None:
         torch.nn.functional.cross_entropy(model(x), labels).backward()

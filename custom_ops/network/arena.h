@@ -6,10 +6,11 @@
 namespace paddle_ext::network {
 
 struct Buffer {
-  enum Home { kArena, kInput, kOutput, kWeights };
+  enum Home { kArena, kInput, kOutput, kWeights, kSaved };
 
   Home home;
-  int64_t place;  // bytes into the arena, numbers into the weights, or which input or output
+  int64_t place;  // bytes into the arena or the saved, numbers into the weights, or which input or
+                  // output
   int64_t bytes = 0;
   int first_step = -1, last_step = -1;
 };

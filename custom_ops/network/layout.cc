@@ -19,6 +19,13 @@ Layout::Layout(const Graph& graph, Plan& plan)
       unread_(graph.count_reads()),
       concat_of_(graph.values.size()) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    // No concat of the backward pass holds a value of the forward one.
+    if (node->op->is(Op::kTurns)) {
+      trains_ = true;
+      for (auto earlier = node; earlier != graph.nodes.rend(); ++earlier) {
+        for (int made : earlier->results) concat_of_[made] = nullptr;
+      }
+    }
     if (!node->op->is(Op::kJoins)) continue;
     for (int input : node->inputs) concat_of_[input] = &*node;
   }
@@ -46,7 +53,8 @@ void Layout::finish_empty() {
 }
 
 bool Layout::is_expiring(const View& view) const {
-  return plan_.buffers[view.buffer].home == Buffer::kArena && pending_reads_[view.buffer] == 1;
+  return plan_.buffers[view.buffer].home == Buffer::kArena && pending_reads_[view.buffer] == 1 &&
+         view.buffer >= first_backward_buffer_;
 }
 
 View Layout::add_buffer(Type type, const Dims& dims, const Order& order, Buffer::Home home,
@@ -67,6 +75,17 @@ View Layout::given_input() {
                     Buffer::kInput, place - graph_.inputs.begin());
 }
 
+void Layout::turn_back() {
+  plan_.turn = plan_.steps.size(), plan_.first_gradient = plan_.outputs.size();
+  first_backward_buffer_ = plan_.buffers.size();
+}
+
+View Layout::given_gradient(int64_t index) {
+  const Dims& dims = value(node_->results[0]).dims;
+  return add_buffer(Type::kFloat32, dims, plain_order(dims.size()), Buffer::kInput,
+                    graph_.inputs.size() + index);
+}
+
 View Layout::constant(int64_t offset) {
   const Value& made = value(node_->results[0]);
   return add_buffer(made.type, made.dims, plain_order(made.dims.size()), Buffer::kWeights, offset);
@@ -79,7 +98,10 @@ void Layout::give_output(const View& x) {
   plan_.outputs.push_back({x.type, x.dims});
   require_room(x.dims, bytes_of(x.type), host_memory_bytes(), "use a smaller batch");
   Buffer& buffer = plan_.buffers[x.buffer];
-  if (buffer.home == Buffer::kArena && buffer.bytes == x.count() * bytes_of(x.type) &&
+  // The backward pass does not see the forward one's outputs, nor make what that left.
+  const bool is_shared = x.buffer < first_backward_buffer_ ||
+                         (trains_ && !first_backward_buffer_ && pending_reads_[x.buffer] > 1);
+  if (!is_shared && buffer.home == Buffer::kArena && buffer.bytes == x.count() * bytes_of(x.type) &&
       x == View::dense(x.buffer, x.type, x.dims, order)) {
     buffer.home = Buffer::kOutput, buffer.place = index;
   } else {

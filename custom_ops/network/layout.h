@@ -31,6 +31,10 @@ class Layout {
   View constant(int64_t offset);
   void give_output(const View&);
 
+  // Starts the backward pass, whose inputs follow the graph's own.
+  void turn_back();
+  View given_gradient(int64_t index);
+
   // These copy a view that does not already lie so.
   View as_rows(const View&);
   View as_plain(const View&);
@@ -54,6 +58,8 @@ class Layout {
   std::vector<int> unread_;
   std::vector<const Node*> concat_of_;
   std::vector<int> pending_reads_;  // for each buffer
+  bool trains_ = false;
+  int first_backward_buffer_ = 0;  // a backward pass may run again, so it overwrites none before it
 };
 
 // Such as "conv3x3 1x16x8x8".

@@ -5,6 +5,7 @@
 #include "core/fork_safe_mutex.h"
 #include "core/memory.h"
 #include "cpu/simd/isa.h"
+#include "cpu/threads.h"
 #include "network/op.h"
 #include "network/text.h"
 
@@ -70,6 +71,8 @@ void Packing::spend(double rows, double columns) {
 }
 
 Model::Model(const std::string& text, Weights weights) : text_(text), graph_(read_graph(text_)) {
+  std::vector<cpu::ScratchStack> stacks(1);  // so that what packing borrows goes when it ends
+  const cpu::Team team(stacks);
   Packing packing(graph_, weights);
   std::map<std::string, std::shared_ptr<const void>> layers;
   for (Node& node : graph_.nodes) {

@@ -60,6 +60,7 @@ struct Op {
     kAdds = 2,            // it is the sum of its two inputs
     kJoins = 4,           // its inputs lie side by side in its result, along "axis"
     kFeedsChain = 8,      // its result is its layer's
+    kTurns = 16,          // the backward pass follows it
   };
   int traits = 0;
   Function (*function)(const Node&) = nullptr;  // if it is no more than that, of its input
@@ -76,7 +77,8 @@ struct Op {
   }
 };
 
-// Null if there is none of that name.
-const Op* find_op(std::string_view name);
+// Null if there is none of that name. Only a graph that trains, which no file holds, finds them
+// all.
+const Op* find_op(std::string_view name, bool trains = false);
 
 }  // namespace paddle_ext::network

@@ -1,6 +1,9 @@
 #include "network/plan.h"
 
+#include <chrono>
+
 #include "core/memory.h"
+#include "cpu/threads.h"
 #include "network/layout.h"
 
 namespace paddle_ext::network {
@@ -18,9 +21,46 @@ Plan make_plan(const Graph& graph) {
       layout.finish(node.op->plan({graph, node}, layout));
     }
   }
+  for (Buffer& buffer : plan.buffers) {
+    if (buffer.home != Buffer::kArena || buffer.first_step >= plan.turn ||
+        buffer.last_step < plan.turn)
+      continue;
+    buffer.home = Buffer::kSaved;
+    buffer.place = std::exchange(plan.saved_bytes, plan.saved_bytes + round_up(buffer.bytes, 64));
+  }
   plan.arena_bytes = lay_out_arena(plan.buffers);
-  require_room({plan.arena_bytes}, 1, host_memory_bytes(), "use a smaller batch");
+  require_room({plan.arena_bytes + plan.saved_bytes}, 1, host_memory_bytes(),
+               "use a smaller batch");
   return plan;
+}
+
+void Plan::locate(const Memory& memory, Buffers& starts) const {
+  starts.resize(buffers.size());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const auto [home, place] = std::pair{buffers[i].home, buffers[i].place};
+    const void* const start =
+        home == Buffer::kInput    ? memory.inputs[place]
+        : home == Buffer::kOutput ? memory.outputs[place]
+        : home == Buffer::kWeights
+            ? memory.weights + place
+            : static_cast<const void*>((home == Buffer::kSaved ? memory.saved : memory.arena) +
+                                       place);
+    starts[i] = const_cast<void*>(start);  // only a norm's running statistics are written
+  }
+}
+
+void Plan::run(Range some_steps, const Buffers& starts) const {
+  using Clock = std::chrono::steady_clock;
+  const Observer tell = observer;
+  for (int64_t i = some_steps.begin; i < some_steps.end; ++i) {
+    const Entry& step = steps[i];
+    cpu::poll_interrupt(step.multiply_adds + step.bytes);
+    const Clock::time_point start = tell ? Clock::now() : Clock::time_point();
+    step.run(starts);
+    if (tell)
+      tell(step.label.c_str(), step.names.c_str(), step.multiply_adds, step.bytes,
+           std::chrono::duration<double>(Clock::now() - start).count());
+  }
 }
 
 }  // namespace paddle_ext::network

@@ -13,6 +13,11 @@ namespace paddle_ext::network {
 using Watcher = void (*)(int64_t key, const float* data, int64_t rows, int64_t columns);
 inline std::atomic<Watcher> watcher{nullptr};
 
+// Called after each step, by those who profile.
+using Observer = void (*)(const char* label, const char* names, double multiply_adds, double bytes,
+                          double seconds);
+inline std::atomic<Observer> observer{nullptr};
+
 struct Plan {
   struct Entry {
     Step run;
@@ -30,6 +35,20 @@ struct Plan {
   std::vector<Buffer> buffers;
   int64_t arena_bytes = 0;
   std::vector<Entry> steps;
+
+  // Of a graph that trains: the first step and output of the backward pass, and the size of all
+  // that the forward pass leaves for it.
+  int64_t turn = INT64_MAX, first_gradient = 0, saved_bytes = 0;
+
+  struct Memory {
+    const void* const* inputs;
+    void* const* outputs;
+    const float* weights;
+    char *arena, *saved;
+  };
+  void locate(const Memory&, Buffers&) const;
+  // Throws BadArgument or cpu::Interrupted.
+  void run(Range some_steps, const Buffers&) const;
 };
 
 // Of a graph with shapes. The plan refers to its packed weights. Throws BadArgument or TooLarge.

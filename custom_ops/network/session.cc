@@ -2,11 +2,8 @@
 
 #include <malloc.h>
 
-#include <chrono>
-
 #include "core/fork_safe_mutex.h"
 #include "cpu/threads.h"
-#include "network/passes/passes.h"
 
 namespace paddle_ext::network {
 namespace {
@@ -50,59 +47,23 @@ void Session::Workspace::fit(const Plan& plan, int threads) {
     arena = cpu::Bytes(plan.arena_bytes);
   }
   stacks.resize(threads);
-  buffers.resize(plan.buffers.size());
 }
 
 Session::~Session() {
   idle_.clear();
-  plans_.clear();
+  plans_ = {};
   model_.reset();
   return_free_memory();
 }
 
-std::shared_ptr<const Plan> Session::plan(const std::vector<Dims>& inputs) {
-  std::unique_lock lock(fork_safe_mutex<Session>());
-  const auto found = std::find_if(plans_.begin(), plans_.end(),
-                                  [&](const auto& plan) { return plan->inputs == inputs; });
-  if (found != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, found);
-    return plans_.front();
-  }
-  lock.unlock();
-  const auto made =
-      std::make_shared<const Plan>(make_plan(chained(fused(with_shapes(model_->graph(), inputs)))));
-  lock.lock();
-  plans_.push_front(made);
-  if (plans_.size() > kMostPlans) plans_.pop_back();
-  return made;
-}
-
-void Session::run(const Plan& plan, const void* const* inputs, void* const* outputs,
-                  Observer observer) {
+void Session::run(const Plan& plan, const void* const* inputs, void* const* outputs) {
   Lease lease(idle_);
   Workspace& space = lease.workspace();
   const int own_count = threads_;
   space.fit(plan, own_count > 0 ? own_count : cpu::thread_limit.load());
-  for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    const Buffer& buffer = plan.buffers[i];
-    const void* const start = buffer.home == Buffer::kInput    ? inputs[buffer.place]
-                              : buffer.home == Buffer::kOutput ? outputs[buffer.place]
-                              : buffer.home == Buffer::kWeights
-                                  ? weights_.data + buffer.place
-                                  : static_cast<const void*>(space.arena.as<char>() + buffer.place);
-    space.buffers[i] = const_cast<void*>(start);  // no step writes to an input or to the weights
-  }
+  plan.locate({inputs, outputs, weights_.data, space.arena.as<char>(), nullptr}, space.buffers);
   const cpu::Team team(space.stacks);
-  using Clock = std::chrono::steady_clock;
-  for (const Plan::Entry& step : plan.steps) {
-    cpu::poll_interrupt(step.multiply_adds + step.bytes);
-    const Clock::time_point start = observer ? Clock::now() : Clock::time_point();
-    step.run(space.buffers);
-    if (observer) {
-      observer(step.label.c_str(), step.names.c_str(), step.multiply_adds, step.bytes,
-               std::chrono::duration<double>(Clock::now() - start).count());
-    }
-  }
+  plan.run({0, int64_t(plan.steps.size())}, space.buffers);
 }
 
 }  // namespace paddle_ext::network

@@ -7,13 +7,9 @@
 
 #include "cpu/scratch.h"
 #include "network/model.h"
-#include "network/plan.h"
+#include "network/plans.h"
 
 namespace paddle_ext::network {
-
-// Called after each step, by those who profile.
-using Observer = void (*)(const char* label, const char* names, double multiply_adds, double bytes,
-                          double seconds);
 
 class Session {
  public:
@@ -28,11 +24,13 @@ class Session {
   void set_threads(int count) { threads_ = count; }
 
   // Throws BadArgument or TooLarge.
-  std::shared_ptr<const Plan> plan(const std::vector<Dims>& inputs);
+  std::shared_ptr<const Plan> plan(const std::vector<Dims>& inputs) {
+    return plans_.get(model_->graph(), inputs);
+  }
 
   // The tensors are dense, and of the plan's shapes and types. Only a run that needs more memory
   // than those before it allocates any. Throws BadArgument or cpu::Interrupted.
-  void run(const Plan&, const void* const* inputs, void* const* outputs, Observer = nullptr);
+  void run(const Plan&, const void* const* inputs, void* const* outputs);
 
  private:
   // What one run works in.
@@ -45,13 +43,10 @@ class Session {
   };
   class Lease;
 
-  // OCR sees a new width on nearly every call, so only the latest few plans are kept.
-  static constexpr size_t kMostPlans = 8;
-
   Weights weights_;
   std::shared_ptr<const Model> model_;
   std::atomic<int> threads_{0};
-  std::list<std::shared_ptr<const Plan>> plans_;  // the most recently used first
+  Plans plans_;
   std::list<Workspace> idle_;
 };
 

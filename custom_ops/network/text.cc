@@ -75,13 +75,15 @@ struct Declared {
 
 class Reader {
  public:
-  explicit Reader(int version) : version_(version) { numbers_.imbue(std::locale::classic()); }
+  Reader(int version, bool trains) : version_(version), trains_(trains) {
+    numbers_.imbue(std::locale::classic());
+  }
 
   // Version 2: op inputs name=numbers -> type:name     Version 1: op inputs : numbers
   void read_node(Text line) {
     Text head = take_until(line, version_ == 1 ? " : " : " -> ");
     const Text name = take_until(head, " ");
-    const Op* const op = find_op(name);
+    const Op* const op = find_op(name, trains_);
     require_known(op, "op", name);
     Node node{op, {}, {}, {}, {}};
     Words named;
@@ -221,6 +223,7 @@ class Reader {
   }
 
   int version_;
+  bool trains_;
   Graph graph_;
   Words makers_;  // the op behind each value
   std::istringstream numbers_;
@@ -248,10 +251,10 @@ int version_of(Text text) {
                                       "; upgrade paddle_ext, or optimize the model again")));
 }
 
-Graph read_graph(Text text) {
+Graph read_graph(Text text, bool trains) {
   require(text.size() <= kMostTextBytes, "a stored graph may have at most ", kMostTextBytes,
           " bytes, got ", text.size());
-  Reader reader(version_of(text));
+  Reader reader(version_of(text), trains);
   take_until(text, "\n");
   for (Text line; (line = take_until(text, "\n")) != "end";) {
     require(!text.empty(), "the stored graph is damaged: its last line, 'end', is missing");

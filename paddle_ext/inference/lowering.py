@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import inspect
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .terms import DTYPES, Array, Known, RankVaries, Term, Unsupported, are_know
 
 OP_PREFIX = "paddle_ext_network_"
 # As custom_ops/ops/network and custom_ops/network/graph.h allow.
-MOST_INPUTS, MOST_OUTPUTS, _MOST_AXES = 16, 16, 8
+MOST_VALUES, _MOST_AXES = 16, 8
 # These fail unless their first input has the rank that the model declares.
 _CHECK_THE_RANK = ("transpose", "conv2d", "depthwise_conv2d", "pool2d", "pad3d", "rnn")
 _FOLDED_DTYPES = (*DTYPES, "float64", "float16", "int8", "uint8")
@@ -32,17 +32,34 @@ class Lowering:
     reasons: dict[Node, str]  # why each other node stays
 
 
-def lower(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> Lowering:
+Rules = Mapping[str, Callable[..., Any]]
+# Raises Unsupported to refuse a node, given the terms of its outputs.
+Veto = Callable[[Node, Mapping[Value, Term]], None]
+
+
+def lower(
+    blocks: Sequence[Sequence[Node]],
+    parameters: Mapping[str, Array],
+    rules: Rules = RULES,
+    veto: Veto = lambda *_: None,
+) -> Lowering:
     """The outermost block comes first."""
-    lowerer = _Lowerer(blocks, parameters)
+    lowerer = _Lowerer(blocks, parameters, rules, veto)
     for node in itertools.chain(*blocks):
         lowerer.visit(node)
     return lowerer.found
 
 
 class _Lowerer:
-    def __init__(self, blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Sequence[Node]],
+        parameters: Mapping[str, Array],
+        rules: Rules,
+        veto: Veto,
+    ) -> None:
         self.found, self._parameters = Lowering({}, {}, set(), {}), parameters
+        self._rules, self._veto = rules, veto
         self._readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
         self._known: dict[Value, Array] = {}
         self._unranked = set["Value | None"]()
@@ -72,7 +89,7 @@ class _Lowerer:
     def _take(self, node: Node) -> None:
         need(OP_PREFIX not in node.type, "it is already optimised")
         need(not node.captured, "it is control flow; what lies inside is taken apart from it")
-        need(node.type in RULES or node.type == "parameter", "it has no kernel here")
+        need(node.type in self._rules or node.type == "parameter", "it has no kernel here")
         if not self._unranked.isdisjoint(node.reads()):
             raise RankVaries("the rank of an input depends on a size")
         is_ours = (x in self.found.definitions or x in self._known for x in node.overwrites)
@@ -108,7 +125,7 @@ class _Lowerer:
                 return dataclasses.replace(tensor(self._known[item], item.dtype), shape=item.shape)
             return self._known[item]
 
-        function = RULES[node.type]
+        function = self._rules[node.type]
         signature = inspect.signature(function)
         operands, attributes = list(map(operand, node.inputs)), self._attributes(node, signature)
         try:
@@ -147,6 +164,7 @@ class _Lowerer:
             self.found.folded.add(node)
             return
         terms = {output: tensor(result, output.dtype) for output, result in made.items()}
+        self._veto(node, terms)
         self.found.reads[node] = _checked_reads(terms)
         self.found.definitions.update(terms)
         for term in in_order(terms.values()):
@@ -182,8 +200,5 @@ def _checked_reads(results: Mapping[Value, Term]) -> list[Value]:
     need(max(term.ndim for term in terms) <= _MOST_AXES, "it has too many axes")
     settings = [value for term in terms for value in term.attributes.values()]
     need(all(value == value for value in settings), "an attribute is NaN")
-    need(
-        len(reads) <= MOST_INPUTS and len(results) <= MOST_OUTPUTS,
-        "it has too many inputs or outputs",
-    )
+    need(max(len(reads), len(results)) <= MOST_VALUES, "it has too many inputs or outputs")
     return reads

@@ -27,8 +27,9 @@ class RankVaries(Unsupported):
 
 @dataclasses.dataclass(eq=False)
 class Term:
-    """A tensor. Its ops and their attributes are those of docs/format.md, and three more:
-    "value" stands for a Value of Paddle's graph, and "squeeze" and "unsqueeze" become reshapes.
+    """A tensor. Its ops and their attributes are the runtime's, and a few more. "value" stands for
+    a Value of Paddle's graph, "result" for a later result of its input's op, and "detach" for its
+    input. "squeeze" and "unsqueeze" become reshapes.
     """
 
     op: str
@@ -39,6 +40,7 @@ class Term:
     payload: Any = None  # a constant's array, or a Value
     name: str = ""  # in the user's model
     shape: tuple[int, ...] | None = None  # as the model declares it, with -1 for what varies
+    results: int = 1  # how many its op has; the term stands for the first
 
 
 class Size(Term):

@@ -51,26 +51,55 @@ def _weighted_sum(words: Array) -> bytes:
     return (total % 2**64).to_bytes(8, "little")
 
 
-def write(inputs: Sequence[Term], outputs: Sequence[Term]) -> tuple[str, Array]:
-    """The graph's text, and its weights."""
-    lines: list[str] = []
-    index_of: dict[Term, int] = {}
-    index_of_size: dict[str, int] = {}
-    weights = _Weights()
-    for term in in_order([*inputs, *outputs]):
+class Writer:
+    """Makes a graph's text, and its weights."""
+
+    def __init__(self) -> None:
+        self._lines, self._weights, self._values = [_HEADER], _Weights(), 0
+        self._index_of: dict[Term, int] = {}
+        self._index_of_size: dict[str, int] = {}
+
+    def define(self, terms: Sequence[Term]) -> None:
+        """With all that they need."""
+        for term in in_order(terms):
+            if term not in self._index_of:
+                self._index_of[term] = self._define(term)
+
+    def give(self, outputs: Sequence[Term]) -> None:
+        self.define(outputs)
+        self._lines += [f"output {self._index_of[term]}" for term in outputs]
+
+    def add_line(self, line: str) -> None:
+        self._lines.append(line)
+
+    def finish(self) -> tuple[str, Array]:
+        return "\n".join([*self._lines, "end"]), self._weights.joined()
+
+    def _define(self, term: Term) -> int:
         attributes = term.attributes
+        if term.op in ("result", "detach"):
+            return self._index_of[term.inputs[0]] + int(attributes.get("index", 0))
         if term.op == "constant":
-            attributes = {"offset": weights.offset_of(term.payload), "shape": term.payload.shape}
-        words = [term.op, *(str(index_of[x]) for x in term.inputs)]
+            attributes = {
+                "offset": self._weights.offset_of(term.payload),
+                "shape": term.payload.shape,
+            }
+        words = [term.op, *(str(self._index_of[x]) for x in term.inputs)]
         words += [f"{name}={_spelt(value)}" for name, value in attributes.items()]
-        line = f"{' '.join(words)} -> {_result(term)}"
-        index_of[term] = (
-            index_of_size.setdefault(line, len(lines)) if isinstance(term, Size) else len(lines)
-        )
-        if index_of[term] == len(lines):
-            lines.append(line)
-    lines += [f"output {index_of[term]}" for term in outputs]
-    return "\n".join([_HEADER, *lines, "end"]), weights.joined()
+        line = " ".join([*words, "->", _result(term), *[term.dtype] * (term.results - 1)])
+        index = self._values
+        if isinstance(term, Size) and self._index_of_size.setdefault(line, index) != index:
+            return self._index_of_size[line]
+        self._lines.append(line)
+        self._values += term.results
+        return index
+
+
+def write(inputs: Sequence[Term], outputs: Sequence[Term]) -> tuple[str, Array]:
+    writer = Writer()
+    writer.define(inputs)
+    writer.give(outputs)
+    return writer.finish()
 
 
 def _result(term: Term) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import warnings
 from typing import Any, TypeVar
 
 import paddle
@@ -19,14 +20,16 @@ from .programs import Outcomes, swap_in_program
 Model = TypeVar("Model")
 
 _log = logging.getLogger("paddle_ext")
+_DONE = "already on our kernels"
 
 
 def accelerate(model_or_program: Model) -> Model:
     """Runs a Layer or static Program on our kernels, in place. It still trains.
 
-    These take depthwise, pointwise and stem convolutions, batch norm, and the activations of mobile
-    networks. Parameters, state_dict keys, hooks and results stay as they are, up to rounding. The
-    ``paddle_ext`` logger gets a count at INFO level, and what was left and why at DEBUG.
+    These take convolutions, linear layers, norms and activations. Under ``paddle.jit.to_static``
+    whole regions of the model then run in our runtime, which is faster still. Parameters, state_dict
+    keys, hooks and results stay as they are, up to rounding. The ``paddle_ext`` logger gets a count
+    at INFO level, and what was left and why at DEBUG.
 
     Returns:
         Its argument.
@@ -44,6 +47,13 @@ def accelerate(model_or_program: Model) -> Model:
         _log.debug("accelerate: %s: %s", name, f"left ({reason})" if reason else "swapped")
     swapped = sum(reason is None for _, reason in outcomes)
     _log.info("accelerate: swapped %d and left %d", swapped, len(outcomes) - swapped)
+    if all(reason and reason != _DONE for _, reason in outcomes):
+        reasons = "; ".join(dict.fromkeys(str(reason) for _, reason in outcomes))
+        warnings.warn(
+            "accelerate: nothing was taken, so the model runs as before: "
+            f"{reasons or 'it has no convolution, Linear or batch norm that could be'}.",
+            stacklevel=2,
+        )
     return model_or_program
 
 
@@ -74,7 +84,9 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
 def _swap_in_program(program: Any) -> Outcomes:
     if paddle.get_device().startswith("npu") and (obstacle := npu_obstacle()):
         return [("the whole program", obstacle)]
-    return swap_in_program(program)
+    nodes = _paddle.read_graph(program).blocks[0]
+    is_done = any("paddle_ext_" in node.type for node in nodes)
+    return swap_in_program(program) or [("the whole program", _DONE)] * is_done
 
 
 def _override_for(layer: paddle.nn.Layer) -> type | None:
@@ -82,13 +94,13 @@ def _override_for(layer: paddle.nn.Layer) -> type | None:
         *_, groups, _ = conv_settings(layer)
         is_depthwise = suitability.is_depthwise(layer.weight.shape, groups)
         return AcceleratedConv2D if is_depthwise else layers.DenseConv2D
-    others = (*layers.NORMS, *layers.ACTIVATIONS)
+    others = (layers.Linear, *layers.NORMS, *layers.ACTIVATIONS)
     return next((other for other in others if isinstance(layer, other.__bases__)), None)
 
 
 def _reason_to_leave(layer: Any) -> str | None:
     if isinstance(layer, DepthwiseConv2D) or overrides.override_of(layer):
-        return "already on our kernels"
+        return _DONE
     if "forward" in vars(layer):
         return "forward was replaced on the instance; accelerate before to_static"
     if isinstance(layer, paddle.nn.Conv2D):

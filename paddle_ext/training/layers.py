@@ -1,4 +1,4 @@
-"""What accelerate makes of dense convolutions, norms and activations. Pickles name this module.
+"""What accelerate makes of dense layers, norms and activations. Pickles name this module.
 
 Each runs our kernels in dygraph only. In a graph it records Paddle's ops, so that an exported model
 holds none of these; ``traced.py`` swaps them in the graphs that train.
@@ -32,12 +32,30 @@ class DenseConv2D(nn.Conv2D):
 # After an export, Paddle 2.6 goes on running the converted forward in dygraph.
 @jit.not_to_static
 def _convolve(layer: nn.Conv2D, x: Tensor) -> Tensor | None:
-    if not ops.take(x, layer.weight) or x.ndim != 4 or x.shape[1] != layer.weight.shape[1]:
+    *window, groups, _ = conv_settings(layer)
+    if not ops.take(x, layer.weight) or x.ndim != 4 or x.shape[1] != layer.weight.shape[1] * groups:
         return None
     op, biases = (ops.CONV, []) if layer.bias is None else (ops.CONV_WITH_BIAS, [layer.bias])
-    options = as_stock_computes(*conv_settings(layer)[:4], 0, "NCHW")
+    options = as_stock_computes(*window, 0, "NCHW")
     (y,) = ops.run(op, [pad_edges(layer, x), layer.weight, *biases], options)
     return claim(y, PLAIN)
+
+
+class Linear(nn.Linear):
+    on_apply = staticmethod(traced.enrol)
+
+    def forward(self, input: Tensor) -> Tensor:
+        y = _multiply(self, input) if runs_eagerly() else None
+        return nn.Linear.forward(self, input) if y is None else y
+
+
+@jit.not_to_static
+def _multiply(layer: nn.Linear, x: Tensor) -> Tensor | None:
+    op, biases = (ops.LINEAR, []) if layer.bias is None else (ops.LINEAR_WITH_BIAS, [layer.bias])
+    inputs = [x, layer.weight, *biases]
+    if not ops.take(*inputs) or x.shape[-1:] != layer.weight.shape[:-1]:
+        return None
+    return claim(ops.run(op, inputs, ops.NO_WINDOW)[0], PLAIN)
 
 
 class BatchNorm2D(nn.BatchNorm2D):

@@ -12,6 +12,8 @@ from .._native.op import Op
 from .._paddle import Tensor
 
 CONV, CONV_WITH_BIAS = Op("paddle_ext_conv2d"), Op("paddle_ext_conv2d_bias")
+LINEAR, LINEAR_WITH_BIAS = Op("paddle_ext_linear"), Op("paddle_ext_linear_bias")
+NO_WINDOW = {"strides": [1, 1], "paddings": [0] * 4, "dilations": [1, 1], "same_padding": False}
 NORM = Op("paddle_ext_batch_norm")
 ACTIVATION_OF_NORM = Op("paddle_ext_activation_of_norm")
 _ACTIVATION, _CLAMP = Op("paddle_ext_activation"), Op("paddle_ext_clamp")

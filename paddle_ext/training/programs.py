@@ -11,11 +11,12 @@ import paddle
 from .. import _paddle
 from .._native.op import Op
 from .._paddle.activations import NAMES as ACTIVATIONS
-from .._paddle.graph import Node, Value
+from .._paddle.graph import Graph, Node, Value
 from ..conv import suitability
 from ..conv.functional import WITHOUT_BIAS
 from ..conv.options import as_stock_computes
 from . import ops
+from .regions import replace_regions
 
 # For each op that we know, its name and the reason it was left, or None if it was swapped.
 Outcomes = list[tuple[str, Optional[str]]]
@@ -43,11 +44,21 @@ def swap_in_program(program: Any) -> Outcomes:
 
 def swap_before_backward(program: Any) -> None:
     """For a Program that nobody else holds, and that is about to get its backward pass."""
+    graph = _paddle.read_graph(program)
+    if not _obstacle_to_training(graph, is_private=True):
+        replace_regions(graph)
     _Rewriter(program, is_private=True).run()
 
 
-def _is_gradient(node: Node) -> bool:
-    return node.type.endswith("_grad")
+def _obstacle_to_training(graph: Graph, is_private: bool) -> str | None:
+    if paddle.get_device() != "cpu":
+        return "not on the CPU"
+    gradients = [n.type for block in graph.blocks for n in block if n.type.endswith("_grad")]
+    if not gradients and not is_private:
+        return "the program has no backward pass; accelerate after minimize, or use optimize"
+    if any(is_private or t.endswith(("_double_grad", "_grad_grad")) for t in gradients):
+        return "the program takes second derivatives"
+    return None
 
 
 class _Rewriter:
@@ -59,18 +70,7 @@ class _Rewriter:
             for value in node.reads():
                 self._readers[value].append(node)
         self._replaced: dict[Node, None] = {}
-        self._obstacle = self._obstacle_to_training([n for n in nodes if _is_gradient(n)], nodes)
-
-    def _obstacle_to_training(self, gradients: list[Node], nodes: list[Node]) -> str | None:
-        if paddle.get_device() != "cpu":
-            return "not on the CPU"
-        if not gradients and not self._is_private:
-            return "the program has no backward pass; accelerate after minimize, or use optimize"
-        if any(n.type.endswith(("_double_grad", "_grad_grad")) for n in nodes) or (
-            gradients and self._is_private
-        ):
-            return "the program takes second derivatives"
-        return None
+        self._obstacle = _obstacle_to_training(self._graph, is_private)
 
     def run(self) -> Outcomes:
         outcomes = Outcomes()
@@ -192,6 +192,6 @@ def _options(node: Node) -> dict[str, Any]:
         attributes["paddings"],
         attributes.get("padding_algorithm", "EXPLICIT"),
         attributes["dilations"],
-        groups if groups > 1 else 0,
+        groups if suitability.is_depthwise(node.inputs[1].shape, groups) else 0,
         attributes.get("data_format", "NCHW"),
     )

@@ -221,8 +221,8 @@ bool planar_matches() {
   }
   std::vector<float> our_y(y.size(), NAN), our_dx(x.size(), NAN), our_dweights(weights.size(), NAN);
   cpu::planar_forward(s, x.data(), weights.data(), nullptr, our_y.data());
-  cpu::planar_input_gradient(s, weights.data(), dy.data(), our_dx.data());
-  cpu::planar_weight_gradient(s, x.data(), dy.data(), our_dweights.data());
+  cpu::planar_backward(s, x.data(), weights.data(), dy.data(),
+                       {our_dx.data(), our_dweights.data(), nullptr});
   return our_y == y && our_dx == dx && our_dweights == dweights;
 }
 

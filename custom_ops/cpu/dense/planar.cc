@@ -6,6 +6,7 @@
 #include "cpu/dense/planar_blocks.h"
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/norm/rows.h"
+#include "cpu/training/layer.h"
 
 namespace paddle_ext::cpu {
 namespace {
@@ -106,17 +107,7 @@ void sum_products(int64_t batch, const Windows& left, const Windows& right, floa
   }
 }
 
-}  // namespace
-
-void planar_forward(const PlanarShape& shape, const float* x, const float* weights,
-                    const float* bias, float* y) {
-  const Windows input = Windows::of_input(shape, x);
-  multiply_blocks(shape.batch, {const_cast<float*>(weights), input.rows()}, bias, input,
-                  Windows::of_output(shape, y));
-}
-
-void planar_input_gradient(const PlanarShape& shape, const float* weights, const float* dy,
-                           float* dx) {
+void input_gradient(const PlanarShape& shape, const float* weights, const float* dy, float* dx) {
   const Windows input = Windows::of_input(shape, dx);
   const Extent extent{input.rows(), shape.outputs};
   const Scratch<float> room(extent.rows * extent.columns);
@@ -126,8 +117,7 @@ void planar_input_gradient(const PlanarShape& shape, const float* weights, const
   multiply_blocks(shape.batch, transposed, nullptr, Windows::of_output(shape, dy), input);
 }
 
-void planar_weight_gradient(const PlanarShape& shape, const float* x, const float* dy,
-                            float* dweights) {
+void weight_gradient(const PlanarShape& shape, const float* x, const float* dy, float* dweights) {
   const Windows input = Windows::of_input(shape, x), output = Windows::of_output(shape, dy);
   if (!input.is_plain() || input.rows() <= output.rows()) {
     return sum_products(shape.batch, output, input, dweights);
@@ -139,7 +129,7 @@ void planar_weight_gradient(const PlanarShape& shape, const float* x, const floa
        {output.rows(), input.rows()});
 }
 
-void planar_bias_gradient(const PlanarShape& shape, const float* dy, float* dbias) {
+void bias_gradient(const PlanarShape& shape, const float* dy, float* dbias) {
   const int64_t pixels = shape.height.out * shape.width.out, planes = shape.batch * shape.outputs;
   const Scratch<float> sums(planes);
   parallel_for(planes, double(planes) * pixels, [&](int64_t begin, int64_t end) {
@@ -148,6 +138,83 @@ void planar_bias_gradient(const PlanarShape& shape, const float* dy, float* dbia
   });
   reduce_columns(Reduction::kSum, {sums.data(), shape.outputs}, dbias,
                  {shape.batch, shape.outputs});
+}
+
+bool suits_planes(const PlanarShape& shape) {
+  constexpr int64_t kMostStemInputs = 4;
+  return shape.groups == 1 &&
+         (shape.height.taps * shape.width.taps == 1 || shape.inputs <= kMostStemInputs);
+}
+
+// A batch with its channels last, in scratch.
+class Interleaved {
+ public:
+  Interleaved(int64_t batch, int64_t channels, int64_t pixels)
+      : batch_(batch),
+        extent_{pixels, channels},
+        step_(pixel_step_for(channels)),
+        room_(batch * pixels * step_) {}
+
+  Matrix rows() const { return {room_.data(), step_}; }
+  Matrix read(const float* planes) const {
+    each_image(const_cast<float*>(planes),
+               [&](float* image, Matrix own) { copy({image, 1, extent_.rows}, own, extent_); });
+    return rows();
+  }
+  void write(float* planes) const {
+    each_image(planes, [&](float* image, Matrix own) {
+      copy({own.data, 1, step_}, {image, extent_.rows}, {extent_.columns, extent_.rows});
+    });
+  }
+
+ private:
+  void each_image(float* planes, Callback<void(float*, Matrix)> body) const {
+    const int64_t size = extent_.rows * extent_.columns;
+    parallel_for(batch_, 4.0 * batch_ * size, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        body(planes + i * size, rows().from(i * extent_.rows, 0));
+    });
+  }
+
+  int64_t batch_;
+  Extent extent_;
+  int64_t step_;
+  Scratch<float> room_;
+};
+
+TrainedLayer as_layer(const PlanarShape& s, const float* weights) {
+  return {s.batch, s.inputs, s.outputs, s.groups, s.height, s.width, weights, false, {}};
+}
+
+}  // namespace
+
+void planar_forward(const PlanarShape& s, const float* x, const float* weights, const float* bias,
+                    float* y) {
+  if (suits_planes(s)) {
+    const Windows input = Windows::of_input(s, x);
+    return multiply_blocks(s.batch, {const_cast<float*>(weights), input.rows()}, bias, input,
+                           Windows::of_output(s, y));
+  }
+  const Interleaved in(s.batch, s.inputs, s.height.in * s.width.in),
+      out(s.batch, s.outputs, s.height.out * s.width.out);
+  layer_forward(as_layer(s, weights), in.read(x), bias, out.rows(), nullptr);
+  out.write(y);
+}
+
+void planar_backward(const PlanarShape& s, const float* x, const float* weights, const float* dy,
+                     const PlanarGradients& to) {
+  if (suits_planes(s)) {
+    if (to.dweights) weight_gradient(s, x, dy, to.dweights);
+    if (to.dx) input_gradient(s, weights, dy, to.dx);
+    if (to.dbias) bias_gradient(s, dy, to.dbias);
+    return;
+  }
+  // dx takes the place of x, each of whose rows is read before it is written.
+  const Interleaved in(s.batch, s.inputs, s.height.in * s.width.in),
+      out(s.batch, s.outputs, s.height.out * s.width.out);
+  layer_backward(as_layer(s, weights), to.dweights ? in.read(x) : Matrix{}, {out.read(dy), {}, {}},
+                 {to.dx ? in.rows() : Matrix{}, to.dweights, to.dbias, nullptr});
+  if (to.dx) in.write(to.dx);
 }
 
 }  // namespace paddle_ext::cpu

@@ -66,11 +66,25 @@ bool TiledConvolution::is_too_small(const ConvRows& job, int side) const {
 
 WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f) {
   assert(takes(f));
+  const std::vector<double> places{0, kNear, -kNear, kFar, -kFar};
+  float factors[kPoints][9];
+  for (int i = 0; i < kPoints * 9; ++i)
+    factors[i / 9][i % 9] = filter_factor(places, i / 9 / kInputs, i % 9 / 3) *
+                            filter_factor(places, i / 9 % kInputs, i % 3);
+  // As a product, since training does this at every step.
+  const int64_t filters = f.outputs * f.inputs_a_group, pitch = filters + 16;
+  const Scratch<float> all(kPoints * pitch);
+  for_each_block({0, filters}, 512, [&](Range some) {
+    const Scratch<char> room(PackedMatrix::room_for(9, some.size()));
+    PackedMatrix taps(9, some.size(), {}, room.data());
+    taps.pack({const_cast<float*>(f.weights) + 9 * some.begin, 1, 9}, nullptr);
+    multiply({factors[0], 9}, kPoints, taps, taps.all_panels(),
+             {{&all[some.begin], pitch}, {}, {}});
+  });
   const Rounding rounding = rounding_of_points(f);
   for (int point = 0; point < kPoints; ++point) {
     points_.emplace_back(f.inputs_a_group, f.outputs, rounding.narrowest)
-        .pack({transformed(f, {0, kNear, -kNear, kFar, -kFar}, point).data(), 1, f.inputs_a_group},
-              nullptr, rounding.gains);
+        .pack({&all[point * pitch], 1, f.inputs_a_group}, nullptr, rounding.gains);
   }
 }
 

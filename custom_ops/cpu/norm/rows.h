@@ -17,6 +17,11 @@ constexpr float kLeastLogit = -64;
 void softmax(Matrix x, Matrix out, Extent);
 void layer_norm(Matrix x, const float* scale, const float* bias, float epsilon, Matrix out, Extent);
 
+// Their gradients. The second adds to the sums for the bias, and after them to those for the scale.
+void softmax_backward(Matrix y, Matrix dy, Matrix dx, Extent);
+void layer_norm_backward(Matrix x, const float* scale, float epsilon, Matrix dy, Matrix dx,
+                         double* sums, Extent);
+
 enum class Reduction { kSum, kMean, kMax, kMin };
 
 // Leaves a number for each row.

@@ -62,21 +62,75 @@ void softmax_rows(Matrix x, Matrix out, Extent extent) {
   }
 }
 
+void pass_softmax(Matrix y, Matrix dy, Matrix dx, Extent extent) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float *const shares = y.row(row), *const given = dy.row(row);
+    const float mean =
+        sum_over(extent.columns, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+          return load_some(shares + i, left) * load_some(given + i, left);
+        });
+    for (int64_t i = 0, left = extent.columns; left > 0; i += kWidth, left -= kWidth)
+      store_some(dx.row(row) + i, left,
+                 load_some(shares + i, left) * (load_some(given + i, left) - mean));
+  }
+}
+
+// A row, with a mean of 0 and a variance of 1.
+struct NormalRow {
+  const float* x;
+  float mean, gain;
+
+  NormalRow(const float* row, int64_t count, float epsilon)
+      : x(row), mean(reduce_row(Reduction::kMean, row, count)), gain(1) {
+    const float squares = sum_over(count, [this](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+      return at(i, left) * at(i, left);
+    });
+    gain = 1 / std::sqrt(squares / count + epsilon);
+  }
+  PADDLE_EXT_INLINE Lanes at(int64_t i, int64_t left) const {
+    return (load_some(x + i, left) - mean) * gain;
+  }
+};
+
 void normalise_rows(Matrix x, const float* scale, const float* bias, float epsilon, Matrix out,
                     Extent extent) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const NormalRow normal(x.row(row), extent.columns, epsilon);
+    for (int64_t i = 0, left = extent.columns; left > 0; i += kWidth, left -= kWidth) {
+      store_some(
+          out.row(row) + i, left,
+          multiply_add(normal.at(i, left), load_some(scale + i, left), load_some(bias + i, left)));
+    }
+  }
+}
+
+void pass_layer_norm(Matrix x, const float* scale, float epsilon, Matrix dy, Matrix dx, float* sums,
+                     Extent extent) {
   const int64_t count = extent.columns;
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const float* const from = x.row(row);
-    const float mean = reduce_row(Reduction::kMean, from, count);
-    const float squares = sum_over(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
-      const Lanes deviation = load_some(from + i, left) - mean;
-      return deviation * deviation;
+    const NormalRow normal(x.row(row), count, epsilon);
+    const float* const given = dy.row(row);
+    // Each adds its term to the sums of a parameter, and returns that term times the scale.
+    const auto mean_of = [=](float* to, const auto& term) PADDLE_EXT_INLINE_LAMBDA {
+      return sum_over(count,
+                      [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+                        const Lanes value = term(i, left);
+                        store_some(to + i, left, load_some(to + i, left) + value);
+                        return value * load_some(scale + i, left);
+                      }) /
+             count;
+    };
+    const float offset = mean_of(sums, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+      return load_some(given + i, left);
     });
-    const float gain = 1 / std::sqrt(squares / count + epsilon);
+    const float slope =
+        mean_of(sums + count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+          return load_some(given + i, left) * normal.at(i, left);
+        });
     for (int64_t i = 0, left = count; left > 0; i += kWidth, left -= kWidth) {
-      const Lanes normal = (load_some(from + i, left) - mean) * gain;
-      store_some(out.row(row) + i, left,
-                 multiply_add(normal, load_some(scale + i, left), load_some(bias + i, left)));
+      const Lanes scaled = load_some(given + i, left) * load_some(scale + i, left);
+      store_some(dx.row(row) + i, left,
+                 (scaled - offset - normal.at(i, left) * slope) * normal.gain);
     }
   }
 }

@@ -23,6 +23,16 @@ void blend_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& 
   PADDLE_EXT_FOR_ACTIVE_ISA(resize<true>)(x, channels, down, across, out);
 }
 
+void unpool_row(bool takes_max, Image x, Image dx, int64_t channels, Window down,
+                const std::vector<Window>& across, Matrix dy) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(unpool)(takes_max, x, dx, channels, down, across, dy);
+}
+
+void unblend_row(bool blends, Image dx, int64_t channels, Blend down,
+                 const std::vector<Blend>& across, Matrix dy) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(unblend)(blends, dx, channels, down, across, dy);
+}
+
 void sample_points(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
   assert(out.column_step == 1 && points.column_step == 1);
   PADDLE_EXT_FOR_ACTIVE_ISA(sample)(rules, x, points, out, extent);

@@ -27,6 +27,12 @@ void pool_row(bool takes_max, Image x, int64_t channels, Window down,
 void pick_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
 void blend_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
 
+// Their gradients. Each adds what one row of dy owes to dx. A maximum's goes to its first holder.
+void unpool_row(bool takes_max, Image x, Image dx, int64_t channels, Window down,
+                const std::vector<Window>& across, Matrix dy);
+void unblend_row(bool blends, Image dx, int64_t channels, Blend down,
+                 const std::vector<Blend>& across, Matrix dy);
+
 struct GridRules {
   enum Outside { kZeros, kBorder, kReflection };
 

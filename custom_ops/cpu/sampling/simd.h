@@ -43,6 +43,55 @@ void resize(Image x, int64_t channels, Blend down, const std::vector<Blend>& acr
   }
 }
 
+PADDLE_EXT_INLINE void add_some(float* to, int64_t count, Lanes value) {
+  store_some(to, count, load_some(to, count) + value);
+}
+
+void unpool(bool takes_max, Image x, Image dx, int64_t channels, Window down,
+            const std::vector<Window>& across, Matrix dy) {
+  for (size_t pixel = 0; pixel < across.size(); ++pixel) {
+    const auto for_each_input = [&](Image image, const auto& body) PADDLE_EXT_INLINE_LAMBDA {
+      int index = 0;
+      for (int64_t row = down.inputs.begin; row < down.inputs.end; ++row) {
+        for (int64_t column = across[pixel].inputs.begin; column < across[pixel].inputs.end;
+             ++column)
+          body(image.data + (row * image.width + column) * image.pixel_step, index++);
+      }
+    };
+    for (int64_t i = 0, left = channels; left > 0; i += kWidth, left -= kWidth) {
+      Lanes owed = load_some(dy.row(pixel) + i, left), best = splat(-INFINITY);
+      Mask<float> holder{};
+      if (takes_max) {
+        for_each_input(x, [&](const float* from, int index) PADDLE_EXT_INLINE_LAMBDA {
+          const Lanes value = load_some(from + i, left);
+          holder = value > best ? splat(index) : holder, best = at_least(best, value);
+        });
+      } else {
+        owed /= float(down.divisor * across[pixel].divisor);
+      }
+      for_each_input(dx, [&](float* to, int index) PADDLE_EXT_INLINE_LAMBDA {
+        add_some(to + i, left, takes_max ? keep<float>(holder == index, owed) : owed);
+      });
+    }
+  }
+}
+
+void unblend(bool blends, Image dx, int64_t channels, Blend down, const std::vector<Blend>& across,
+             Matrix dy) {
+  for (size_t pixel = 0; pixel < across.size(); ++pixel) {
+    const Blend at = across[pixel];
+    for (int corner = 0; corner < (blends ? 4 : 1); ++corner) {
+      const float weight = !blends ? 1
+                                   : (corner % 2 ? at.weight : 1 - at.weight) *
+                                         (corner / 2 ? down.weight : 1 - down.weight);
+      float* const to = dx.row(corner / 2 ? down.second : down.first) +
+                        (corner % 2 ? at.second : at.first) * dx.pixel_step;
+      for (int64_t i = 0, left = channels; left > 0; i += kWidth, left -= kWidth)
+        add_some(to + i, left, load_some(dy.row(pixel) + i, left) * weight);
+    }
+  }
+}
+
 // From a grid's coordinate to one in pixels. What lies far outside is brought near.
 PADDLE_EXT_INLINE float place_of(const GridRules& rules, float point, float size) {
   float place =

@@ -13,13 +13,17 @@ PADDLE_EXT_INLINE Lanes gated(Lanes x, Lanes gate) {
   return at_least(x, splat(kLeastGate)) / sigmoid_divisor(gate);
 }
 
-// x * Φ(x) is max(x, 0) - |x| * Φ(-|x|), and that tail is 2 to a polynomial, within 2e-7.
+// Φ(-distance), up to 5.7, as 2 to a polynomial.
+PADDLE_EXT_INLINE Lanes normal_tail(Lanes distance) {
+  return power_of_two(polynomial(distance, -0.999999549f, -1.15112883f, -0.459014127f,
+                                 -0.0530702204f, 0.00785373843f, -0.000699145024f,
+                                 2.50320352e-05f));
+}
+
+// x * Φ(x) is max(x, 0) - |x| * Φ(-|x|), here within 2e-7.
 PADDLE_EXT_INLINE Lanes gelu(Lanes x) {
   const Lanes distance = at_most(magnitude(x), splat(5.7f));
-  const Lanes tail =
-      power_of_two(polynomial(distance, -0.999999549f, -1.15112883f, -0.459014127f, -0.0530702204f,
-                              0.00785373843f, -0.000699145024f, 2.50320352e-05f));
-  return multiply_add(-distance, tail, at_least(x, Lanes{}));
+  return multiply_add(-distance, normal_tail(distance), at_least(x, Lanes{}));
 }
 
 // Near 0 the quotient cancels, so the series takes over.
@@ -89,6 +93,18 @@ struct Activation {
     if constexpr (kKind == Function::kSwish) {
       const Lanes gate = 1 / sigmoid_divisor(x);
       return multiply_add(at_least(x, splat(kLeastGate)) * gate, 1 - gate, gate);
+    }
+    if constexpr (kKind == Function::kClamp)
+      return keep<float>((x > f.low) & (x < f.high), splat(1.f));
+    if constexpr (kKind == Function::kLeakyRelu) return x > 0 ? splat(1.f) : splat(f.slope);
+    if constexpr (kKind == Function::kSigmoid) return value(x) * (1 - value(x));
+    if constexpr (kKind == Function::kTanh) return 1 - value(x) * value(x);
+    if constexpr (kKind == Function::kGelu) {  // Φ(x) + x * φ(x)
+      const Lanes distance = at_most(magnitude(x), splat(5.7f));
+      const Lanes below =
+          multiply_add(distance * -0.39894228f, power_of_two(distance * distance, -kLog2E / 2),
+                       normal_tail(distance));
+      return x < 0 ? below : 1 - below;
     }
   }
 

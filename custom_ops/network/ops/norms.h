@@ -67,7 +67,7 @@ inline Views layer_norm(const Site& at, Layout& layout) {
 inline constexpr Op kOps[] = {
     {"softmax", "t>t", "", rows_shape, softmax},
     {"log_softmax", "t>t", "", rows_shape, log_softmax},
-    {"layer_norm", "tcc>t", "epsilon:f", layer_norm_shape, layer_norm},
+    {"layer_norm", "ttt>t", "epsilon:f", layer_norm_shape, layer_norm},
 };
 
 }  // namespace paddle_ext::network::norms

@@ -74,11 +74,24 @@ constexpr Op reduction(const char* name) {
   return {name, "t>t", "axes:n*", shape, plan};
 }
 
+// The gradient of a broadcast: x summed down to the shape that its sizes give.
+inline Shapes sum_to_shape(const Site& at) {
+  const Dims dims = at.sizes_from(1);
+  require(dims.size() == at.input(0).size() && broadcast(dims, at.input(0)) == at.input(0),
+          "shape ", at.input(0), " is no broadcast of ", dims);
+  return dims;
+}
+
+inline Views sum_to(const Site& at, Layout& layout) {
+  return at.result() == at.input(0) ? layout.input(0) : reduce(Reduction::kSum, at, layout);
+}
+
 inline constexpr Op kOps[] = {
     reduction<Reduction::kSum>("sum"),
     reduction<Reduction::kMean>("mean"),
     reduction<Reduction::kMax>("max"),
     reduction<Reduction::kMin>("min"),
+    {"sum_to", "ts*>t", "", sum_to_shape, sum_to},
 };
 
 }  // namespace paddle_ext::network::reductions

@@ -133,6 +133,51 @@ Views resize(const Site& at, Layout& layout) {
   return by_tables(at, layout, blends<kBlends>, kMove, kBlends ? cpu::blend_row : cpu::pick_row);
 }
 
+// A gradient takes its op's inputs, and then dy. Threads share out images, since windows overlap.
+template <class Table, class Kernel>
+View back_by_tables(const Site& at, Layout& layout, const Table& table, bool reads_x,
+                    Kernel kernel) {
+  const View dy = layout.as_images(at.node.inputs.back()),
+             x = reads_x ? layout.as_images(at.node.inputs[0]) : View{};
+  const View dx = layout.temporary(at.result(), kChannelsLast);
+  const Node forward{at.node.op, at.node.inputs, {at.node.inputs.back()}, at.node.attributes, {}};
+  const Step step = [from = Images(dy), given = Images(x), to = Images(dx), batch = dx.dims[0],
+                     down = table({at.graph, forward}, 0), across = table({at.graph, forward}, 1),
+                     count = dx.count(), kernel](const Buffers& buffers) {
+    in_parallel(batch, 2 * kMove * count, [&](Range images) {
+      for (int64_t image = images.begin; image < images.end; ++image) {
+        std::fill_n(to.at(buffers, image).data, count / batch, 0.f);
+        for (int64_t y = 0; y < from.height; ++y) {
+          kernel(given.at(buffers, image), to.at(buffers, image), to.channels, down[y], across,
+                 cpu::Matrix{from.at(buffers, image).row(y), from.pixel_step});
+        }
+      }
+    });
+  };
+  layout.add_step(step, {dx, dy, x});
+  return dx;
+}
+
+template <Op::ShapeRule kForward>
+Shapes gradient_shape(const Site& at) {
+  require(kForward(at)[0] == at.input(at.node.inputs.size() - 1),
+          "its gradient has another shape than its result");
+  return at.input(0);
+}
+
+template <bool kTakesMax, Windows (*kTable)(const Site&, size_t)>
+Views unpool(const Site& at, Layout& layout) {
+  return back_by_tables(at, layout, kTable, kTakesMax,
+                        [](auto&&... rest) { cpu::unpool_row(kTakesMax, rest...); });
+}
+
+template <bool kBlends>
+Views unresize(const Site& at, Layout& layout) {
+  if (at.result() == at.input(3)) return layout.input(3);
+  return back_by_tables(at, layout, blends<kBlends>, false,
+                        [](cpu::Image, auto&&... rest) { cpu::unblend_row(kBlends, rest...); });
+}
+
 inline Shapes grid_shape(const Site& at) {
   const Dims &x = images_in(at), &grid = at.input(1);
   require(grid.size() == 4 && grid[0] == x[0] && grid[3] == 2, "the grid must have shape [", x[0],
@@ -172,6 +217,15 @@ inline constexpr Op kOps[] = {
     {"adaptive_max_pool", "t>t", "size:pp", adaptive_shape, pool<true, adaptive_windows>},
     {"resize_nearest", "tss>t", kResize, resize_shape, resize<false>},
     {"resize_bilinear", "tss>t", kResize, resize_shape, resize<true>},
+    {"average_pool_grad", "tt>t", kPool, gradient_shape<pool_shape>,
+     unpool<false, sliding_windows>},
+    {"max_pool_grad", "tt>t", kPool, gradient_shape<pool_shape>, unpool<true, sliding_windows>},
+    {"adaptive_average_pool_grad", "tt>t", "size:pp", gradient_shape<adaptive_shape>,
+     unpool<false, adaptive_windows>},
+    {"adaptive_max_pool_grad", "tt>t", "size:pp", gradient_shape<adaptive_shape>,
+     unpool<true, adaptive_windows>},
+    {"resize_nearest_grad", "tsst>t", kResize, gradient_shape<resize_shape>, unresize<false>},
+    {"resize_bilinear_grad", "tsst>t", kResize, gradient_shape<resize_shape>, unresize<true>},
     {"grid_sample", "tt>t", "nearest:b align_corners:b outside:zeros|border|reflection", grid_shape,
      grid_sample},
 };

@@ -11,6 +11,7 @@
 #include "network/ops/reductions.h"
 #include "network/ops/sampling.h"
 #include "network/ops/sizes.h"
+#include "network/ops/trained.h"
 
 namespace paddle_ext::network {
 namespace {
@@ -30,7 +31,10 @@ constexpr Family kFamilies[] = {
 
 }  // namespace
 
-const Op* find_op(std::string_view name) {
+const Op* find_op(std::string_view name, bool trains) {
+  for (const Op& op : trained::kOps) {
+    if (trains && name == op.name) return &op;
+  }
   for (const Family& family : kFamilies) {
     for (const Op* op = family.begin; op != family.end; ++op) {
       if (name == op->name) return op;

@@ -1,7 +1,11 @@
-// paddle_ext_conv2d and paddle_ext_conv2d_bias: a dense NCHW convolution.
+// paddle_ext_conv2d and paddle_ext_linear, each also with _bias: a dense or grouped NCHW
+// convolution, and a product with a weight of shape [inputs, outputs].
 #pragma once
 
+#include <numeric>
+
 #include "cpu/dense/planar.h"
+#include "cpu/training/layer.h"
 #include "ops/training/arguments.h"
 
 namespace paddle_ext::ops::dense_conv {
@@ -22,79 +26,90 @@ struct Attributes {
   }
 };
 
-class Convolution {
+// Either of the two, by the weight's rank. The channels of x tell the number of groups.
+class Product {
  public:
-  Convolution(const Dims& x, const Dims& weight, const Attributes& attributes)
-      : x_(x), weight_(weight) {
-    require(x.size() == 4 && weight.size() == 4 && could_match(x[1], weight[1]) && weight[0] != 0,
-            "x and weight must have shapes [N, C, H, W] and [filters, C, height, width], got ", x,
-            " and ", weight);
+  Product(const Dims& x, const Dims& weight, const Attributes& attributes)
+      : x_(x), weight_(weight), y_(x) {
+    if (is_linear()) {
+      require(!x.empty() && could_match(x.back(), weight[0]) && has_elements(weight),
+              "x must end in the ", weight[0], " inputs of a weight of shape ", weight,
+              ", got shape ", x);
+      y_.back() = weight[1];
+      return;
+    }
+    const bool is_4d = x.size() == 4 && weight.size() == 4 && has_elements(weight);
+    const int64_t groups = is_4d && x[1] > 0 && weight[1] > 0 ? x[1] / weight[1] : 1;
+    require(
+        is_4d && could_match(x[1], groups * weight[1]) && (groups == 1 || weight[0] % groups == 0),
+        "x and weight must have shapes [N, C, H, W] and [filters, C / groups, height, width], got ",
+        x, " and ", weight);
     const ConvShape window(x, {x[1], 1, weight[2], weight[3]}, attributes.options);
-    shape_ = {x[0], x[1], weight[0], window.height, window.width};
+    shape_ = {x[0], x[1], weight[0], window.height, window.width, groups};
+    y_ = {x[0], weight[0], window.height.out, window.width.out};
   }
 
-  Dims output_dims() const {
-    return {shape_.batch, shape_.outputs, shape_.height.out, shape_.width.out};
-  }
+  const Dims& output_dims() const { return y_; }
+  int64_t outputs() const { return weight_[is_linear()]; }
 
   Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias = {}) const {
-    require_room(output_dims(), DataType::FLOAT32, phi::CPUPlace(),
-                 "check padding, or use a smaller batch");
-    const Tensor y = pooled_tensor(output_dims());
-    if (shape_.batch > 0) {
-      cpu::planar_forward(shape_, input(x), filters(weight), floats("bias", bias, {shape_.outputs}),
+    require_room(y_, DataType::FLOAT32, phi::CPUPlace(), "check padding, or use a smaller batch");
+    const Tensor y = pooled_tensor(y_);
+    const float* const shift = floats("bias", bias, {outputs()});
+    if (y.numel() > 0 && is_linear()) {
+      cpu::layer_forward(as_linear(weight), {floats("x", x, x_), weight_[0]}, shift,
+                         {floats(y), outputs()}, nullptr);
+    } else if (y.numel() > 0) {
+      cpu::planar_forward(shape_, floats("x", x, x_), floats("weight", weight, weight_), shift,
                           floats(y));
     }
     return y;
   }
 
-  Tensor input_gradient(const Tensor& weight, const Tensor& dy) const {
-    const Tensor dx = pooled_tensor(x_);
-    if (shape_.batch > 0) {
-      cpu::planar_input_gradient(shape_, filters(weight), upstream(dy), floats(dx));
+  // Of x, the weight and the bias. Those that `wanted` lacks are undefined.
+  Tensors gradients(const Tensor& x, const Tensor& weight, const Tensor& dy, int wanted) const {
+    const Dims shapes[] = {x_, weight_, {outputs()}};
+    Tensors out(3);
+    for (size_t i = 0; i < 3; ++i) {
+      if (is_wanted(wanted, i))
+        out[i] = has_elements(y_) ? pooled_tensor(shapes[i]) : zeros(shapes[i]);
     }
-    return dx;
-  }
-
-  Tensor weight_gradient(const Tensor& x, const Tensor& dy) const {
-    if (shape_.batch == 0) return zeros(weight_);
-    const Tensor dweight = api::empty(weight_, DataType::FLOAT32, phi::CPUPlace());
-    cpu::planar_weight_gradient(shape_, input(x), upstream(dy), floats(dweight));
-    return dweight;
-  }
-
-  Tensor bias_gradient(const Tensor& dy) const {
-    const Tensor dbias = zeros({shape_.outputs});
-    if (shape_.batch > 0) cpu::planar_bias_gradient(shape_, upstream(dy), floats(dbias));
-    return dbias;
+    float* const upstream = floats("the output's gradient", dy, y_);
+    if (upstream && is_linear()) {
+      cpu::layer_backward(as_linear(weight), {floats("x", x, x_), weight_[0]},
+                          {{upstream, outputs()}, {}, {}},
+                          {{floats(out[0]), weight_[0]}, floats(out[1]), floats(out[2]), nullptr});
+    } else if (upstream) {
+      cpu::planar_backward(shape_, floats("x", x, x_), floats("weight", weight, weight_), upstream,
+                           {floats(out[0]), floats(out[1]), floats(out[2])});
+    }
+    return out;
   }
 
  private:
-  const float* input(const Tensor& x) const { return floats("x", x, x_); }
-  const float* filters(const Tensor& weight) const { return floats("weight", weight, weight_); }
-  const float* upstream(const Tensor& dy) const {
-    return floats("the output's gradient", dy, output_dims());
+  bool is_linear() const { return weight_.size() == 2; }
+  cpu::TrainedLayer as_linear(const Tensor& weight) const {
+    const int64_t rows = std::accumulate(x_.begin(), x_.end() - 1, int64_t{1}, std::multiplies<>());
+    return cpu::TrainedLayer::linear(rows, weight_[0], weight_[1],
+                                     floats("weight", weight, weight_));
   }
 
-  Dims x_, weight_;
+  Dims x_, weight_, y_;
   cpu::PlanarShape shape_;
 };
 
 // Inputs: x, weight, [bias].
 inline Tensors forward(const Tensors& in, const Attributes& attributes) {
-  const Convolution conv(in[0].shape(), in[1].shape(), attributes);
+  const Product conv(in[0].shape(), in[1].shape(), attributes);
   return {conv.forward(in[0], in[1], in.size() > 2 ? in[2] : Tensor())};
 }
 
 // Inputs: x, weight, [bias], dy.
 inline Tensors backward(const Tensors& in, const Attributes& attributes) {
-  const Convolution conv(in[0].shape(), in[1].shape(), attributes);
+  const Product conv(in[0].shape(), in[1].shape(), attributes);
   const Tensor dy = in.back().initialized() ? in.back() : zeros(conv.output_dims());
-  Tensors gradients(in.size() - 1);
-  if (is_wanted(attributes.wanted, 1)) gradients[1] = conv.weight_gradient(in[0], dy);
-  if (is_wanted(attributes.wanted, 0)) gradients[0] = conv.input_gradient(in[1], dy);
-  if (gradients.size() > 2 && is_wanted(attributes.wanted, 2))
-    gradients[2] = conv.bias_gradient(dy);
+  Tensors gradients = conv.gradients(in[0], in[1], dy, attributes.wanted);
+  gradients.resize(in.size() - 1);
   return only_wanted(gradients, in, attributes.wanted);
 }
 
@@ -102,21 +117,21 @@ inline Tensors backward(const Tensors& in, const Attributes& attributes) {
 // and in weight, so its own kernels give the second derivatives.
 inline Tensors double_backward(const Tensors& in, const Attributes& attributes) {
   const Tensor &x = in[0], &weight = in[1];
-  const Convolution conv(x.shape(), weight.shape(), attributes);
+  const Product conv(x.shape(), weight.shape(), attributes);
   const Tensor dy = in[2].initialized() ? in[2] : zeros(conv.output_dims());
   const auto seed = [&](size_t input) {
     return 3 + input < in.size() ? seed_of(in[3 + input], attributes.wanted, input) : Tensor();
   };
   const Tensor ddx = seed(0), ddweight = seed(1);
   const Tensor ddy = conv.forward(ddx.defined() ? ddx : zeros(x.shape()), weight, seed(2));
-  Tensors out{ddweight.defined() ? conv.input_gradient(ddweight, dy) : zeros(x.shape()),
-              ddx.defined() ? conv.weight_gradient(ddx, dy) : zeros(weight.shape())};
-  if (in.size() > 5) out.push_back(zeros({weight.shape()[0]}));
+  Tensors out{ddweight.defined() ? conv.gradients(x, ddweight, dy, 1)[0] : zeros(x.shape()),
+              ddx.defined() ? conv.gradients(ddx, weight, dy, 2)[1] : zeros(weight.shape())};
+  if (in.size() > 5) out.push_back(zeros({conv.outputs()}));
   return out + Tensors{ddweight.defined() ? api::add(ddy, conv.forward(x, ddweight)) : ddy};
 }
 
 inline std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attributes& attributes) {
-  return {Convolution(in[0], in[1], attributes).output_dims()};
+  return {Product(in[0], in[1], attributes).output_dims()};
 }
 
 inline void declare(const char* type, const Names& inputs) {
@@ -129,6 +144,8 @@ inline void declare(const char* type, const Names& inputs) {
 inline void declare() {
   declare("paddle_ext_conv2d", {"X", "Weight"});
   declare("paddle_ext_conv2d_bias", {"X", "Weight", "Bias"});
+  declare("paddle_ext_linear", {"X", "Weight"});
+  declare("paddle_ext_linear_bias", {"X", "Weight", "Bias"});
 }
 
 }  // namespace paddle_ext::ops::dense_conv

@@ -22,7 +22,6 @@ struct Attributes {
   }
 };
 
-std::atomic<network::Observer> observer{nullptr};
 // What the caller of a predictor wants of the sessions that it runs; 0 leaves them alone.
 thread_local int threads_wanted = 0;
 
@@ -56,7 +55,7 @@ Tensors forward(const Tensors& in, const Attributes& attributes) {
     results.push_back(empty_tensor(dims, kTypes[int(type)], phi::CPUPlace()));
     outputs[results.size() - 1] = results.back().data();
   }
-  session->run(*plan, inputs, outputs, observer);
+  session->run(*plan, inputs, outputs);
   return results;
 }
 
@@ -112,7 +111,7 @@ bool paddle_ext_gains_from_integers(int depth, int columns) {
 
 void paddle_ext_want_threads(int count) { threads_wanted = count; }
 
-void paddle_ext_observe_networks(network::Observer function) { observer = function; }
+void paddle_ext_observe_networks(network::Observer function) { network::observer = function; }
 }
 
 }  // namespace paddle_ext::ops

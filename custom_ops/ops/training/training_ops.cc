@@ -3,6 +3,7 @@
 #include "ops/conv/dense.h"
 #include "ops/norm/activation.h"
 #include "ops/norm/batch_norm.h"
+#include "ops/training/region.h"
 
 namespace paddle_ext::ops {
 namespace {
@@ -15,4 +16,10 @@ namespace {
 }();
 
 }  // namespace
+
+extern "C" int paddle_ext_define_region(const char* text, const float* constants, int64_t count,
+                                        int inputs, int outputs) {
+  return region::define(text, constants, count, inputs, outputs);
+}
+
 }  // namespace paddle_ext::ops

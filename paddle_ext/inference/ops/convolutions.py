@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..terms import Array, Known
+from ..terms import Known
 from .images import on_images, pads_of
-from .operands import constant, need, rule, sizes, static_shape, window
+from .operands import RULES, constant, need, sizes, static_shape, window
+
+# Takes "conv" or "conv_transpose", the data format, x, the weight, the bias or None, and attributes.
+Builder = Callable[..., Any]
 
 
-def _filters(weight: Any) -> Array:
-    filters = constant(weight, "weight")
-    need(filters.ndim == 4 and filters.size, "its weight is not 4-D")
-    return filters
-
-
-# The last is what a CUDA build writes under FLAGS_use_accuracy_compatible_kernel.
-@rule("conv2d", "depthwise_conv2d", "depthwise_conv2d_bias")
 def _conv(
+    build: Builder,
     x: Known,
     weight: Any,
     bias: Any = None,
@@ -32,13 +29,13 @@ def _conv(
     padding_algorithm: str = "EXPLICIT",
     data_format: str = "NCHW",
 ) -> Any:
-    is_same, filters = padding_algorithm == "SAME", _filters(weight)
-    return on_images(
+    is_same = padding_algorithm == "SAME"
+    return build(
         "conv",
         data_format,
         x,
-        filters,
-        np.zeros(len(filters)) if bias is None else constant(bias, "bias"),
+        weight,
+        bias,
         strides=window(*strides),
         dilations=[1, 1] if is_same else window(*dilations),  # Paddle ignores them under SAME
         pads=pads_of(paddings, padding_algorithm),
@@ -47,8 +44,8 @@ def _conv(
     )
 
 
-@rule("paddle_ext_depthwise_conv2d", "paddle_ext_depthwise_conv2d_bias")
 def _our_conv(
+    build: Builder,
     x: Known,
     weight: Any,
     bias: Any = None,
@@ -61,15 +58,14 @@ def _our_conv(
     cube_math_type: int,
     wanted: int,
 ) -> Any:
-    filters = _filters(weight)
     channels = strides[2] if len(strides) > 2 else static_shape(x)[-1 if channels_last else 1]
     need(channels > 0, "its input's channels vary")
-    return on_images(
+    return build(
         "conv",
         "NHWC" if channels_last else "NCHW",
         x,
-        filters,
-        np.zeros(len(filters)) if bias is None else constant(bias, "bias"),
+        weight,
+        bias,
         strides=window(*strides[:2]),
         dilations=window(*dilations),
         pads=window(*paddings),
@@ -78,8 +74,8 @@ def _our_conv(
     )
 
 
-@rule("conv2d_transpose", "depthwise_conv2d_transpose")
 def _conv_transpose(
+    build: Builder,
     x: Known,
     weight: Any,
     output_size: Any,
@@ -96,16 +92,38 @@ def _conv_transpose(
     need(padding_algorithm != "SAME", "its padding is SAME")
     # Our kernel would multiply the gaps by zero, which is slow and spreads a NaN.
     need(list(dilations) == [1, 1], "it is dilated")
-    filters = _filters(weight)
-    return on_images(
+    return build(
         "conv_transpose",
         data_format,
         x,
-        filters,
-        np.zeros(filters.shape[1] * groups),
+        weight,
+        None,
         strides=window(*strides),
         dilations=window(*dilations),
         pads=pads_of(paddings, padding_algorithm),
         output_pads=window(*(output_padding or [0, 0])),
         groups=groups,
     )
+
+
+def rules_for(build: Builder) -> dict[str, Callable[..., Any]]:
+    families: dict[Callable[..., Any], tuple[str, ...]] = {
+        # The last is what a CUDA build writes under FLAGS_use_accuracy_compatible_kernel.
+        _conv: ("conv2d", "depthwise_conv2d", "depthwise_conv2d_bias"),
+        _our_conv: ("paddle_ext_depthwise_conv2d", "paddle_ext_depthwise_conv2d_bias"),
+        _conv_transpose: ("conv2d_transpose", "depthwise_conv2d_transpose"),
+    }
+    return {op: functools.partial(read, build) for read, ops in families.items() for op in ops}
+
+
+def _with_constants(
+    op: str, data_format: str, x: Known, weight: Any, bias: Any, **attributes: Any
+) -> Any:
+    filters = constant(weight, "weight")
+    need(filters.ndim == 4 and filters.size, "its weight is not 4-D")
+    outputs = len(filters) if op == "conv" else filters.shape[1] * attributes["groups"]
+    shift = np.zeros(outputs) if bias is None else constant(bias, "bias")
+    return on_images(op, data_format, x, filters, shift, **attributes)
+
+
+RULES.update(rules_for(_with_constants))

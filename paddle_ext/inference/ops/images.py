@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..terms import Array, Known, make, transpose
+from ..terms import Known, make, reshape, transpose
 from .operands import need, window
 
 
-def on_images(op: str, data_format: str, x: Known, *more: Known, **attributes: Any) -> Any:
+def in_nchw(data_format: str, x: Known, apply: Callable[[Known], Known]) -> Any:
     need(x.ndim == 4, "its input is not 4-D")
     if data_format != "NHWC":
-        return make(op, x, *more, **attributes)
-    return transpose(make(op, transpose(x, [0, 3, 1, 2]), *more, **attributes), [0, 2, 3, 1])
+        return apply(x)
+    return transpose(apply(transpose(x, [0, 3, 1, 2])), [0, 2, 3, 1])
+
+
+def on_images(op: str, data_format: str, x: Known, *more: Known, **attributes: Any) -> Any:
+    return in_nchw(data_format, x, lambda images: make(op, images, *more, **attributes))
 
 
 def pads_of(paddings: Sequence[int], algorithm: str) -> list[int]:
@@ -25,8 +29,7 @@ def pads_of(paddings: Sequence[int], algorithm: str) -> list[int]:
     return window(*(paddings if len(paddings) == 4 else np.repeat(paddings, 2).tolist()))
 
 
-def by_channel(values: Array, ndim: int, data_format: str) -> Array:
+def by_channel(values: Known, ndim: int, data_format: str) -> Any:
     """A number for each channel, shaped to broadcast."""
-    if ndim == 0:
-        return values.reshape(())
-    return values.reshape(-1, *[1] * (0 if data_format.endswith("C") else ndim - 2))
+    ones = [1] * (0 if data_format.endswith("C") else ndim - 2)
+    return reshape(values, [-1, *ones] if ndim else [])

@@ -100,10 +100,10 @@ def _group_norm(
     variance = mean_of_group(combine("multiply", deviation, deviation))
     gain: Known = make("power", affine(variance, shift=epsilon), exponent=-0.5)
     if scale is not None:
-        gain = combine("multiply", gain, by_channel(constant(scale, "weight"), x.ndim, "NCHW"))
+        gain = combine("multiply", gain, by_channel(scale, x.ndim, "NCHW"))
     y = combine("multiply", deviation, gain)
     if bias is not None:
-        y = combine("add", y, by_channel(constant(bias, "bias"), x.ndim, "NCHW"))
+        y = combine("add", y, by_channel(bias, x.ndim, "NCHW"))
     return move_axis(y, 1, channel)
 
 

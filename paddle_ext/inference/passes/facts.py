@@ -10,7 +10,7 @@ from ..terms import Term
 # Each of these rounds otherwise than Paddle's kernel for it does.
 _ROUNDS_IN_ITS_OWN_WAY = frozenset(
     """conv conv_transpose linear matmul layer_norm softmax sigmoid swish gelu gelu_tanh tanh mish
-    hardsigmoid hardswish lstm gru""".split()  # noqa: SIM905
+    hardsigmoid hardswish lstm gru layer normalise""".split()  # noqa: SIM905
 )
 
 

@@ -34,8 +34,8 @@ _ROUNDS: Sequence[Sequence[Pass]] = (
 )
 
 
-def simplify(outputs: list[Term]) -> list[Term]:
-    for passes in _ROUNDS:
+def simplify(outputs: list[Term], rounds: Sequence[Sequence[Pass]] = _ROUNDS) -> list[Term]:
+    for passes in rounds:
         changed = True
         while changed:
             outputs, changed = _sweep(outputs, passes)

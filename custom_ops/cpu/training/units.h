@@ -1,0 +1,75 @@
+// How the passes of layer.h cut up their work.
+#pragma once
+
+#include "cpu/convolution.h"
+#include "cpu/processor.h"
+#include "cpu/threads.h"
+#include "cpu/training/layer.h"
+
+namespace paddle_ext::cpu {
+
+inline bool is_pointwise(const TrainedLayer& l) {
+  const auto is_plain = [](const ConvAxis& a) {
+    return a.taps == 1 && a.stride == 1 && a.in == a.out && a.pad_before == 0;
+  };
+  return l.groups == 1 && is_plain(l.height) && is_plain(l.width);
+}
+
+inline bool is_depthwise(const TrainedLayer& l) {
+  return l.groups > 1 && l.groups == l.inputs && l.groups == l.outputs;
+}
+
+// Of a pointwise layer, as [inputs, outputs].
+inline Matrix weight_matrix(const TrainedLayer& l) {
+  float* const data = const_cast<float*>(l.weights);
+  return l.is_linear ? Matrix{data, l.outputs, 1} : Matrix{data, 1, l.inputs};
+}
+
+inline int64_t spacing_of(const ConvAxis& h, const ConvAxis& w) {
+  return h.stride == 1 && w.stride == 1 && h.dilation == w.dilation ? h.dilation : 0;
+}
+
+// A unit is an image, or for a pointwise layer a run of pixels.
+class Units {
+ public:
+  explicit Units(const TrainedLayer& l)
+      : operations_(l.multiply_adds() + 8.0 * l.pixels() * l.outputs) {
+    constexpr int64_t kFloatsInCache = 40 << 10, kPixelsAPart = 1024, kMostParts = 16;
+    const int64_t run = std::clamp<int64_t>(kFloatsInCache / (l.inputs + l.outputs), 240, 960);
+    // An even number, so that two threads share them alike.
+    count_ = is_pointwise(l)
+                 ? std::min(round_up(ceil_div(l.pixels(), run), 2), ceil_div(l.pixels(), 24))
+                 : l.batch;
+    for (parts_ = 2; parts_ < kMostParts && 2 * parts_ * kPixelsAPart <= l.pixels();) parts_ *= 2;
+    parts_ = std::clamp<int64_t>(count_, 1, parts_);
+  }
+
+  int64_t count() const { return count_; }
+  int64_t parts() const { return parts_; }
+
+  // Calls body(part, its units).
+  void for_each_part(Callback<void(int64_t, Range)> body) const {
+    parallel_for(parts_, operations_, [&](int64_t begin, int64_t end) {
+      [[maybe_unused]] const FlushDenormals flushing;
+      for (int64_t part = begin; part < end; ++part) {
+        poll_interrupt(operations_ / parts_);
+        body(part, share({0, count_}, part, parts_));
+      }
+    });
+  }
+
+ private:
+  double operations_;
+  int64_t count_, parts_;
+};
+
+// How many rows of a depthwise layer's output to take at a time.
+inline int64_t band_rows(const TrainedLayer& l) {
+  return std::clamp<int64_t>((8 << 10) / (l.width.out * l.outputs), 1, l.height.out);
+}
+
+inline Image image_in(Matrix batch, int64_t image, int64_t height, int64_t width) {
+  return {batch.row(image * height * width), width, batch.row_step, height};
+}
+
+}  // namespace paddle_ext::cpu

@@ -1,0 +1,255 @@
+"""Each op's gradient, in the runtime's own ops.
+
+A rule takes a term, its gradient, and the terms that want one. It yields shares for terms further
+back. A share that nobody wants is never written, so it costs nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...inference.ops.products import matmul
+from ...inference.terms import (
+    Term,
+    affine,
+    expand,
+    extents,
+    in_order,
+    make,
+    reshape,
+    size,
+    take,
+    transpose,
+    typed,
+)
+from .shares import OfSlice, Share, ThroughNorm, total
+from .terms import (
+    FUNCTIONS,
+    absent,
+    as_function,
+    function_of,
+    geometry_of,
+    is_absent,
+    layer,
+    layer_grad,
+    several,
+)
+
+Shares = Iterator[tuple[Term, Any]]
+Rule = Callable[[Term, Any, Container[Term]], Shares]
+
+_RULES: dict[str, Rule] = {}
+# No gradient reaches these. A norm's goes straight to its scale, its bias and its input.
+_INERT = ("value", "input", "constant", "from_size", "detach", "moments", "coefficients", "result")
+
+
+def is_differentiable(term: Term) -> bool:
+    if term.op == "slice":
+        return bool(term.attributes["step"] == 1)
+    return term.op in (*_RULES, *_INERT) or term.dtype == "size"
+
+
+def gradients(
+    outputs: Sequence[Term], upstream: Sequence[Term | None], inputs: Sequence[Term]
+) -> list[Term | None]:
+    """Of ``inputs``, given those of the outputs. None stands for one that nothing reaches."""
+    terms, wanted = in_order(outputs), set(inputs)
+    for term in terms:
+        if term.op != "detach" and term.dtype != "size" and not wanted.isdisjoint(term.inputs):
+            wanted.add(term)
+    shares: dict[Term, list[Share]] = {}
+    for term, given in zip(outputs, upstream):
+        if given and term in wanted:
+            shares.setdefault(term, []).append(given)
+    for term in reversed(terms):
+        if term.op == "input" or not (own := shares.get(term)):
+            continue
+        is_left_to_layer = (
+            term.op == "layer"
+            and term.inputs[2].ndim == 4
+            and [type(s) for s in own] == [ThroughNorm]
+        )
+        for source, share in _RULES[term.op](
+            term, own[0] if is_left_to_layer else total(term, own), wanted
+        ):
+            if source in wanted:
+                shares.setdefault(source, []).append(share)
+    return [total(x, shares[x]) if x in shares else None for x in inputs]
+
+
+def _rule(*ops: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def _of_one(*ops: str) -> Callable[[Callable[..., Any]], None]:
+    """For a rule that takes the op's first input, its result and its gradient, and gives one share."""
+
+    def register(function: Callable[..., Any]) -> None:
+        _rule(*ops)(lambda y, dy, _: iter([(y.inputs[0], function(y.inputs[0], y, dy))]))
+
+    return register
+
+
+def _row(matrix: Term, index: int) -> Any:
+    return reshape(take(matrix, 0, index, index + 1), [-1])
+
+
+def _before_norm(z: Term, coefficients: Term, du: Term, dnorm: Term) -> Shares:
+    if is_absent(coefficients):
+        yield z, du
+        return
+    _, scale, bias, *_ = coefficients.inputs
+    yield from [
+        (z, ThroughNorm(du, z, coefficients, dnorm)),
+        (bias, _row(dnorm, 0)),
+        (scale, _row(dnorm, 1)),
+    ]
+
+
+@_rule("layer")
+def _layer(z: Term, dz: Term | ThroughNorm, wanted: Container[Term]) -> Shares:
+    x, norm, weight, bias = z.inputs
+    du, dnorm, dweight, dbias = layer_grad(
+        x,
+        norm,
+        weight,
+        *([dz] if isinstance(dz, Term) else dz),
+        **geometry_of(z),
+        **function_of(z),
+        uses_batch=not isinstance(dz, Term) and dz.uses_batch,
+        wants=[x in wanted or norm in wanted, weight in wanted, bias in wanted],
+    )
+    yield from [*_before_norm(x, norm, du, dnorm), (weight, dweight), (bias, dbias)]
+
+
+@_rule("layer_grad")
+def _transposed_convolution(y: Term, dy: Term, _: Container[Term]) -> Shares:
+    weight, x = y.inputs[2:4]
+    yield x, layer(dy, weight, **geometry_of(y))
+    yield weight, layer_grad(dy, absent(), weight, x, wants=[0, 1, 0], **geometry_of(y))[2]
+
+
+@_rule("normalise")
+def _normalise(a: Term, da: Term, _: Container[Term]) -> Shares:
+    yield from _before_norm(
+        *a.inputs, *several("normalise_grad", [4, 2], *a.inputs, da, **a.attributes)
+    )
+
+
+@_of_one(*FUNCTIONS)
+def _activation(x: Term, y: Term, dy: Term) -> Term:
+    """A clamp's follows from its output, which the next layer keeps in any case."""
+    seen = y if y.op == "clamp" else x
+    return several("normalise_grad", [x.ndim, 2], seen, absent(), dy, **as_function(y))[0]
+
+
+@_rule("layer_norm")
+def _layer_norm(y: Term, dy: Term, _: Container[Term]) -> Shares:
+    x, scale, bias = y.inputs
+    dx, dnorm = several("layer_norm_grad", [x.ndim, 2], x, dy, scale, **y.attributes)
+    yield from [(x, dx), (bias, _row(dnorm, 0)), (scale, _row(dnorm, 1))]
+
+
+_times = functools.partial(make, "multiply")
+_of_one("softmax")(lambda x, y, dy: make("softmax_grad", y, dy))
+_of_one("affine")(
+    lambda x, y, dy: affine(dy, y.attributes["scale"]) if y.attributes["scale"] != 1 else dy
+)
+_of_one("exp")(lambda x, y, dy: _times(dy, y))
+_of_one("log")(lambda x, y, dy: make("divide", dy, x))
+_of_one("erf")(
+    lambda x, y, dy: _times(
+        dy, affine(make("exp", affine(_times(x, x), -1)), 2 / math.sqrt(math.pi))
+    )
+)
+
+
+@_of_one("power")
+def _power(x: Term, y: Term, dy: Term) -> Term:
+    exponent = y.attributes["exponent"]
+    return (
+        _times(dy, affine(make("power", x, exponent=exponent - 1), exponent))
+        if exponent
+        else affine(dy, 0)
+    )
+
+
+def _summed_to(x: Term, gradient: Any) -> Any:
+    """Undoes a broadcast of x. Without one, it makes no step."""
+    shape = [*[1] * (gradient.ndim - x.ndim), *extents(x)]
+    summed = make("sum_to", gradient, *map(size, shape))
+    return summed if x.ndim == gradient.ndim else reshape(summed, extents(x))
+
+
+@_rule("add", "subtract", "multiply", "divide")
+def _arithmetic(y: Term, dy: Term, _: Container[Term]) -> Shares:
+    a, b = y.inputs
+    quotient = make("divide", dy, b)
+    da, db = {
+        "add": (dy, dy),
+        "subtract": (dy, affine(dy, -1)),
+        "multiply": (_times(dy, b), _times(dy, a)),
+        "divide": (quotient, affine(_times(quotient, y), -1)),
+    }[y.op]
+    yield from [(a, _summed_to(a, da)), (b, _summed_to(b, db))]
+
+
+@_rule("matmul")
+def _matmul(y: Term, dy: Term, _: Container[Term]) -> Shares:
+    a, b = y.inputs
+    yield a, _summed_to(a, matmul(dy, b, transpose_y=True))
+    yield b, _summed_to(b, matmul(a, dy, transpose_x=True))
+
+
+_of_one("expand")(lambda x, y, dy: _summed_to(x, dy))
+_of_one("sum")(lambda x, y, dy: expand(dy, extents(x)))
+
+
+@_of_one("mean")
+def _mean(x: Term, y: Term, dy: Term) -> Any:
+    count = size(math.prod(extents(x)[axis] for axis in y.attributes["axes"]))
+    return expand(make("divide", dy, typed("from_size", "float32", count)), extents(x))
+
+
+_of_one("reshape", "squeeze", "unsqueeze")(lambda x, y, dy: reshape(dy, extents(x)))
+_of_one("transpose")(lambda x, y, dy: transpose(dy, np.argsort(y.attributes["order"]).tolist()))
+_of_one("slice")(lambda x, y, dy: OfSlice(y, dy))
+
+
+@_of_one("pad")
+def _pad(x: Term, y: Term, dy: Any) -> Any:
+    pads = y.attributes["pads"]
+    for axis, (before, after) in enumerate(zip(pads[::2], pads[1::2])):
+        if before or after:
+            dy = take(dy, axis, before, before + extents(x)[axis])
+    return dy
+
+
+@_rule("concat")
+def _concat(y: Term, dy: Term, _: Container[Term]) -> Shares:
+    axis, begin = y.attributes["axis"], 0
+    for part in y.inputs:
+        end = begin + extents(part)[axis]
+        yield part, take(dy, axis, begin, end)
+        begin = end
+
+
+@_of_one(
+    "average_pool",
+    "max_pool",
+    "adaptive_average_pool",
+    "adaptive_max_pool",
+    "resize_nearest",
+    "resize_bilinear",
+)
+def _sampling(x: Term, y: Term, dy: Term) -> Term:
+    return make(f"{y.op}_grad", *y.inputs, dy, **y.attributes)

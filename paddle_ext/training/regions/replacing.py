@@ -1,0 +1,130 @@
+"""Replaces each region of a graph that is about to get its backward pass by one op."""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import functools
+from collections.abc import Mapping, Sequence
+
+from ..._native.library import library
+from ..._native.op import Op
+from ..._paddle.graph import Graph, Node, Value
+from ...inference.cutting import Region, cut, declaration, joined
+from ...inference.lowering import Lowering, lower
+from ...inference.ops.operands import need
+from ...inference.terms import Term, extents, in_order, make
+from ...inference.text import Writer
+from .fusion import fused
+from .gradients import gradients, is_differentiable
+from .rules import RULES
+from .terms import zeros
+
+_MOST_VALUES = 4096
+# A region repays the copies at its edges only if it has one of these.
+_HEAVY = ("layer", "layer_grad", "matmul", "normalise", "layer_norm")
+
+
+def replace_regions(graph: Graph) -> None:
+    _take_on_statistics(graph)
+    lowering = _lowered(graph)
+    regions, _ = cut(graph, lowering, _MOST_VALUES)
+    worth_it = {
+        n for region in regions if _terms_of(region, lowering, _HEAVY) for n in region.nodes
+    }
+    for node in set(lowering.reads) - worth_it:
+        del lowering.reads[node]
+        lowering.reasons[node] = "it is not beside a layer"
+    regions, kept = cut(graph, lowering, _MOST_VALUES)
+    for region in regions:
+        _insert(graph, region, lowering)
+    graph.remove(
+        [n for block in graph.blocks for n in block if n not in kept], has_other_owners=False
+    )
+
+
+def _is_trained(value: Value) -> bool:
+    return not value.handle.stop_gradient
+
+
+def _take_on_statistics(graph: Graph) -> None:
+    """A region updates a norm's statistics unknown to the graph, so nothing else may read them."""
+    reads = collections.Counter(x for block in graph.blocks for node in block for x in node.reads())
+    for node in graph.blocks[0]:
+        if node.type == "batch_norm_":
+            statistics = node.overwrites = (
+                [] if node.attributes["use_global_stats"] else node.inputs[1:3]
+            )
+            if all(reads[x] == 1 for x in statistics) and not any(
+                reads[y] for y in node.outputs[1:]
+            ):
+                node.type, node.overwrites = "batch_norm", []
+
+
+def _lowered(graph: Graph) -> Lowering:
+    outermost = set(graph.blocks[0])
+    changed = {x for block in graph.blocks for node in block for x in node.overwrites}
+
+    def veto(node: Node, outputs: Mapping[Value, Term]) -> None:
+        need(node in outermost, "it is inside control flow")
+        need(changed.isdisjoint(node.reads()), "the backward pass would read a changed tensor")
+        for term in in_order(outputs.values()):
+            need(
+                term.dtype in ("float32", "size") and is_differentiable(term), "it has no gradient"
+            )
+
+    lowering = lower(graph.blocks, {}, RULES, veto)
+    for node, reads in lowering.reads.items():
+        for y in node.outputs:
+            if y in lowering.definitions and any(map(_is_trained, reads)) and not _is_trained(y):
+                term = lowering.definitions[y]
+                lowering.definitions[y] = Term("detach", [term], {}, term.ndim, shape=y.shape)
+    return lowering
+
+
+def _terms_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list[Term]:
+    made = (y for node in region.nodes for y in node.outputs if y in lowering.definitions)
+    return [term for term in in_order(lowering.definitions[y] for y in made) if term.op in ops]
+
+
+def _insert(graph: Graph, region: Region, lowering: Lowering) -> None:
+    nodes, inputs, outputs = region
+    # Statistics move even if nothing reads their norm's output.
+    roots = [
+        *(lowering.definitions[y] for y in outputs),
+        *_terms_of(region, lowering, ["coefficients"]),
+    ]
+    sources, roots = joined(inputs, roots, lowering.definitions)
+    roots = fused(roots)
+    results = roots[: len(outputs)]
+    upstream = [
+        make("upstream", *extents(y), ndim=y.ndim, index=index) if _is_trained(value) else None
+        for index, (value, y) in enumerate(zip(outputs, results))
+    ]
+    trained = [index for index, x in enumerate(inputs) if _is_trained(x)]
+    found = gradients(results, upstream, [sources[index] for index in trained])
+
+    writer = Writer()
+    writer.define([*sources, *roots])
+    writer.give(results)
+    writer.add_line("turn")
+    writer.give([g or zeros(extents(sources[index])) for index, g in zip(trained, found)])
+    text, constants = writer.finish()
+    attributes = {
+        "region": _define(text, constants.tobytes(), len(inputs), len(outputs)),
+        "outputs": declaration(outputs),
+        "gradients": trained,
+    }
+    op = Op(f"paddle_ext_region_{len(inputs)}_{len(outputs)}")
+    graph.insert(op.call(inputs, [*outputs, None], attributes), before=nodes[-1])
+
+
+@functools.cache  # a definition is kept for ever, and to_static traces one model many times
+def _define(text: str, constants: bytes, inputs: int, outputs: int) -> int:
+    count = ctypes.c_int64(len(constants) // 4)
+    number: int = library().paddle_ext_define_region(
+        text.encode(), constants, count, inputs, outputs
+    )
+    if number < 0:
+        raise RuntimeError(f"accelerate: {library().paddle_ext_take_shape_error().decode()}.")
+    return number

@@ -1,0 +1,135 @@
+"""The rules of the ops that have weights, which here are inputs like any other."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...inference.ops import RULES as FOR_SERVING
+from ...inference.ops import convolutions, products
+from ...inference.ops.images import in_nchw
+from ...inference.ops.operands import need, static_shape
+from ...inference.terms import (
+    Known,
+    Term,
+    combine,
+    extents,
+    make,
+    reshape,
+    size,
+    squeeze,
+    tensor,
+    unsqueeze,
+)
+from .terms import absent, layer, layer_grad, zeros
+
+
+def _is_weight(x: Known, ndim: int) -> bool:
+    return x.ndim == ndim and min(static_shape(x)) > 0
+
+
+def _convolution(
+    op: str, data_format: str, x: Known, weight: Known, bias: Known | None, **attributes: Any
+) -> Any:
+    need(_is_weight(weight, 4), "its weight's shape varies")
+    if op == "conv":
+        return in_nchw(data_format, x, lambda images: layer(images, weight, bias, **attributes))
+    return in_nchw(data_format, x, lambda images: _transposed(images, weight, **attributes))
+
+
+def _transposed(x: Known, weight: Known, *, output_pads: Sequence[int], **attributes: Any) -> Term:
+    """It is the gradient of a convolution whose output is x."""
+    strides, pads = attributes["strides"], attributes["pads"]
+    need(all(np.less(output_pads, strides)), "its output's padding reaches a stride")
+    (batch, _, *sides), (_, outputs, *taps) = extents(x), static_shape(weight)
+    grown = [
+        (sides[i] - 1) * strides[i] + taps[i] + output_pads[i] - sum(pads[2 * i : 2 * i + 2])
+        for i in (0, 1)
+    ]
+    outline = zeros([batch, outputs * attributes["groups"], *grown])
+    return layer_grad(outline, absent(), weight, x, wants=[1, 0, 0], **attributes)[0]
+
+
+def _matmul(x: Known, y: Known, *, transpose_x: bool = False, transpose_y: bool = False) -> Known:
+    if not _is_weight(y, 2) or transpose_x or transpose_y or x.ndim < 2:
+        return products.matmul(
+            tensor(x), tensor(y), transpose_x=transpose_x, transpose_y=transpose_y
+        )
+    return layer(x, y)
+
+
+def _linear(x: Known, weight: Known, bias: Known, *, transpose_weight: bool = False) -> Known:
+    return combine("add", _matmul(x, weight, transpose_y=transpose_weight), bias)
+
+
+def _batch_norm(
+    x: Known,
+    mean: Known,
+    variance: Known,
+    scale: Known | None,
+    bias: Known | None,
+    *,
+    momentum: float,
+    epsilon: float,
+    is_test: bool,
+    use_global_stats: bool,
+    trainable_statistics: bool,
+    data_format: str,
+) -> Any:
+    need(not (is_test and trainable_statistics), "it uses the batch's statistics in eval()")
+    need(isinstance(mean, Term) and isinstance(variance, Term), "its statistics are constants")
+    weights = [
+        np.full(static_shape(mean), default) if given is None else given
+        for given, default in ((scale, 1), (bias, 0))
+    ]
+
+    def normalise(z: Known) -> Term:
+        batch, _, height, width = extents(z)
+        moments = absent() if is_test or use_global_stats else make("moments", z, ndim=2)
+        coefficients = make(
+            "coefficients",
+            moments,
+            *weights,
+            mean,
+            variance,
+            size(batch * height * width),
+            ndim=2,
+            momentum=momentum,
+            epsilon=epsilon,
+        )
+        return make("normalise", z, coefficients)
+
+    added = range(x.ndim, 4) if data_format == "NCHW" else ()  # BatchNorm1D's missing axes
+    for axis in added:
+        x = unsqueeze(x, axis)
+    y = in_nchw(data_format, x, normalise)
+    for axis in reversed(added):
+        y = squeeze(y, axis)
+    return y
+
+
+def _layer_norm(x: Known, scale: Any, bias: Any, *, epsilon: float, begin_norm_axis: int) -> Known:
+    normalised = static_shape(x)[begin_norm_axis:]
+    need(-1 not in normalised, "the size of its axes varies")
+    count = math.prod(normalised)
+    weights = [
+        np.full(count, default) if given is None else reshape(given, [count])
+        for given, default in ((scale, 1), (bias, 0))
+    ]
+    if len(normalised) == 1:
+        return make("layer_norm", x, *weights, epsilon=epsilon)
+    rows = reshape(x, [*extents(x)[:begin_norm_axis], count])
+    return reshape(make("layer_norm", rows, *weights, epsilon=epsilon), extents(x))
+
+
+RULES = {
+    **FOR_SERVING,
+    **convolutions.rules_for(_convolution),
+    **dict.fromkeys(["matmul", "bmm"], _matmul),
+    "linear_v2": _linear,
+    "batch_norm": _batch_norm,
+    "layer_norm": _layer_norm,
+}

@@ -1,0 +1,107 @@
+"""What the readers of a term pass back to it, and how that adds up to its gradient."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Union
+
+from ...inference.terms import Term, concat, extents, make, take, tensor
+from .terms import is_absent, zeros
+
+
+class ThroughNorm(NamedTuple):
+    """A gradient that has yet to pass back through z's norm. A layer does that as it loads it."""
+
+    du: Term
+    z: Term
+    coefficients: Term
+    dnorm: Term
+
+    @property
+    def uses_batch(self) -> bool:
+        return not is_absent(self.coefficients.inputs[0])
+
+
+class OfSlice(NamedTuple):
+    """The gradient of a slice. Those of a split are joined, and never padded and added."""
+
+    part: Term
+    gradient: Term
+
+
+Share = Union[Term, ThroughNorm, OfSlice]
+
+
+def total(x: Term, shares: Sequence[Share]) -> Term:
+    terms = [share for share in shares if isinstance(share, Term)]
+    terms += [
+        make("norm_grad", *share, uses_batch=share.uses_batch)
+        for share in shares
+        if isinstance(share, ThroughNorm)
+    ]
+    if slices := [share for share in shares if isinstance(share, OfSlice)]:
+        side_by_side = _side_by_side(x, slices)
+        terms += [
+            _among_zeros(x, row)
+            for row in ([side_by_side] if side_by_side else [[s] for s in slices])
+        ]
+    return functools.reduce(functools.partial(make, "add"), terms)
+
+
+def _among_zeros(x: Term, slices: Sequence[OfSlice]) -> Term:
+    axis, shape = slices[0].part.attributes["axis"], extents(x)
+
+    def gap(length: Any) -> Term:
+        return zeros([*shape[:axis], length, *shape[axis + 1 :]])
+
+    pieces, filled = list[Term](), 0
+    for part, gradient in slices:
+        start = extents(take(x, axis, 0, part.inputs[1]))[axis]
+        pieces += [gap(start - filled), gradient]
+        filled = start + extents(gradient)[axis]
+    return tensor(concat([*pieces, gap(shape[axis] - filled)], axis))
+
+
+def _side_by_side(x: Term, slices: Sequence[OfSlice]) -> list[OfSlice] | None:
+    """In their order along one axis, if the declared shapes show that no two overlap."""
+    axis, *others = {share.part.attributes["axis"] for share in slices}
+    if others or not x.shape or x.shape[axis] < 0:
+        return None
+    spans = []
+    for part, _ in slices:
+        begin, end = map(_declared, part.inputs[1:])
+        if begin is None or end is None:
+            return None
+        picks = part.attributes.get("picks")
+        spans.append(range(x.shape[axis])[begin : (begin + 1 or None) if picks else end])
+    order = sorted(range(len(spans)), key=lambda i: spans[i].start)
+    pairs = zip(order, order[1:])
+    return (
+        [slices[i] for i in order]
+        if all(spans[a].stop <= spans[b].start for a, b in pairs)
+        else None
+    )
+
+
+_ARITHMETIC = {
+    "size_add": int.__add__,
+    "size_multiply": int.__mul__,
+    "size_maximum": max,
+    "size_divide": int.__floordiv__,
+    "size_floor_divide": int.__floordiv__,
+}
+
+
+def _declared(size: Term) -> int | None:
+    """What the model's declared shapes make of a size."""
+    if size.op == "number":
+        return int(size.attributes["value"])
+    if size.op == "extent":
+        shape = size.inputs[0].shape
+        return (
+            shape[size.attributes["axis"]] if shape and shape[size.attributes["axis"]] > 0 else None
+        )
+    a, b = map(_declared, size.inputs)
+    is_undefined = a is None or b is None or ("divide" in size.op and b == 0)
+    return None if is_undefined else _ARITHMETIC[size.op](a, b)
