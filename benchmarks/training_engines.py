@@ -20,7 +20,8 @@ def _prepared(model: Any, mode: str) -> Any:
     logging.getLogger("paddle_ext").setLevel(logging.WARNING)
     if mode != "stock":
         paddle_ext.accelerate(model)
-    return paddle.jit.to_static(model) if mode == "to_static" else model
+    # By default, to_static gives up on ConvNeXt's blocks.
+    return paddle.jit.to_static(model, full_graph=True) if mode == "to_static" else model
 
 
 def _paddle_step(model: Any, loss: Callable[[], Any]) -> Step:

@@ -55,7 +55,7 @@ def _diverted(name: str, stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 @functools.cache
 def _patch() -> None:
-    for name in NAMES:
+    for name in (*NAMES, "gelu"):
         setattr(paddle._C_ops, name, _diverted(name, getattr(paddle._C_ops, name)))
     register_hook = EagerTensor.register_hook
 

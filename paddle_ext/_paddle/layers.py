@@ -52,3 +52,8 @@ def norm_settings(layer: nn.BatchNorm | nn.BatchNorm2D) -> NormSettings:
         layer._data_layout if is_old else layer._data_format,
         layer._act if is_old else None,
     )
+
+
+def layer_norm_epsilon(layer: nn.LayerNorm) -> float | None:
+    """None unless it normalises the last axis alone."""
+    return float(layer._epsilon) if len(layer._normalized_shape) == 1 else None

@@ -74,9 +74,8 @@ def _within_limits(
         yield Region(run, inputs, outputs)
 
 
-def _input_term(value: Value) -> Term:
-    ndim = len(value.shape or ())
-    return Term("input", [], {"shape": [-1] * ndim}, ndim, value.dtype, shape=value.shape)
+def input_term(ndim: int, dtype: str = "float32", shape: tuple[int, ...] | None = None) -> Term:
+    return Term("input", [], {"shape": [-1] * ndim}, ndim, dtype, shape=shape)
 
 
 def joined(
@@ -86,7 +85,7 @@ def joined(
 
     Returns the terms of its inputs, and the copies of ``roots``.
     """
-    sources = {value: _input_term(value) for value in inputs}
+    sources = {x: input_term(len(x.shape or ()), x.dtype, x.shape) for x in inputs}
 
     def parts(term: Term) -> list[Term]:
         if term.op != "value":

@@ -14,7 +14,7 @@ from .._paddle.layers import conv_settings, norm_settings
 from ..conv import suitability
 from ..conv.accelerate import AcceleratedConv2D, npu_obstacle
 from ..conv.layer import DepthwiseConv2D
-from . import layers
+from . import layers, transformers
 from .programs import Outcomes, swap_in_program
 
 Model = TypeVar("Model")
@@ -94,7 +94,15 @@ def _override_for(layer: paddle.nn.Layer) -> type | None:
         *_, groups, _ = conv_settings(layer)
         is_depthwise = suitability.is_depthwise(layer.weight.shape, groups)
         return AcceleratedConv2D if is_depthwise else layers.DenseConv2D
-    others = (layers.Linear, *layers.NORMS, *layers.ACTIVATIONS)
+    if type(layer) is paddle.nn.MultiHeadAttention:  # a subclass may change any of its steps
+        return transformers.MultiHeadAttention
+    others = (
+        layers.Linear,
+        *layers.NORMS,
+        *layers.ACTIVATIONS,
+        transformers.LayerNorm,
+        transformers.Dropout,
+    )
     return next((other for other in others if isinstance(layer, other.__bases__)), None)
 
 

@@ -10,12 +10,15 @@ import paddle
 
 from .._paddle import Tensor
 from . import ops
+from .regions import eager
 
 
 class Plain:
     """A claim that runs the activation on our kernels."""
 
     def activate(self, x: Tensor, name: str, *arguments: float) -> Tensor | None:
+        if name == "gelu":  # its first argument asks for the approximate form
+            return eager.gelu(x) if ops.take(x) and arguments[:1] in ((), (False,)) else None
         if not ops.take(x) or not all(isinstance(value, (int, float)) for value in arguments):
             return None
         return self._run(x, ops.activation_attributes(name, *arguments))

@@ -131,5 +131,10 @@ class Silu(nn.Silu):
         return nn.Silu.forward(self, _claimed(x))
 
 
+class GELU(nn.GELU):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.GELU.forward(self, _claimed(x))
+
+
 NORMS = (BatchNorm2D, BatchNorm)
-ACTIVATIONS = (ReLU6, Hardsigmoid, Hardswish, Swish, Silu)
+ACTIVATIONS = (ReLU6, Hardsigmoid, Hardswish, Swish, Silu, GELU)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cpu/norm/rows.h"
+#include "cpu/training/dropout.h"
 #include "cpu/training/layer.h"
 #include "network/ops/rules.h"
 
@@ -391,6 +392,16 @@ inline Views turn(const Site&, Layout& layout) {
 
 inline Shapes sizes_shape(const Site& at) { return at.sizes_from(0); }
 
+inline Views dropout_mask(const Site& at, Layout& layout) {
+  const View out = dense_result(at, layout, 0);
+  const Step step = [out, rate = at.node.number("rate"),
+                     gain = at.node.number("gain")](const Buffers& buffers) {
+    cpu::draw_mask(rate, gain, out.data(buffers), out.count());
+  };
+  layout.add_step(step, {out});
+  return out;
+}
+
 inline Views upstream(const Site& at, Layout& layout) {
   return layout.given_gradient(at.node.integer("index"));
 }
@@ -408,6 +419,7 @@ inline constexpr Op kOps[] = {
     {"norm_grad", "tttt>t", "uses_batch:b", norm_grad_shape, norm_grad},
     {"softmax_grad", "tt>t", "", softmax_grad_shape, softmax_grad},
     {"layer_norm_grad", "ttt>tt", "epsilon:f", layer_norm_grad_shapes, layer_norm_grad},
+    {"dropout_mask", "s*>t", "rate:f gain:f", sizes_shape, dropout_mask},
     {"turn", ">", "", no_shapes, turn, nullptr, Op::kTurns},
     {"upstream", "s*>t", "index:n", sizes_shape, upstream},
 };

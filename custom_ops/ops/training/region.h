@@ -1,13 +1,15 @@
 // paddle_ext_region_<inputs>_<outputs>: part of a model that trains, forward and backward in the
 // network runtime. Its last output is all that the forward pass leaves for the backward one, so any
-// number of passes may be alive at once. It lives only in the graphs that to_static trains with.
+// number of passes may be alive at once. No saved model holds it.
 #pragma once
 
 #include <deque>
 
+#include "cpu/training/dropout.h"
 #include "network/plans.h"
 #include "network/text.h"
 #include "ops/training/arguments.h"
+#include "paddle/phi/core/generator.h"
 
 namespace paddle_ext::ops::region {
 
@@ -136,18 +138,28 @@ inline std::vector<DataType> output_types(const std::vector<DataType>&,
   return std::vector<DataType>(output_shapes({}, attributes).size(), DataType::FLOAT32);
 }
 
+inline void declare(int inputs, int outputs) {
+  Declaration<kOp, Attributes>(message("paddle_ext_region_", inputs, "_", outputs),
+                               numbered("X", inputs), numbered("Out", outputs) + Names{"Saved"})
+      .forward<forward, output_shapes, output_types>()
+      .backward<backward>(numbered("Out", outputs), {"Saved"})
+      .refuse_second_derivatives();
+}
+
+// Dygraph sees only the ops that were declared while the library loaded.
+inline void declare() {
+  for (int inputs : {1, 2, 3, 4}) declare(inputs, 1);
+  cpu::random_engine = [] { return phi::DefaultCPUGenerator()->GetCPUEngine(); };
+}
+
 // Returns its number, or -1 with the reason in shape_error.
 inline int define(const char* text, const float* constants, int64_t count, int inputs,
                   int outputs) try {
   const std::lock_guard lock(fork_safe_mutex<Region>());
   Region& region = regions().emplace_back(Region{text, {constants, constants + count}, {}, {}});
   region.graph = network::read_graph(region.text, true);
-  if (const std::string type = message("paddle_ext_region_", inputs, "_", outputs);
-      !schemas().count(type)) {
-    Declaration<kOp, Attributes>(type, numbered("X", inputs),
-                                 numbered("Out", outputs) + Names{"Saved"})
-        .forward<forward, output_shapes, output_types>()
-        .backward<backward>(numbered("Out", outputs), {"Saved"});
+  if (!schemas().count(message("paddle_ext_region_", inputs, "_", outputs))) {
+    declare(inputs, outputs);
     register_for_graphs_only();
   }
   return regions().size() - 1;

@@ -12,6 +12,7 @@ namespace {
   dense_conv::declare();
   activation::declare();
   batch_norm::declare();
+  region::declare();
   return true;
 }();
 

@@ -45,7 +45,16 @@ Rule = Callable[[Term, Any, Container[Term]], Shares]
 
 _RULES: dict[str, Rule] = {}
 # No gradient reaches these. A norm's goes straight to its scale, its bias and its input.
-_INERT = ("value", "input", "constant", "from_size", "detach", "moments", "coefficients", "result")
+_INERT = (
+    "value",
+    "input",
+    "constant",
+    "from_size",
+    "detach",
+    "moments",
+    "coefficients",
+    "dropout_mask",
+)
 
 
 def is_differentiable(term: Term) -> bool:

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import collections
-import ctypes
-import functools
 from collections.abc import Mapping, Sequence
 
-from ..._native.library import library
-from ..._native.op import Op
 from ..._paddle.graph import Graph, Node, Value
 from ...inference.cutting import Region, cut, declaration, joined
 from ...inference.lowering import Lowering, lower
 from ...inference.ops.operands import need
-from ...inference.terms import Term, extents, in_order, make
-from ...inference.text import Writer
-from .fusion import fused
-from .gradients import gradients, is_differentiable
+from ...inference.terms import Term, in_order
+from .definition import define
+from .gradients import is_differentiable
 from .rules import RULES
-from .terms import zeros
 
 _MOST_VALUES = 4096
 # A region repays the copies at its edges only if it has one of these.
 _HEAVY = ("layer", "layer_grad", "matmul", "normalise", "layer_norm")
+_EFFECTS = ("coefficients", "dropout_mask")  # they move statistics, and the generator
 
 
 def replace_regions(graph: Graph) -> None:
@@ -89,42 +84,12 @@ def _terms_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list[Te
 
 def _insert(graph: Graph, region: Region, lowering: Lowering) -> None:
     nodes, inputs, outputs = region
-    # Statistics move even if nothing reads their norm's output.
-    roots = [
-        *(lowering.definitions[y] for y in outputs),
-        *_terms_of(region, lowering, ["coefficients"]),
-    ]
+    roots = [*(lowering.definitions[y] for y in outputs), *_terms_of(region, lowering, _EFFECTS)]
     sources, roots = joined(inputs, roots, lowering.definitions)
-    roots = fused(roots)
-    results = roots[: len(outputs)]
-    upstream = [
-        make("upstream", *extents(y), ndim=y.ndim, index=index) if _is_trained(value) else None
-        for index, (value, y) in enumerate(zip(outputs, results))
-    ]
-    trained = [index for index, x in enumerate(inputs) if _is_trained(x)]
-    found = gradients(results, upstream, [sources[index] for index in trained])
-
-    writer = Writer()
-    writer.define([*sources, *roots])
-    writer.give(results)
-    writer.add_line("turn")
-    writer.give([g or zeros(extents(sources[index])) for index, g in zip(trained, found)])
-    text, constants = writer.finish()
-    attributes = {
-        "region": _define(text, constants.tobytes(), len(inputs), len(outputs)),
-        "outputs": declaration(outputs),
-        "gradients": trained,
-    }
-    op = Op(f"paddle_ext_region_{len(inputs)}_{len(outputs)}")
-    graph.insert(op.call(inputs, [*outputs, None], attributes), before=nodes[-1])
-
-
-@functools.cache  # a definition is kept for ever, and to_static traces one model many times
-def _define(text: str, constants: bytes, inputs: int, outputs: int) -> int:
-    count = ctypes.c_int64(len(constants) // 4)
-    number: int = library().paddle_ext_define_region(
-        text.encode(), constants, count, inputs, outputs
+    op, attributes = define(
+        list(zip(sources, map(_is_trained, inputs))),
+        list(zip(roots, map(_is_trained, outputs))),
+        roots[len(outputs) :],
     )
-    if number < 0:
-        raise RuntimeError(f"accelerate: {library().paddle_ext_take_shape_error().decode()}.")
-    return number
+    call = op.call(inputs, [*outputs, None], {**attributes, "outputs": declaration(outputs)})
+    graph.insert(call, before=nodes[-1])

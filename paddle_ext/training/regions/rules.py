@@ -1,4 +1,4 @@
-"""The rules of the ops that have weights, which here are inputs like any other."""
+"""The rules that differ in training, where a weight is an input like any other."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from ...inference.ops import RULES as FOR_SERVING
 from ...inference.ops import convolutions, products
 from ...inference.ops.images import in_nchw
-from ...inference.ops.operands import need, static_shape
+from ...inference.ops.operands import need, number, static_shape
 from ...inference.terms import (
     Known,
     Term,
@@ -125,6 +125,27 @@ def _layer_norm(x: Known, scale: Any, bias: Any, *, epsilon: float, begin_norm_a
     return reshape(make("layer_norm", rows, *weights, epsilon=epsilon), extents(x))
 
 
+def dropped(x: Known, *, rate: float, upscales: bool = True) -> Known:
+    if rate == 0:
+        return x
+    gain = 1 / float(1 - np.float32(rate)) if upscales else 1
+    mask = make("dropout_mask", *map(size, extents(x)), ndim=x.ndim, rate=rate, gain=gain)
+    return combine("multiply", x, mask)
+
+
+def _dropout(
+    x: Known, given_seed: Any, p: Any, *, is_test: bool, mode: str, seed: int, fix_seed: bool
+) -> Any:
+    if is_test:
+        return FOR_SERVING["dropout"](x, None, p, is_test=True, mode=mode)
+    rate = number(p, "probability")
+    need(
+        given_seed is None and not fix_seed and 0 < rate < 1,
+        "it has a seed of its own, or drops all or nothing",
+    )
+    return dropped(x, rate=rate, upscales=mode == "upscale_in_train")
+
+
 RULES = {
     **FOR_SERVING,
     **convolutions.rules_for(_convolution),
@@ -132,4 +153,5 @@ RULES = {
     "linear_v2": _linear,
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
+    "dropout": _dropout,
 }

@@ -1,0 +1,15 @@
+// Dropout's masks. They are those that Paddle's kernel would draw, so a seeded run stays the same.
+#pragma once
+
+#include <memory>
+#include <random>
+
+namespace paddle_ext::cpu {
+
+// Gives the generator that paddle.seed sets.
+inline std::shared_ptr<std::mt19937_64> (*random_engine)() = nullptr;
+
+// Each number is 0 with probability `rate`, which is below 1, and otherwise `gain`.
+void draw_mask(float rate, float gain, float* out, int64_t count);
+
+}  // namespace paddle_ext::cpu

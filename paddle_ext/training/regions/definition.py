@@ -1,0 +1,55 @@
+"""Gives the runtime both passes of a region."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from ..._native.library import library
+from ..._native.op import Op
+from ...inference.terms import Term, extents, make
+from ...inference.text import Writer
+from .fusion import fused
+from .gradients import gradients
+from .terms import zeros
+
+# A term, and whether it has a gradient.
+Ends = Sequence[tuple[Term, bool]]
+
+
+def define(inputs: Ends, outputs: Ends, effects: Sequence[Term] = ()) -> tuple[Op, dict[str, Any]]:
+    """The op that runs it, and its attributes. ``effects`` run in their order, needed or not."""
+    roots = fused([*effects, *(y for y, _ in outputs)])
+    results = roots[len(effects) :]
+    upstream = [
+        make("upstream", *extents(y), ndim=y.ndim, index=index) if outputs[index][1] else None
+        for index, y in enumerate(results)
+    ]
+    trained = {index: x for index, (x, is_trained) in enumerate(inputs) if is_trained}
+    found = gradients(results, upstream, list(trained.values()))
+
+    writer = Writer()
+    writer.define([*(x for x, _ in inputs), *roots])
+    writer.give(results)
+    writer.add_line("turn")
+    writer.give([dx or zeros(extents(x)) for x, dx in zip(trained.values(), found)])
+    text, constants = writer.finish()
+    attributes = {
+        "region": _number_of(text, constants.tobytes(), len(inputs), len(outputs)),
+        "outputs": [n for y in results for n in (y.ndim, *[-1] * y.ndim)],
+        "gradients": list(trained),
+    }
+    return Op(f"paddle_ext_region_{len(inputs)}_{len(outputs)}"), attributes
+
+
+@functools.cache  # a definition is kept for ever, and to_static traces one model many times
+def _number_of(text: str, constants: bytes, inputs: int, outputs: int) -> int:
+    count = ctypes.c_int64(len(constants) // 4)
+    number: int = library().paddle_ext_define_region(
+        text.encode(), constants, count, inputs, outputs
+    )
+    if number < 0:
+        raise RuntimeError(f"accelerate: {library().paddle_ext_take_shape_error().decode()}.")
+    return number
