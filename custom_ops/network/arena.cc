@@ -10,7 +10,7 @@ int64_t lay_out_arena(std::vector<Buffer>& buffers) {
   constexpr int64_t kLine = 64;
   std::multimap<int, Buffer*> by_first_use;
   for (Buffer& buffer : buffers) {
-    if (buffer.home == Buffer::kArena && buffer.first_step >= 0)
+    if (buffer.home == Buffer::kArena && buffer.first_step >= 0 && buffer.bytes > 0)
       by_first_use.emplace(buffer.first_step, &buffer);
   }
   std::map<int64_t, const Buffer*> live;

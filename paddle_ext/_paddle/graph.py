@@ -70,6 +70,10 @@ class Graph(abc.ABC):
     def hoist_from_loops(self, types: Collection[str]) -> None:  # noqa: B027  only PIR's form can
         """Moves ops of these types in front of their loop, if no pass changes what they read."""
 
+    def detached(self, value: Value, before: Node) -> Value:
+        """The same tensor, through which no gradient passes."""
+        raise NotImplementedError("only a PIR graph can")
+
     def declare_written(self, values: Sequence[Value], before: Node) -> None:
         """For inputs that an inserted call changes: later readers, such as a fetch, then wait."""
         raise NotImplementedError("only a PIR graph can")

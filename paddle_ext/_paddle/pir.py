@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import gc
 import sys
 import traceback
@@ -159,6 +160,10 @@ class PirGraph(Graph):
             upstreams = [[upstream.handle]] * len(outputs)  # only the first output's is read
             results = core.call_vjp(op, inputs, outputs, upstreams, wanted)
         self._take_over(gradients, [result for (result,) in results])
+
+    def detached(self, value: Value, before: Node) -> Value:
+        with self._inserting_before(before.handles[-1]):
+            return dataclasses.replace(value, handle=value.handle.detach())
 
     def declare_written(self, values: Sequence[Value], before: Node) -> None:
         with self._inserting_before(before.handles[0]):

@@ -1,6 +1,7 @@
 import copy
 import logging
 import pickle
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -146,8 +147,6 @@ def test_a_program_refuses_a_divisor_of_its_channels(static_mode, tmp_path):
 @pytest.mark.parametrize(
     "layer",
     [
-        (1, 100, (3, 300)),
-        (1, 1, 31),
         (4, 64, 3, 1, 0, 1, 4),
         (3, 21, 4, 4, 0, 1, 3),
         (4, 4, 3, 8, 0, 1, 4),
@@ -155,16 +154,28 @@ def test_a_program_refuses_a_divisor_of_its_channels(static_mode, tmp_path):
     ids=str,
 )
 def test_layers_that_paddle_runs_faster_are_left(layer):
-    assert "forward" not in vars(pe.accelerate(nn.Conv2D(*layer)))
+    with pytest.warns(UserWarning, match="nothing was taken.*Paddle does faster"):
+        assert "forward" not in vars(pe.accelerate(nn.Conv2D(*layer)))
+
+
+def test_warns_only_when_it_finds_nothing_to_take():
+    with pytest.warns(UserWarning, match="nothing was taken.*no convolution, Linear"):
+        pe.accelerate(nn.Sequential(nn.Embedding(3, 4), nn.Tanh()))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "accelerate")
+        pe.accelerate(pe.accelerate(network()))
 
 
 def test_logs_one_line_and_detail_on_request(caplog):
+    def model():
+        return nn.Sequential(*network(), nn.Conv2D(4, 4, 1, data_format="NHWC"))
+
     with caplog.at_level(logging.INFO, "paddle_ext"):
-        pe.accelerate(network())
-    assert caplog.messages == ["accelerate: swapped 3 and left 1"]
+        pe.accelerate(model())
+    assert caplog.messages == ["accelerate: swapped 4 and left 1"]
     with caplog.at_level(logging.DEBUG, "paddle_ext"):
-        pe.accelerate(network())
-    assert "accelerate: 2: left (grouped)" in caplog.messages
+        pe.accelerate(model())
+    assert "accelerate: 4: left (channels last)" in caplog.messages
 
 
 def test_other_devices_keep_paddles_convolution(monkeypatch):

@@ -1,6 +1,5 @@
 import collections
 import copy
-from unittest import mock
 
 import numpy as np
 import paddle
@@ -9,9 +8,8 @@ from paddle import nn
 
 import paddle_ext as pe
 from paddle_ext import _paddle
-from paddle_ext.training import traced
 from tests.support import modes
-from tests.training.twins import Block, assert_close, normal, randomised, step
+from tests.training.twins import Block, assert_close, normal, ops_in_graphs, randomised, step
 
 X = normal(4, 3, 18, 21)
 
@@ -23,15 +21,8 @@ def our_ops(program):
 
 @pytest.fixture
 def swapped():
-    """Our ops in the training graphs that to_static has made."""
-    counts, swap = collections.Counter(), traced.swap_before_backward
-
-    def spy(program):
-        swap(program)
-        counts.update(our_ops(program))
-
-    with mock.patch.object(traced, "swap_before_backward", spy):
-        yield counts
+    with ops_in_graphs() as types:
+        yield types
 
 
 @pytest.mark.parametrize("full_graph", [True, False])
@@ -40,14 +31,8 @@ def test_to_static_trains_on_our_ops(full_graph, swapped):
     fast = paddle.jit.to_static(pe.accelerate(copy.deepcopy(stock)), full_graph=full_graph)
     for _ in range(2):
         assert_close(step(fast, X), step(stock, X))
-    if modes.HAS_PIR:  # three of the norms have taken in their activations
-        assert swapped == {
-            "conv2d": 4,
-            "depthwise_conv2d": 1,
-            "batch_norm": 4,
-            "activation": 1,
-            "clamp": 1,
-        }
+    if modes.HAS_PIR:
+        assert set(swapped) - {"data", "parameter", "shadow_output"} == {"region_23_1"}
     stock.eval(), fast.eval()
     assert_close([fast(paddle.to_tensor(X))], [stock(paddle.to_tensor(X))])
 

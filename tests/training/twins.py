@@ -1,5 +1,6 @@
 """Runs an accelerated model beside its stock twin."""
 
+import collections
 import contextlib
 import copy
 from unittest import mock
@@ -11,6 +12,7 @@ from paddle.nn import functional as F
 
 import paddle_ext as pe
 from paddle_ext import _paddle
+from paddle_ext.training import traced
 
 
 def normal(*shape, seed=0):
@@ -72,6 +74,20 @@ def recording():
 
     with mock.patch.object(_paddle, "run_eager_op", spy):
         yield names
+
+
+@contextlib.contextmanager
+def ops_in_graphs():
+    """Yields a count of the ops in the training graphs that we have edited."""
+    counts, swap = collections.Counter(), traced.swap_before_backward
+
+    def spy(program):
+        swap(program)
+        nodes = (node for block in _paddle.read_graph(program).blocks for node in block)
+        counts.update(node.type.removeprefix("paddle_ext_") for node in nodes)
+
+    with mock.patch.object(traced, "swap_before_backward", spy):
+        yield counts
 
 
 def assert_close(results, expected, tolerance=2e-5):

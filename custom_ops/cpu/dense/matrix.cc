@@ -74,9 +74,11 @@ void PackedMatrix::pack(Matrix source, const float* bias, const float* gains, co
   }
 }
 
+bool PackedMatrix::stays_in_cache() const { return bytes() <= cache_bytes() / 4; }
+
 int64_t PackedMatrix::block_rows() const {
   constexpr int64_t kWholeTiles = 24;  // a multiple of every tile's rows
-  if (bytes() <= cache_bytes() / 4) return 2 * kWholeTiles;
+  if (stays_in_cache()) return 2 * kWholeTiles;
   const int64_t fitting = cache_bytes() / 2 / (panel_rows_ * sizeof(float));
   return std::clamp(fitting / kWholeTiles * kWholeTiles, 4 * kWholeTiles, kMostBlockRows);
 }

@@ -18,6 +18,7 @@
 #pragma once
 
 #include "core/function.h"
+#include "cpu/lookahead.h"
 #include "cpu/precision.h"
 #include "cpu/scratch.h"
 #include "cpu/simd/isa.h"
@@ -55,6 +56,7 @@ class PackedMatrix {
   Range all_panels() const { return {0, panel_count_}; }
   Panel panel(int64_t index) const;
 
+  bool stays_in_cache() const;
   // How many left rows to take at a time: few while the panels stay in cache, else many.
   int64_t block_rows() const;
   static constexpr int64_t kMostBlockRows = 240;
@@ -91,9 +93,11 @@ struct LeftRows {
 struct Result {
   Matrix out, addend;
   Function function;
+  Lookahead* lookahead = nullptr;  // its work is in multiply-adds
 
   Result from(int64_t row, int64_t column) const {
-    return {out.from(row, column), addend.data ? addend.from(row, column) : addend, function};
+    return {out.from(row, column), addend.data ? addend.from(row, column) : addend, function,
+            lookahead};
   }
 };
 

@@ -48,7 +48,7 @@ template <int kRows, int kVectors>
 
 // Tiles of two heights that differ by one, so that none is short.
 template <int kVectors>
-void multiply_panel(const LeftRows& left, PanelJob& job) {
+void multiply_panel(const LeftRows& left, PanelJob& job, Lookahead* lookahead) {
   const int rows = left.count, tiles = (rows + tile_rows(kVectors) - 1) / tile_rows(kVectors);
   const int height = rows / tiles, taller = rows % tiles;
   const auto run = [&](int tile_height, int first_row, int count) {
@@ -57,12 +57,19 @@ void multiply_panel(const LeftRows& left, PanelJob& job) {
     });
   };
   job.ahead_step = (kVectors * kVectorBytes + tiles - 1) / tiles;
+  if (const int64_t depth = left.segment_count * left.length; lookahead) {
+    const auto [at, step] = lookahead->take(rows * depth * kVectors * kWidth, tiles * depth);
+    job.ahead = at, job.ahead_step = step;
+  }
   if (taller) run(height + 1, 0, taller);
   run(height, taller * (height + 1), tiles - taller);
 }
 
 void multiply_floats(const LeftRows& left, const PackedMatrix& right, Range panels,
                      const Result& result) {
-  for_each_panel(left.count, right, panels, result,
-                 [&](PanelJob& job, auto vectors) { multiply_panel<vectors>(left, job); });
+  Lookahead* const lookahead =
+      result.lookahead && right.stays_in_cache() ? result.lookahead : nullptr;
+  for_each_panel(left.count, right, panels, result, [&](PanelJob& job, auto vectors) {
+    multiply_panel<vectors>(left, job, lookahead);
+  });
 }

@@ -1,5 +1,7 @@
 #include "cpu/dense/winograd.h"
 
+#include <array>
+
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/processor.h"
 
@@ -64,13 +66,30 @@ bool TiledConvolution::is_too_small(const ConvRows& job, int side) const {
   return tiles < 9 || tiles * side * side > 2 * job.height.out * job.width.out;
 }
 
+void WinogradConvolution::inputs_to_points(const ConvRows& job, int64_t top, int64_t left,
+                                           const float* zeros, int64_t channels, Matrix points) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>)(job, top, left, zeros, channels, points);
+}
+
+void WinogradConvolution::outputs_to_points(const ConvRows& job, int64_t top, int64_t left,
+                                            const float* zeros, int64_t channels, Matrix points) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(spread_outputs)(job, top, left, zeros, channels, points);
+}
+
+Matrix WinogradConvolution::factors() {
+  static auto table = [] {
+    const std::vector<double> places{0, kNear, -kNear, kFar, -kFar};
+    std::array<float, kPoints * 9> all;
+    for (int i = 0; i < kPoints * 9; ++i)
+      all[i] = filter_factor(places, i / 9 / kInputs, i % 9 / 3) *
+               filter_factor(places, i / 9 % kInputs, i % 3);
+    return all;
+  }();
+  return {table.data(), 9};
+}
+
 WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f) {
   assert(takes(f));
-  const std::vector<double> places{0, kNear, -kNear, kFar, -kFar};
-  float factors[kPoints][9];
-  for (int i = 0; i < kPoints * 9; ++i)
-    factors[i / 9][i % 9] = filter_factor(places, i / 9 / kInputs, i % 9 / 3) *
-                            filter_factor(places, i / 9 % kInputs, i % 3);
   // As a product, since training does this at every step.
   const int64_t filters = f.outputs * f.inputs_a_group, pitch = filters + 16;
   const Scratch<float> all(kPoints * pitch);
@@ -78,8 +97,7 @@ WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f)
     const Scratch<char> room(PackedMatrix::room_for(9, some.size()));
     PackedMatrix taps(9, some.size(), {}, room.data());
     taps.pack({const_cast<float*>(f.weights) + 9 * some.begin, 1, 9}, nullptr);
-    multiply({factors[0], 9}, kPoints, taps, taps.all_panels(),
-             {{&all[some.begin], pitch}, {}, {}});
+    multiply(factors(), kPoints, taps, taps.all_panels(), {{&all[some.begin], pitch}, {}, {}});
   });
   const Rounding rounding = rounding_of_points(f);
   for (int point = 0; point < kPoints; ++point) {

@@ -58,6 +58,14 @@ class WinogradConvolution : public TiledConvolution {
   void run(const ConvRows&) const override;
   int64_t rows_together() const override { return kOutputs * spacing_; }
 
+  // For the filters' gradient, which at each point is the product of a tile of x and one of y.
+  // Row i of `points` gets point i's channels.
+  using Transform = void(const ConvRows&, int64_t top, int64_t left, const float* zeros,
+                         int64_t channels, Matrix points);
+  static Transform inputs_to_points, outputs_to_points;
+  // What each of the nine taps contributes to each point.
+  static Matrix factors();
+
  private:
   std::vector<PackedMatrix> points_;
 };

@@ -1,4 +1,4 @@
-// The two transforms of one Winograd tile, a vector of channels at a time. The last vector overlaps
+// The transforms of one Winograd tile, a vector of channels at a time. The last vector overlaps
 // its neighbour. Row i of `points` holds point i's channels.
 
 #include "cpu/simd/activations.h"
@@ -133,4 +133,43 @@ bool transform_outputs(const ConvRows& job, int64_t top, int64_t left, const flo
     apply(job.function, out, out, {columns, channels});
   }
   return std::isfinite(sum_of_lanes<float>(total));
+}
+
+// The transpose of to_outputs.
+template <class Get, class Put>
+PADDLE_EXT_INLINE void from_outputs(const Get& get, const Put& put) {
+  const Lanes y0 = get(0), y1 = get(1), y2 = get(2), y3 = get(3);
+  const auto put_pair = [&](int point, float place) PADDLE_EXT_INLINE_LAMBDA {
+    const Lanes even = plus(y0, place * place, y2), odd = plus(y1, place * place, y3);
+    put(point, plus(even, place, odd)), put(point + 1, plus(even, -place, odd));
+  };
+  put(0, y0), put_pair(1, kNear), put_pair(3, kFar), put(5, y3);
+}
+
+void spread_outputs(const ConvRows& job, int64_t top, int64_t left, const float* zeros,
+                    int64_t channels, Matrix points) {
+  constexpr int kOutputs = WinogradConvolution::kOutputs, kInputs = WinogradConvolution::kInputs;
+  const float* pixels[kOutputs][kOutputs];
+  for (int i = 0; i < kOutputs; ++i) {
+    for (int j = 0; j < kOutputs; ++j) {
+      const bool is_inside = top + i < job.height.out && left + j < job.width.out;
+      pixels[i][j] = is_inside ? job.y.row(top + i) + (left + j) * job.y.pixel_step : zeros;
+    }
+  }
+  for (int64_t next = 0; next < channels; next += kWidth) {
+    const int64_t channel = std::min(next, channels - kWidth);
+    Lanes half[kInputs][kOutputs];
+#pragma GCC unroll 1
+    for (int i = 0; i < kOutputs; ++i) {
+      from_outputs([&](int j) PADDLE_EXT_INLINE_LAMBDA { return load(pixels[i][j] + channel); },
+                   [&](int j, Lanes value) PADDLE_EXT_INLINE_LAMBDA { half[j][i] = value; });
+    }
+#pragma GCC unroll 1
+    for (int j = 0; j < kInputs; ++j) {
+      from_outputs([&](int i) PADDLE_EXT_INLINE_LAMBDA { return half[j][i]; },
+                   [&](int i, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
+                     store(points.row(i * kInputs + j) + channel, value);
+                   });
+    }
+  }
 }

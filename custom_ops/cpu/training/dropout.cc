@@ -2,7 +2,8 @@
 
 namespace paddle_ext::cpu {
 
-void draw_mask(float rate, float gain, float* out, int64_t count) {
+// Flattened, or the linker would take the engine's refill from Paddle, where it is not vectorised.
+[[gnu::flatten]] void draw_mask(float rate, float gain, float* out, int64_t count) {
   // Paddle turns each draw into a float32 below 1. It is quicker to find, once, the draws that
   // lose.
   uint64_t least_kept = 0;

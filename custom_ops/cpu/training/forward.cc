@@ -18,7 +18,10 @@ void multiply_pixels(const TrainedLayer& l, Matrix x, const float* bias, Matrix 
         const Matrix given = std::exchange(a, {stage.data(), pixel_step_for(l.inputs)});
         normalise(l.prologue, given, a, {pixels.size(), l.inputs});
       }
-      multiply(a, pixels.size(), weights, weights.all_panels(), {z.from(pixels.begin, 0), {}, {}});
+      Lookahead next(double(pixels.size()) * l.inputs * l.outputs);
+      next.add(z, after(pixels)), next.add(x, after(pixels));
+      multiply(a, pixels.size(), weights, weights.all_panels(),
+               {z.from(pixels.begin, 0), {}, {}, &next});
       if (sums)
         add_moments(z.from(pixels.begin, 0), {pixels.size(), l.outputs}, sums->of_part(part));
     }

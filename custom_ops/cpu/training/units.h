@@ -29,13 +29,16 @@ inline int64_t spacing_of(const ConvAxis& h, const ConvAxis& w) {
   return h.stride == 1 && w.stride == 1 && h.dilation == w.dilation ? h.dilation : 0;
 }
 
+inline Range after(Range run) { return {run.end, run.end + run.size()}; }
+
 // A unit is an image, or for a pointwise layer a run of pixels.
 class Units {
  public:
   explicit Units(const TrainedLayer& l)
       : operations_(l.multiply_adds() + 8.0 * l.pixels() * l.outputs) {
-    constexpr int64_t kFloatsInCache = 40 << 10, kPixelsAPart = 1024, kMostParts = 16;
-    const int64_t run = std::clamp<int64_t>(kFloatsInCache / (l.inputs + l.outputs), 240, 960);
+    constexpr int64_t kFloatsInCache = 12 << 10, kPixelsAPart = 1024, kMostParts = 16;
+    const int64_t least = l.inputs * l.outputs <= 128 * 256 ? 96 : 240;  // to repay the weights
+    const int64_t run = std::clamp<int64_t>(kFloatsInCache / (l.inputs + l.outputs), least, 240);
     // An even number, so that two threads share them alike.
     count_ = is_pointwise(l)
                  ? std::min(round_up(ceil_div(l.pixels(), run), 2), ceil_div(l.pixels(), 24))

@@ -115,7 +115,8 @@ inline Tensors backward(const Tensors& in, const Attributes& attributes) {
     pass.set_gradient(i, upstream[i]);
   }
   require(in[count].initialized() && in[count].numel() * 4 >= plan.saved_bytes,
-          "what the forward pass saved is gone; pass retain_graph=True to the first backward");
+          "a second backward pass needs what the first has freed; to_static does that even under "
+          "retain_graph=True, so add the losses up, or train in dygraph");
   const Tensors made = pass.run({plan.turn, int64_t(plan.steps.size())},
                                 {plan.first_gradient, int64_t(plan.outputs.size())}, in[count]);
   Tensors gradients(count);

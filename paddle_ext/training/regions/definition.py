@@ -13,7 +13,6 @@ from ...inference.terms import Term, extents, make
 from ...inference.text import Writer
 from .fusion import fused
 from .gradients import gradients
-from .terms import zeros
 
 # A term, and whether it has a gradient.
 Ends = Sequence[tuple[Term, bool]]
@@ -27,19 +26,20 @@ def define(inputs: Ends, outputs: Ends, effects: Sequence[Term] = ()) -> tuple[O
         make("upstream", *extents(y), ndim=y.ndim, index=index) if outputs[index][1] else None
         for index, y in enumerate(results)
     ]
-    trained = {index: x for index, (x, is_trained) in enumerate(inputs) if is_trained}
-    found = gradients(results, upstream, list(trained.values()))
+    trained = [index for index, (_, is_trained) in enumerate(inputs) if is_trained]
+    found = dict(zip(trained, gradients(results, upstream, [inputs[i][0] for i in trained])))
+    reached = {index: dx for index, dx in found.items() if dx}
 
     writer = Writer()
     writer.define([*(x for x, _ in inputs), *roots])
     writer.give(results)
     writer.add_line("turn")
-    writer.give([dx or zeros(extents(x)) for x, dx in zip(trained.values(), found)])
+    writer.give(list(reached.values()))
     text, constants = writer.finish()
     attributes = {
         "region": _number_of(text, constants.tobytes(), len(inputs), len(outputs)),
         "outputs": [n for y in results for n in (y.ndim, *[-1] * y.ndim)],
-        "gradients": list(trained),
+        "gradients": list(reached),
     }
     return Op(f"paddle_ext_region_{len(inputs)}_{len(outputs)}"), attributes
 

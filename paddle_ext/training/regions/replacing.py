@@ -31,8 +31,9 @@ def replace_regions(graph: Graph) -> None:
         del lowering.reads[node]
         lowering.reasons[node] = "it is not beside a layer"
     regions, kept = cut(graph, lowering, _MOST_VALUES)
+    reached = _reached_by_gradients(graph)
     for region in regions:
-        _insert(graph, region, lowering)
+        _insert(graph, region, lowering, reached)
     graph.remove(
         [n for block in graph.blocks for n in block if n not in kept], has_other_owners=False
     )
@@ -40,6 +41,14 @@ def replace_regions(graph: Graph) -> None:
 
 def _is_trained(value: Value) -> bool:
     return not value.handle.stop_gradient
+
+
+def _reached_by_gradients(graph: Graph) -> set[Value]:
+    reached = set[Value]()
+    for node in reversed(graph.blocks[0]):
+        if node.type == "shadow_output" or node.overwrites or not reached.isdisjoint(node.outputs):
+            reached.update(filter(_is_trained, node.reads()))
+    return reached
 
 
 def _take_on_statistics(graph: Graph) -> None:
@@ -82,14 +91,21 @@ def _terms_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list[Te
     return [term for term in in_order(lowering.definitions[y] for y in made) if term.op in ops]
 
 
-def _insert(graph: Graph, region: Region, lowering: Lowering) -> None:
+def _insert(graph: Graph, region: Region, lowering: Lowering, reached: set[Value]) -> None:
     nodes, inputs, outputs = region
     roots = [*(lowering.definitions[y] for y in outputs), *_terms_of(region, lowering, _EFFECTS)]
     sources, roots = joined(inputs, roots, lowering.definitions)
     op, attributes = define(
         list(zip(sources, map(_is_trained, inputs))),
-        list(zip(roots, map(_is_trained, outputs))),
+        [(term, y in reached) for term, y in zip(roots, outputs)],
         roots[len(outputs) :],
     )
+    # Paddle would hand the others a gradient of zeros, and an optimiser would then decay them.
+    inputs = [
+        graph.detached(x, before=nodes[-1])
+        if _is_trained(x) and index not in attributes["gradients"]
+        else x
+        for index, x in enumerate(inputs)
+    ]
     call = op.call(inputs, [*outputs, None], {**attributes, "outputs": declaration(outputs)})
     graph.insert(call, before=nodes[-1])
