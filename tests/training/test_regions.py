@@ -189,8 +189,7 @@ class Awkward(nn.Layer):
         F.relu(self.unread(x))
         with paddle.no_grad():
             target = self.teacher(x)
-        cut = x * 2
-        cut.stop_gradient = True
+        cut = F.leaky_relu(x - x.detach()) + x.detach()  # also meets the corner exactly
         changed = self.second(x.cumsum(3) / 9) * (self.judge(x) > 0).astype("float32")
         changed[:, 0] = 0
         return self.head((x * cut + target * changed).mean([2, 3]))

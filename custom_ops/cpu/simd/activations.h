@@ -96,7 +96,7 @@ struct Activation {
     }
     if constexpr (kKind == Function::kClamp)
       return keep<float>((x > f.low) & (x < f.high), splat(1.f));
-    if constexpr (kKind == Function::kLeakyRelu) return x > 0 ? splat(1.f) : splat(f.slope);
+    if constexpr (kKind == Function::kLeakyRelu) return x < 0 ? splat(f.slope) : splat(1.f);
     if constexpr (kKind == Function::kSigmoid) return value(x) * (1 - value(x));
     if constexpr (kKind == Function::kTanh) return 1 - value(x) * value(x);
     if constexpr (kKind == Function::kGelu) {  // Φ(x) + x * φ(x)

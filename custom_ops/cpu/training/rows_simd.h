@@ -58,7 +58,7 @@ void pass_norm(Matrix k, Matrix du, Matrix z, Matrix dz, Extent extent) {
 }
 
 // Sums run down a few rows in registers, and down a stretch in float32, before they join float64's.
-constexpr int64_t kFewRows = 16, kStretch = 256;
+constexpr int64_t kFewRows = 8, kStretch = 256;
 
 // Calls sum(rows, column, left, first, second) to add to two sums, and carry(the stretch, column,
 // first, second) for each column after each stretch.
@@ -116,6 +116,8 @@ void pass_function(const Prologue& prologue, Matrix z, Matrix da, Matrix du, Ext
                 const Lanes deviation = load_some(z.row(row) + i, left) - mean;
                 const Lanes gradient = load_some(da.row(row) + i, left) *
                                        f.derivative(multiply_add(deviation, gain, shift));
+                prefetch(reinterpret_cast<uintptr_t>(z.row(row) + kFewRows * z.row_step + i));
+                prefetch(reinterpret_cast<uintptr_t>(du.row(row) + kFewRows * du.row_step + i));
                 store_some(du.row(row) + i, left, gradient);
                 first += gradient, second += gradient * deviation;
               }
