@@ -13,19 +13,29 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import harness, training_engines
+from .network_models import Network
 
-NETWORKS = ("MobileNetV2", "MobileNetV3_large_x1_0", "PPLCNet_x1_0")
-ROUNDS = 4
-TUNED, UNTUNED = {"MKL_DEBUG_CPU_TYPE": "5"}, {"as_users_run": True}
+MOBILE = [
+    Network(name, (16, 3, 224, 224))
+    for name in ("MobileNetV2", "MobileNetV3_large_x1_0", "PPLCNet_x1_0")
+]
+DENSE = [
+    Network("ResNet18", (8, 3, 224, 224)),
+    Network("ResNet50", (4, 3, 224, 224)),
+    Network("ConvNeXt_tiny", (2, 3, 224, 224)),
+    Network("DeiT_tiny_patch16_224", (8, 3, 224, 224)),
+    Network("Ernie", (8, 128)),
+]
+ROUNDS = 3
 
-# Makes a step, given a case; that function's last argument; and the process's settings.
-Engine = tuple[Callable[..., training_engines.Step], bool, Mapping[str, Any]]
+# Makes a step, given a case; and that function's last argument.
+Engine = tuple[Callable[..., training_engines.Step], Any]
 
+OURS = ("to_static", "dygraph")
 ENGINES: dict[str, Engine] = {
-    "ours": (training_engines.classifier, True, TUNED),
-    "stock": (training_engines.classifier, False, TUNED),
-    "torch": (training_engines.pytorch, False, TUNED),
-    "torch channels-last": (training_engines.pytorch, True, TUNED),
+    **{mode: (training_engines.classifier, mode) for mode in (*OURS, "stock")},
+    "torch": (training_engines.pytorch, False),
+    "torch channels-last": (training_engines.pytorch, True),
 }
 
 
@@ -49,64 +59,68 @@ def _best_times(
     """Unlike ``harness.compare``, this keeps each model between rounds: a step takes seconds."""
     rows = [dict.fromkeys(engines, math.inf) for _ in cases]
     with contextlib.ExitStack() as stack:
+        # Torch gets the allocator's settings that suit it best. Paddle gets none.
         pools = {
-            name: stack.enter_context(harness.process(threads, **settings))
-            for name, (_, _, settings) in engines.items()
+            name: stack.enter_context(harness.process(threads, as_users_run="torch" not in name))
+            for name in engines
         }
         for case, row in zip(cases, rows):
             for turn in range(ROUNDS):
-                for name, (make, option, _) in engines.items():
-                    if turn < 2 or not name.startswith("stock"):  # the slowest, by far
+                for name, (make, option) in engines.items():
+                    if turn == 0 or name != "stock":  # the slowest, by far
                         seconds = pools[name].submit(_seconds, make, *case, option).result()
                         row[name] = min(row[name], seconds)
     return rows
 
 
-def _beside_torch(title: str, engines: Mapping[str, Engine], threads: int) -> None:
-    rows = _best_times(engines, [(name,) for name in NETWORKS], threads)
-    ratios = [min(row["torch"], row["torch channels-last"]) / row["ours"] for row in rows]
-    harness.table(
-        f"{title}: ms for an SGD step at batch {training_engines.BATCH}",
-        ["network", *engines, "faster torch / ours"],
-        [
-            [name, *(f"{seconds * 1e3:.0f}" for seconds in row.values()), f"{ratio:.2f}x"]
-            for name, row, ratio in zip(NETWORKS, rows, ratios)
-        ],
-    )
-    print(f"\n{harness.summary(ratios)}")
+def _beside_torch(engines: Mapping[str, Engine], threads: int) -> None:
+    for networks in (MOBILE, DENSE):
+        rows = _best_times(engines, [(network,) for network in networks], threads)
+        ratios = {
+            mode: [min(row["torch"], row["torch channels-last"]) / row[mode] for row in rows]
+            for mode in OURS
+        }
+        harness.table(
+            f"ms for an SGD step on {threads} thread(s)",
+            ["network", *engines, *(f"faster torch / {mode}" for mode in OURS)],
+            [
+                [network, *(f"{t * 1e3:.0f}" for t in row.values()), *(f"{r:.2f}x" for r in own)]
+                for network, row, *own in zip(networks, rows, *ratios.values())
+            ],
+        )
+        for mode, own in ratios.items():
+            print(f"\n{mode}: {harness.summary(own)}")
 
 
 def speed() -> None:
-    untuned = {
-        f"{name}, no environment": (training_engines.classifier, name == "ours", UNTUNED)
-        for name in ("ours", "stock")
-    }
-    _beside_torch("One thread", {**ENGINES, **untuned}, 1)
+    _beside_torch(ENGINES, 1)
 
 
 def two_threads() -> None:
-    _beside_torch("Two threads", ENGINES, 2)
+    _beside_torch({name: engine for name, engine in ENGINES.items() if name != "stock"}, 2)
 
 
-def _peak_bytes(name: str, accelerated: bool) -> int:
-    _warm_step(training_engines.classifier, name, accelerated)()
+def _peak_bytes(network: Network, mode: str) -> int:
+    _warm_step(training_engines.classifier, network, mode)()
     return harness.memory("VmHWM")
 
 
 def memory() -> None:
-    def peak(name: str, accelerated: bool) -> str:
-        with harness.process(as_users_run=True, MKL_DEBUG_CPU_TYPE="5") as pool:
-            return f"{pool.submit(_peak_bytes, name, accelerated).result() / 2**20:.0f}"
+    def peak(network: Network, mode: str) -> str:
+        with harness.process(as_users_run=True) as pool:
+            return f"{pool.submit(_peak_bytes, network, mode).result() / 2**20:.0f}"
 
-    rows = [[name, peak(name, True), peak(name, False)] for name in NETWORKS]
-    harness.table("Peak MiB of the process, over two steps", ["network", "ours", "stock"], rows)
+    modes = (*OURS, "stock")
+    rows = [
+        [network, *(peak(network, mode) for mode in modes)]
+        for network in (*MOBILE, DENSE[1], DENSE[4])
+    ]
+    harness.table("Peak MiB of the process, over two steps", ["network", *modes], rows)
 
 
 def picodet() -> None:
     engines: dict[str, Engine] = {
-        f"{name}{suffix}": (training_engines.picodet, name == "ours", settings)
-        for suffix, settings in (("", TUNED), (", no environment", UNTUNED))
-        for name in ("ours", "stock")
+        mode: (training_engines.picodet, mode) for mode in (*OURS, "stock")
     }
     (row,) = _best_times(engines, [()], 1)
     times = [f"{seconds * 1e3:.0f}" for seconds in row.values()]

@@ -45,36 +45,14 @@ def classifier(network: Network, mode: str) -> Step:
     return _paddle_step(model, lambda: paddle.nn.functional.cross_entropy(model(x), labels))
 
 
-def picodet(mode: str, batch: int = 8) -> Step:
-    """PicoDet-S at 320x320, with its assigner and losses."""
-    import paddle
-    from ppdet.modeling import architectures, assigners, backbones, heads, necks
-    from ppdet.modeling.losses import DistributionFocalLoss, GIoULoss
-    from ppdet.modeling.losses.varifocal_loss import VarifocalLoss
+def picodet(mode: str) -> Step:
+    """PicoDet-S at 8x3x320x320, with its assigner and losses."""
+    from tests.models import detectors
 
-    backbone = backbones.LCNet(scale=0.75, feature_maps=[3, 4, 5])
-    neck = necks.LCPAN([shape.channels for shape in backbone.out_shape], 96, num_features=4)
-    head = heads.PicoHeadV2(
-        heads.pico_head.PicoFeat(96, 96, 4, 2, share_cls_reg=True, use_se=True),
-        fpn_stride=[8, 16, 32, 64],
-        loss_class=VarifocalLoss(use_sigmoid=False),
-        loss_dfl=DistributionFocalLoss(loss_weight=0.5),
-        loss_bbox=GIoULoss(loss_weight=2.5),
-        static_assigner=assigners.ATSSAssigner(topk=9),
-        assigner=assigners.TaskAlignedAssigner(),
-        reg_max=7,
-        cell_offset=0.5,
-    )
-    model = _prepared(architectures.PicoDet(backbone, neck, head), mode)
-    corners = paddle.uniform([batch, 6, 2], min=0, max=200)
-    inputs = {
-        "image": paddle.randn([batch, 3, 320, 320]),
-        "gt_bbox": paddle.concat([corners, corners + 100], -1),
-        "gt_class": paddle.randint(0, 80, [batch, 6, 1]),
-        "pad_gt_mask": paddle.ones([batch, 6, 1]),
-        "im_id": paddle.arange(batch),
-        "epoch_id": 0,
-    }
+    model, inputs = detectors.picodet(), detectors.labelled_batch(8, 320)
+    _prepared(model, "stock" if mode == "stock" else "dygraph")
+    if mode == "to_static":
+        detectors.with_traced_parts(model)
     return _paddle_step(model, lambda: model(inputs)["loss"])
 
 

@@ -22,3 +22,10 @@ def never_traced(function: Function) -> Function:
     It then runs the caller in dygraph, and tries afresh on each function called from there.
     """
     return runs_in_every_mode(functools.wraps(function)(no_eval_frame(function)))  # type: ignore[return-value]
+
+
+def has_been_traced(layer: paddle.nn.Layer) -> bool:
+    """Whether ``to_static`` has made a graph of it, which it does at the first call."""
+    forward = vars(layer).get("forward")
+    by_sot = getattr(forward, "last_call_input_spec", None) is not None
+    return by_sot or bool(getattr(forward, "_program_cache", None))

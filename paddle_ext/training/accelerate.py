@@ -11,6 +11,7 @@ import paddle
 from .. import _paddle
 from .._paddle import overrides
 from .._paddle.layers import conv_settings, norm_settings
+from .._paddle.tracing import has_been_traced
 from ..conv import suitability
 from ..conv.accelerate import AcceleratedConv2D, npu_obstacle
 from ..conv.layer import DepthwiseConv2D
@@ -67,10 +68,10 @@ def _swap_in_layer(model: paddle.nn.Layer) -> Outcomes:
                 "before saving it, or the Program from paddle.static.load_inference_model",
                 name,
             )
-        elif hasattr(vars(layer).get("forward"), "program_cache") and layer.sublayers():
+        elif has_been_traced(layer) and layer.sublayers():
             _log.warning(
-                "accelerate: %s has been through to_static, and any graph that it has already "
-                "traced keeps Paddle's ops; accelerate first",
+                "accelerate: %s has already run under to_static, and the graphs that it made keep "
+                "Paddle's ops; accelerate first",
                 name,
             )
         elif override := _override_for(layer):

@@ -303,11 +303,6 @@ def test_threads_are_safe_in_forked_loader_workers():
     assert process.python(code).split() == ["9.0"] * 5
 
 
-def test_warns_about_a_model_that_is_already_converted(caplog):
-    pe.accelerate(paddle.jit.to_static(network(), full_graph=True))
-    assert "accelerate first" in caplog.text
-
-
 def test_warns_about_a_loaded_model(tmp_path, caplog):
     spec = [paddle.static.InputSpec([1, 2, 4, 4])]
     paddle.jit.save(nn.Conv2D(2, 2, 3, groups=2), str(tmp_path / "model"), spec)

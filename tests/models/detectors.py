@@ -20,7 +20,11 @@ def _nms(boxes, scores):
 def picodet(classes=80):
     backbone = backbones.LCNet(scale=0.75, feature_maps=[3, 4, 5])
     neck = necks.LCPAN(
-        [shape.channels for shape in backbone.out_shape], 96, use_depthwise=True, num_features=4
+        [shape.channels for shape in backbone.out_shape],
+        96,
+        use_depthwise=True,
+        num_features=4,
+        spatial_scales=[1 / 8, 1 / 16, 1 / 32],  # it would append to its own default
     )
     head = heads.PicoHeadV2(
         heads.pico_head.PicoFeat(96, 96, 4, 2, "bn", share_cls_reg=True, use_se=True),
@@ -38,6 +42,26 @@ def picodet(classes=80):
         cell_offset=0.5,
     )
     return architectures.PicoDet(backbone, neck, head)
+
+
+def labelled_batch(size, side, classes=80):
+    """Random images, with six boxes in each."""
+    corners = paddle.uniform([size, 6, 2], min=0, max=side * 0.6)
+    return {
+        "image": paddle.randn([size, 3, side, side]),
+        "gt_bbox": paddle.concat([corners, corners + side * 0.3], -1),
+        "gt_class": paddle.randint(0, classes, [size, 6, 1]),
+        "pad_gt_mask": paddle.ones([size, 6, 1]),
+        "im_id": paddle.arange(size),
+        "epoch_id": 0,
+    }
+
+
+def with_traced_parts(model):
+    """Paddle's to_static gets the box loss of a whole PicoDet wrong, with or without us."""
+    for part in (model.backbone, model.neck, model.head.conv_feat):
+        paddle.jit.to_static(part)
+    return model
 
 
 def pp_yoloe(classes=80):

@@ -1,11 +1,15 @@
+import copy
+
 import numpy as np
 import paddle
 import pytest
 from paddle.static import InputSpec
 
+import paddle_ext as pe
 from tests.inference.support import assert_agree, noise, optimised, plain_predictor, with_statistics
 from tests.models import detectors
 from tests.support import modes
+from tests.training.twins import ops_in_graphs
 
 
 @pytest.mark.parametrize("build", [detectors.picodet, detectors.pp_yoloe])
@@ -36,3 +40,21 @@ def test_an_optimised_detector_finds_the_same_boxes(build, tmp_path):
     # Scores that nearly tie may swap places.
     for box in boxes[np.argsort(-boxes[:, 1])[:10]]:
         assert np.abs(expected[0] - box).max(1).min() < 0.01
+
+
+def test_picodet_trains_as_stock_does():
+    stock, batch = detectors.picodet(3), detectors.labelled_batch(4, 160, 3)
+
+    def losses(model):
+        optimizer, seen = paddle.optimizer.SGD(1e-2, parameters=model.parameters()), []
+        for _ in range(6):
+            seen.append(model(batch)["loss"])
+            seen[-1].backward(), optimizer.step(), optimizer.clear_grad()
+        return [loss.item() for loss in seen]
+
+    with ops_in_graphs() as types:
+        ours = losses(detectors.with_traced_parts(pe.accelerate(copy.deepcopy(stock))))
+    expected = losses(stock)
+    assert any("region" in name for name in types) and not types["conv2d"]
+    assert ours[0] == pytest.approx(expected[0], 1e-4) and ours[-1] < 0.95 * ours[0]
+    assert ours == pytest.approx(expected, 0.02)

@@ -105,6 +105,18 @@ def test_several_passes_of_any_size_before_one_backward(full_graph):
     check(randomised(Block()), run, full_graph)
 
 
+@BOTH_MODES
+def test_accelerating_after_to_static(full_graph, caplog):
+    """As in a trainer that applies to_static while it builds the model."""
+    spec = [paddle.static.InputSpec([None, *X.shape[1:]])]
+    model = pe.accelerate(paddle.jit.to_static(Block(), spec, full_graph=full_graph))
+    with ops_in_graphs() as types:
+        model(paddle.to_tensor(X)).sum().backward()
+    assert "accelerate first" not in caplog.text and types["region_23_1"] == modes.HAS_PIR
+    pe.accelerate(model)
+    assert "accelerate first" in caplog.text
+
+
 def test_an_open_batch_size():
     stock, spec = randomised(Block()), [paddle.static.InputSpec([None, 3, None, None])]
     fast = paddle.jit.to_static(pe.accelerate(copy.deepcopy(stock)), spec, full_graph=True)
