@@ -6,12 +6,25 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from . import accuracy, chart, conv, dataflow, ernie, iou, networks, py_func, rotated, training
+from . import (
+    accuracy,
+    chart,
+    conv,
+    dataflow,
+    ernie,
+    iou,
+    machine,
+    networks,
+    py_func,
+    rotated,
+    training,
+)
 
 SUITES: dict[str, Callable[[], Any]] = {
     "networks": networks.main_networks,
-    "networks-two-threads": lambda: networks.main_networks(2),
+    "networks-two-threads": networks.two_threads,
     "other-networks": networks.other_networks,
+    "pipelines": networks.pipelines,
     "networks-no-environment": networks.without_environment,
     "accuracy": accuracy.table,
     "profile": networks.profile,
@@ -49,14 +62,17 @@ def main() -> None:
     parser.add_argument(
         "suites", nargs="*", help=f"by default {', '.join(SUITES)}; also {', '.join(APART)}"
     )
-    parser.add_argument("--chart", help="draw the networks suite into this .svg or .png")
+    parser.add_argument("--chart", help="draw speed against error into this .svg or .png")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(suites):
         parser.error(f"unknown suites {sorted(unknown)}")
-    for name in arguments.suites or SUITES:
-        result = suites[name]()
-        if name == "networks" and arguments.chart:
-            chart.draw(result, arguments.chart)
+    names = arguments.suites or SUITES
+    if arguments.chart and not {"networks", "accuracy"} <= set(names):
+        parser.error("--chart needs the suites networks and accuracy")
+    print(f"Processor: {machine.processor()}")
+    results = {name: suites[name]() for name in names}
+    if arguments.chart:
+        chart.draw(results["networks"], results["accuracy"], arguments.chart)
 
 
 if __name__ == "__main__":

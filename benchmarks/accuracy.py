@@ -1,4 +1,4 @@
-"""How far int16, int8 and OpenVINO's default lie from float32, on pretrained networks."""
+"""How far each engine lies from stock Paddle's float32, on pretrained networks."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ def _measure(name: str) -> tuple[Accuracy, str]:
     import paddle_ext
     from paddle_ext._native.library import library
     from paddle_ext.inference.comparison import relative_error
+    from tests.inference.support import plain_predictor
     from tests.models import pretrained
     from tests.support import modes
 
@@ -40,9 +41,16 @@ def _measure(name: str) -> tuple[Accuracy, str]:
             predictor = modes.open_predictor(target / "inference")
             outputs[precision] = [modes.predict(predictor, x)[0] for x in inputs]
         network_models.write_onnx(name, source, onnx := Path(folder, "model.onnx"))
-        peer = network_engines.open_openvino(onnx, inputs[0].shape)
-        outputs["OpenVINO default"] = [peer(x).copy() for x in inputs]
-    exact = outputs.pop("float32")
+        peers = {
+            "onnxruntime": network_engines.open_onnxruntime(onnx),
+            "OpenVINO float32": network_engines.open_openvino(
+                onnx, inputs[0].shape, INFERENCE_PRECISION_HINT="f32"
+            ),
+            "OpenVINO default": network_engines.open_openvino(onnx, inputs[0].shape),
+        }
+        outputs.update({engine: [run(x).copy() for x in inputs] for engine, run in peers.items()})
+        stock = plain_predictor(source)
+        exact = [modes.predict(stock, x)[0] for x in inputs]
     kinds = [layer.precision for layer in report.layers]
     return {
         engine: (relative_error([exact], [results]), pretrained.agreement(name, exact, results))
@@ -56,7 +64,7 @@ def table() -> dict[str, Accuracy]:
         with harness.process() as pool:
             found[name] = pool.submit(_measure, name).result()
     harness.table(
-        "Error against float32, and in brackets the share of equal answers",
+        "Error against stock Paddle's float32, and in brackets the share of equal answers",
         ["network", *found[name][0], "rounded layers in int8"],
         [
             [name, *(f"{error:.2g} ({share:.3f})" for error, share in row.values()), count]

@@ -1,36 +1,45 @@
-"""Draws whole networks beside their peers."""
+"""Draws each engine's speed against its error."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from statistics import geometric_mean
 
-_LABELS = {"ours": "paddle_ext.optimize", "Paddle": "Paddle's default predictor"}
-_COLOURS = {"ours": "#1f6fd0", "Paddle": "#c9c9c9", "onnxruntime": "#8f8f8f", "OpenVINO": "#555555"}
+from . import machine
+from .accuracy import Accuracy
+
+_OURS = ("float32", "int16", "int8")
 
 
-def draw(seconds: Mapping[str, Mapping[str, float]], path: str) -> None:
-    """``seconds`` holds each engine's time on each network."""
+def draw(
+    seconds: Mapping[str, Mapping[str, float]], accuracy: Mapping[str, Accuracy], path: str
+) -> None:
+    """Both hold each engine's figures on each network."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    from paddle_ext._native.library import active_isa
+
+    figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
-    for slot, (engine, colour) in enumerate(_COLOURS.items()):
-        places = [index + (slot - 1.5) / 5 for index in range(len(seconds))]
-        speeds = [
-            min(t for name, t in row.items() if name != "ours") / row[engine]
-            for row in seconds.values()
-        ]
-        bars = axes.bar(places, speeds, 0.19, color=colour, label=_LABELS.get(engine, engine))
-        labels = [
-            f"{speed:.2f}" if engine == "ours" else "" if math.isfinite(row[engine]) else "fails"
-            for speed, row in zip(speeds, seconds.values())
-        ]
-        axes.bar_label(bars, labels, fontsize=8, rotation=0 if engine == "ours" else 90)
-    axes.axhline(1, color="0.4", linewidth=0.6, linestyle=":")
-    names = [name.replace("_", " ").replace(" x1 0", "").replace(" ", "\n") for name in seconds]
-    axes.set_xticks(range(len(seconds)), names, fontsize=8)
-    axes.set_ylabel("speed over the fastest peer")
+    labels = {name: f"paddle_ext {name}" for name in _OURS}
+    if "vnni" not in active_isa():
+        labels["int8"] += "\n(error with VNNI; speed without)"
+    for engine in next(iter(accuracy.values())):
+        error = geometric_mean(row[engine][0] for row in accuracy.values())
+        speeds = (row["OpenVINO float32"] / row[engine] for row in seconds.values())
+        speed = geometric_mean(speed for speed in speeds if 0 < speed < math.inf)
+        axes.scatter(error, speed, 60, "#1f6fd0" if engine in _OURS else "#777777")
+        is_below = engine == "OpenVINO default"  # it may coincide with the float32 point
+        axes.annotate(
+            f"{labels.get(engine, engine)}: {speed:.2f}",
+            (error, speed),
+            (8, -12 if is_below else 2),
+            textcoords="offset points",
+            fontsize=9,
+        )
+    axes.set(xscale="log", xlim=(1e-7, 20), title=f"One thread of {machine.processor()}")
+    axes.set_xlabel("error against stock Paddle in float32, on pretrained networks")
+    axes.set_ylabel("speed over OpenVINO in float32")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(ncols=4, loc="outside upper center", frameon=False)
     figure.savefig(path, dpi=110)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import platform
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -35,3 +37,14 @@ def peak_flops() -> float:
 
 def seconds(engine: harness.Engine, sizes: list[int]) -> list[float]:
     return [row["memory"] for row in harness.compare({"memory": engine}, {}, sizes)]
+
+
+def processor() -> str:
+    from paddle_ext._native.library import active_isa
+
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    facts = {
+        key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)
+    }
+    name = facts.get("model name", platform.machine())
+    return f"{name}, family {facts.get('cpu family', 'unknown')}, {active_isa()}"

@@ -53,17 +53,19 @@ def paddle(network: Network) -> Run:
     return _predictor("stock", network)
 
 
-def onnxruntime(network: Network) -> Run:
+def open_onnxruntime(onnx: Path) -> Run:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = _threads(), 3
-    session = onnxruntime.InferenceSession(
-        f"{network.path('onnx')}.onnx", options, ["CPUExecutionProvider"]
-    )
+    session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
     return lambda x: session.run(None, {name: x})[0]
+
+
+def onnxruntime(network: Network) -> Run:
+    return open_onnxruntime(network.path("onnx").with_suffix(".onnx"))
 
 
 def open_openvino(onnx: Path, shape: tuple[int, ...], **hints: str) -> Run:

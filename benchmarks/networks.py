@@ -13,58 +13,84 @@ import numpy as np
 from . import harness, machine
 from . import network_engines as engines
 from .harness import summary, table
-from .network_models import CLASSIFIERS, DENSE, OCR, OTHER_MOBILE, Network, prepare
+from .network_models import (
+    CLASSIFIERS,
+    DENSE,
+    ERNIE,
+    OCR,
+    OTHER_MOBILE,
+    PIPELINES,
+    Network,
+    prepare,
+)
 
 Times = dict[str, dict[str, float]]
+_OURS = {"float32": engines.ours, "int16": engines.int16, "int8": engines.int8}
 _PEERS = {
     "Paddle": engines.paddle,
     "onnxruntime": engines.onnxruntime,
-    "OpenVINO": engines.openvino,
+    "OpenVINO float32": engines.openvino,
+    "OpenVINO default": engines.openvino_default,
+}
+# One of ours, over the fastest of these.
+_RATIOS = {
+    "float32 / peers": ("float32", list(_PEERS)[:3]),
+    "int16 / float32": ("int16", ["float32"]),
+    "int8 / float32": ("int8", ["float32"]),
+    "int16 / OpenVINO default": ("int16", ["OpenVINO default"]),
+    "int8 / OpenVINO default": ("int8", ["OpenVINO default"]),
 }
 
 
-def _prepare(networks: Sequence[Network]) -> None:
+def _prepare(networks: Sequence[Network], precisions: tuple[str, ...] = ("float32",)) -> None:
     with harness.process() as pool:
-        list(pool.map(prepare, networks))
+        list(pool.map(partial(prepare, precisions=precisions), networks))
 
 
 def _millis(seconds: float) -> str:
     return f"{seconds * 1e3:.1f}" if seconds < math.inf else "fails"
 
 
-def _ratio(row: dict[str, float]) -> float:
-    return min(row[name] for name in _PEERS) / row["ours"]
-
-
-def _compare(title: str, networks: Sequence[Network], threads: int = 1) -> Times:
-    _prepare(networks)
-    ours = {"ours": partial(engines.timed, engines.ours)}
+def _compare(
+    title: str,
+    networks: Sequence[Network],
+    threads: int = 1,
+    precisions: tuple[str, ...] = tuple(_OURS),
+) -> Times:
+    _prepare(networks, precisions)
+    ours = {name: partial(engines.timed, _OURS[name]) for name in precisions}
     peers = {name: partial(engines.timed, engine) for name, engine in _PEERS.items()}
-    peers["OpenVINO default"] = partial(engines.timed, engines.openvino_default)
     rows = harness.compare(ours, peers, networks, threads, seconds=0.15, MKL_DEBUG_CPU_TYPE="5")
+    speeds = {
+        name: [min(row[other] for other in others) / row[own] for row in rows]
+        for name, (own, others) in _RATIOS.items()
+        if own in ours
+    }
     lines = [
-        [network, *map(_millis, row.values()), f"{_ratio(row):.2f}"]
-        for network, row in zip(networks, rows)
+        [network, *map(_millis, row.values()), *(f"{speed:.2f}" for speed in own)]
+        for network, row, *own in zip(networks, rows, *speeds.values())
     ]
-    table(
-        f"{title}, {threads} thread{'s' * (threads > 1)} (ms)",
-        ["network", *rows[0], "best float32 peer / ours"],
-        lines,
-    )
-    print(f"\n- {summary([_ratio(row) for row in rows])}")
+    table(f"{title}, {threads} thread(s): ms, and speeds", ["network", *rows[0], *speeds], lines)
+    print()
+    for name, own in speeds.items():
+        print(f"- {name}: {summary([speed for speed in own if speed < math.inf])}")
     return {network.name: row for network, row in zip(networks, rows)}
 
 
-def main_networks(threads: int = 1) -> Times:
-    times = _compare("Classifiers and PP-OCR", CLASSIFIERS + OCR, threads)
-    for name, group in (("The classifiers", CLASSIFIERS), ("PP-OCR", OCR)):
-        print(f"- {name}: {summary([_ratio(times[network.name]) for network in group])}")
-    return times
+def main_networks() -> Times:
+    return _compare("Classifiers, PP-OCRv4 and ERNIE", [*CLASSIFIERS, *OCR, ERNIE])
+
+
+def two_threads() -> None:
+    _compare("Classifiers, PP-OCRv4 and ERNIE", [*CLASSIFIERS, *OCR, ERNIE], 2, ("float32",))
 
 
 def other_networks() -> None:
-    _compare("Other mobile networks", OTHER_MOBILE)
-    _compare("Networks with little depthwise work", DENSE)
+    _compare("Other networks", OTHER_MOBILE + DENSE, precisions=("float32", "int16"))
+
+
+def pipelines() -> None:
+    _compare("The networks of PaddleOCR's pipelines", PIPELINES, precisions=("float32",))
 
 
 def _profile(network: Network) -> list[tuple[str, float, float, float]]:

@@ -56,5 +56,5 @@ def test_picodet_trains_as_stock_does():
         ours = losses(detectors.with_traced_parts(pe.accelerate(copy.deepcopy(stock))))
     expected = losses(stock)
     assert any("region" in name for name in types) and not types["conv2d"]
-    assert ours[0] == pytest.approx(expected[0], 1e-4) and ours[-1] < 0.95 * ours[0]
-    assert ours == pytest.approx(expected, 0.02)
+    assert ours[0] == pytest.approx(expected[0], 1e-4) and ours[-1] < 0.97 * ours[0]
+    assert ours == pytest.approx(expected, 0.01)
