@@ -51,8 +51,16 @@ def test_3x3_filters_on_wide_planes(isa, size, stride, padding, dilation, multip
     check_conv(Conv(2, 2, size, (3, 3), stride, padding, dilation, multiplier))
 
 
+@pytest.mark.any_paddle
+@settings(max_examples=100)
+@given(st.integers(1, 3), st.integers(1, 19), st.tuples(st.integers(1, 30), st.integers(1, 40)))
+def test_3x3_filters_on_small_planes(isa, batch, channels, size):
+    check_conv(padded(batch, channels, size, 3))
+
+
 @pytest.fixture(
-    params=enumerate(["best", "windows", "columns", "channels", "transposed"]), ids=lambda p: p[1]
+    params=enumerate(["best", "windows", "columns", "channels", "transposed", "flat"]),
+    ids=lambda p: p[1],
 )
 def kernel(request):
     """Has one kernel take every shape that it can."""
@@ -148,7 +156,14 @@ def test_strided_views():
 
 @pytest.mark.parametrize("corner", [0, -1])
 @pytest.mark.parametrize(
-    "layer", [padded(1, 3, (9, 69), k, stride) for k in (3, 5) for stride in (1, 2)], ids=str
+    "layer",
+    [
+        padded(1, 3, (9, width), k, stride)
+        for width in (13, 69)
+        for k in (3, 5)
+        for stride in (1, 2)
+    ],
+    ids=str,
 )
 def test_nan_reaches_only_its_own_windows(isa, layer, corner):
     """A corner lies beside other rows and planes in memory."""
@@ -169,7 +184,9 @@ def test_nan_reaches_only_its_own_windows(isa, layer, corner):
 
 @pytest.mark.parametrize("data_format", FORMATS)
 @pytest.mark.parametrize(
-    "layer", [padded(3, 3, 150, 3), padded(11, 70, 14, 5, 2), padded(2, 37, 61, 3, 2)], ids=str
+    "layer",
+    [padded(3, 3, 150, 3), padded(11, 70, 14, 5, 2), padded(2, 37, 61, 3, 2), padded(9, 75, 13, 3)],
+    ids=str,
 )
 def test_any_thread_count_gives_the_same_bits(isa, layer, data_format):
     rng = np.random.default_rng(0)

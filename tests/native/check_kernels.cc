@@ -12,6 +12,7 @@
 #include "cpu/norm/batch_norm.h"
 #include "cpu/simd/isa.h"
 #include "cpu/threads.h"
+#include "cpu/training/layer.h"
 
 namespace {
 
@@ -64,6 +65,13 @@ ConvShape random_3x3_convolution() {
   return {{pick(1, 2), channels, reach + pick(0, pick(0, 29) ? 12 : 300), reach + pick(0, 70)},
           {channels * (pick(0, 5) ? 1 : 2), 1, 3, 3},
           options};
+}
+
+ConvShape random_flat_convolution() {
+  const int channels = pick(1, 18);
+  return {{pick(1, 2), channels, pick(1, 9), pick(1, 32)},
+          {channels, 1, 3, 3},
+          {{1, 1}, {1, 1, 1, 1}, {1, 1}}};
 }
 
 template <class T>
@@ -226,6 +234,57 @@ bool planar_matches() {
   return our_y == y && our_dx == dx && our_dweights == dweights;
 }
 
+// Pointwise, depthwise, grouped and dense, behind a clamp. Only Winograd's method rounds.
+bool trained_layer_matches(int round) {
+  const bool by_tiles = round % 40 == 1;
+  const int kind = by_tiles ? 3 : pick(0, 3), taps = by_tiles ? 3 : kind == 0 ? 1 : pick(1, 5);
+  const int stride = by_tiles || kind == 0 ? 1 : pick(1, 3), pad = kind == 0 ? 0 : pick(0, 2);
+  const int dilation = by_tiles ? 1 : pick(1, 2), least = (taps - 1) * dilation + 1;
+  const ConvOptions options{{stride, stride}, {pad, pad, pad, pad}, {dilation, dilation}};
+  const ConvAxis h = make_axis(0, by_tiles ? 19 : least + pick(0, 4), taps, options);
+  const ConvAxis w = make_axis(1, least + (by_tiles ? 20 : pick(0, 30)), taps, options);
+  const int64_t groups = kind == 1 ? pick(2, 35) : kind == 2 ? pick(2, 3) : 1;
+  const auto width = [&] {
+    return kind == 1 ? 1 : by_tiles ? pick(16, 19) : pick(1, kind ? 6 : 50);
+  };
+  const int64_t inputs = width(), outputs = width(), batch = pick(2, 3);
+  const auto weights = random_tensor<float>({groups * outputs, inputs, taps, taps});
+  const cpu::TrainedLayer l{batch,
+                            groups * inputs,
+                            groups * outputs,
+                            groups,
+                            h,
+                            w,
+                            weights.data(),
+                            false,
+                            {nullptr, {Function::kClamp, 1, 0, -2.5f, 2.5f}}};
+  auto x = random_tensor<float>({batch, h.in, w.in, l.inputs}),
+       dz = random_tensor<float>({l.pixels(), l.outputs});
+  std::vector<float> z(dz.size()), dx(x.size()), dweights(weights.size());
+  for (int64_t out = 0; out < int64_t(z.size()); ++out) {
+    const int64_t pixel = out / l.outputs, filter = out % l.outputs;
+    for (int64_t k = 0; k < l.depth(); ++k) {
+      const int64_t row = pixel / w.out % h.out * stride - pad + k / taps % taps * dilation;
+      const int64_t column = pixel % w.out * stride - pad + k % taps * dilation;
+      if (row < 0 || row >= h.in || column < 0 || column >= w.in) continue;
+      const int64_t in = ((pixel / w.out / h.out * h.in + row) * w.in + column) * l.inputs +
+                         filter / outputs * inputs + k / l.taps();
+      const float a = std::clamp(x[in], -2.5f, 2.5f), weight = weights[filter * l.depth() + k];
+      z[out] += a * weight, dweights[filter * l.depth() + k] += a * dz[out];
+      if (a == x[in]) dx[in] += dz[out] * weight;
+    }
+  }
+  std::vector<float> our_z(z.size(), NAN), our_dx(x.size(), NAN), our_dweights(weights.size(), NAN);
+  cpu::layer_forward(l, {x.data(), l.inputs}, nullptr, {our_z.data(), l.outputs}, nullptr);
+  cpu::layer_backward(l, {x.data(), l.inputs}, {{dz.data(), l.outputs}, {}, {}},
+                      {{our_dx.data(), l.inputs}, our_dweights.data(), nullptr, nullptr});
+  const auto agree = [](const std::vector<float>& a, const std::vector<float>& b) {
+    return std::equal(a.begin(), a.end(), b.begin(),
+                      [](float u, float v) { return std::abs(u - v) < 0.05f; });
+  };
+  return agree(our_z, z) && agree(our_dx, dx) && agree(our_dweights, dweights);
+}
+
 // One channel, then hardswish.
 bool batch_norm_matches() {
   const int batch = pick(2, 4), pixels = pick(4, pick(0, 1) ? 40 : 1200), count = batch * pixels;
@@ -273,14 +332,16 @@ int main() {
     if (cpu::active_set().name != std::string(isa)) continue;
     for (int round = 0; round < 120; ++round) {
       cpu::thread_limit = 1 + round % 3;
-      cpu::forced_depthwise_kernel = cpu::DepthwiseKernel(round % 5);
+      cpu::forced_depthwise_kernel = cpu::DepthwiseKernel(round % 6);
       if (!convolution_matches<float>(random_convolution()) ||
           !convolution_matches<float>(random_3x3_convolution()) ||
+          !convolution_matches<float>(random_flat_convolution()) ||
           !convolution_matches<double>(random_convolution())) {
         std::printf("%s: convolution %d is wrong\n", isa, round);
         return 1;
       }
-      if (round % 2 == 1 && !(planar_matches() && batch_norm_matches())) {
+      if (round % 2 == 1 &&
+          !(planar_matches() && batch_norm_matches() && trained_layer_matches(round))) {
         std::printf("%s: training kernels %d are wrong\n", isa, round);
         return 1;
       }

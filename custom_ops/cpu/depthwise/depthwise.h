@@ -1,10 +1,11 @@
-// Depthwise convolution of NCHW or NHWC tensors. Four kernels differ in what a vector holds:
+// Depthwise convolution of NCHW or NHWC tensors. Five kernels differ in what a vector holds:
 //
-//   kWindows, kColumns          kChannels                   kTransposed
+//   kFlat, kWindows, kColumns   kChannels                   kTransposed
 //   columns of one row          channels of one pixel       one pixel of several planes
 //   . [a b c d] . .             [c0 c1 c2 c3] c4 ...        plane 0  . a . .
 //   .  . . . .  . .                                         plane 1  . b . .  ->  [a b c d]
 //
+//   kFlat         3x3 filters at stride 1 on small float32 NCHW planes, each as one long row
 //   kWindows      3x3 filters on wide float32 NCHW planes, read where they lie
 //   kColumns      anything, through a band of padded rows in scratch
 //   kChannels     NHWC without a multiplier, read where it lies
@@ -19,7 +20,7 @@
 
 namespace paddle_ext::cpu {
 
-enum class DepthwiseKernel { kBest, kWindows, kColumns, kChannels, kTransposed };
+enum class DepthwiseKernel { kBest, kWindows, kColumns, kChannels, kTransposed, kFlat };
 
 // For tests: this kernel then takes every shape that it can, however slowly.
 inline std::atomic<DepthwiseKernel> forced_depthwise_kernel{DepthwiseKernel::kBest};

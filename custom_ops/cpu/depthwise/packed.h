@@ -4,7 +4,8 @@
 //   inputs   i0 i1 i2 i3 i4 i5 i6 i7 i8     each is loaded once for each row of the filter
 //            w0 w1 w2
 //               w0 w1 w2 ...
-//   outputs  o0 o1 o2 o3 o4 o5 o6           seven sums and seven weights fit sixteen registers
+//   outputs  o0 o1 o2 o3 o4 o5 o6           seven sums and seven weights fit sixteen registers;
+//                                           with 32, a tile is twice as long
 //
 // Only the inputs at a tile's two ends can be padding, so only they are tested.
 #pragma once

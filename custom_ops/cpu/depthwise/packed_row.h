@@ -3,6 +3,10 @@
 #include "cpu/simd/activations.h"
 
 constexpr int kLongTile = 7, kShortTile = 4;
+constexpr int kLongestTile = kVectorRegisters == 32 ? 2 * kLongTile : kLongTile;
+
+// The most padding on either side that a tile tests for. "SAME" pads unevenly under a stride.
+constexpr int64_t margin_for(int64_t taps, int64_t stride) { return taps / 2 + stride - 1; }
 
 // One output row.
 struct RowJob {
@@ -27,7 +31,7 @@ PADDLE_EXT_INLINE void convolve_channels(const RowJob& job, int64_t column, cons
        next += kWidth, filter += job.filter_step) {
     const int64_t channel = std::min(next, job.channels - kWidth);
     // The hardware follows too few of the streams that a window makes. Only its last row is new.
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int line = 0; line < (kTile + 1) * kVectorBytes / 64; ++line) {
       prefetch<Cache::kL2>(ahead + line * 64);
     }
@@ -49,7 +53,7 @@ PADDLE_EXT_INLINE void convolve_channels(const RowJob& job, int64_t column, cons
 
 template <int kTile, int kTaps, int kStride>
 [[gnu::noinline]] void convolve_tile(const RowJob& job, int64_t column) {
-  constexpr int kInputs = (kTile - 1) * kStride + kTaps, kMargin = kTaps / 2;
+  constexpr int kInputs = (kTile - 1) * kStride + kTaps, kMargin = margin_for(kTaps, kStride);
   const Range live = inside(column * kStride - job.width.pad_before, 1, kInputs, {0, job.width.in});
   assert(live.begin <= kMargin && live.end >= kInputs - kMargin);
   convolve_channels<kTile>(
@@ -98,7 +102,7 @@ using TileKernel = void(const RowJob&, int64_t column);
 
 template <int kTile>
 TileKernel* kernel_for(const ConvAxis& w) {
-  if (w.dilation == 1 && std::max(w.pad_before, w.pad_after) <= w.taps / 2) {
+  if (w.dilation == 1 && std::max(w.pad_before, w.pad_after) <= margin_for(w.taps, w.stride)) {
     if (w.taps == 3 && w.stride == 1) return convolve_tile<kTile, 3, 1>;
     if (w.taps == 3 && w.stride == 2) return convolve_tile<kTile, 3, 2>;
     if (w.taps == 5 && w.stride == 1) return convolve_tile<kTile, 5, 1>;
@@ -112,6 +116,7 @@ void convolve_rows(const ConvRows& job, int64_t channels, const float* filters) 
   const ConvAxis &h = job.height, &w = job.width;
   TileKernel *const long_tile = kernel_for<kLongTile>(w), *const short_tile =
                                                               kernel_for<kShortTile>(w);
+  TileKernel* const longest_tile = kernel_for<kLongestTile>(w);
   const Scratch<const float*> sources(h.taps);
   RowJob row{w,
              sources.data(),
@@ -137,7 +142,9 @@ void convolve_rows(const ConvRows& job, int64_t channels, const float* filters) 
 
     // A row's last tile steps back, and computes some pixels again.
     for (int64_t x = 0; x < w.out;) {
-      if (w.out >= kLongTile && w.out - x > kShortTile) {
+      if (w.out - x >= kLongestTile) {
+        longest_tile(row, std::exchange(x, x + kLongestTile));
+      } else if (w.out >= kLongTile && w.out - x > kShortTile) {
         long_tile(row, std::min(std::exchange(x, x + kLongTile), w.out - kLongTile));
       } else if (w.out >= kShortTile) {
         short_tile(row, std::min(std::exchange(x, x + kShortTile), w.out - kShortTile));

@@ -1,7 +1,9 @@
 // The convolution's entry points: describe the job, then hand it to the layout that suits it.
 
 // clang-format off
+#include "cpu/simd/floats.h"
 #include "cpu/depthwise/tile.h"
+#include "cpu/depthwise/flat.h"
 #include "cpu/depthwise/columns.h"
 #include "cpu/depthwise/channels.h"
 #include "cpu/depthwise/window_block.h"
@@ -28,6 +30,7 @@ void run_correlation(const Correlation& job, const T* source, const T* weight, c
 template <class T>
 void conv_forward(const ConvShape& shape, const T* x, const T* weight, const T* bias, T* y) {
   if constexpr (kHasWindows<T>) {
+    if (FlatPlanes::is_chosen(shape)) return correlate_flat(shape, x, weight, false, bias, y);
     if (const auto plan = WindowPlan::forward(shape); plan.is_chosen(kLanes<T>)) {
       return correlate_windows<false>(plan, x, weight, bias, y);
     }
@@ -38,6 +41,7 @@ void conv_forward(const ConvShape& shape, const T* x, const T* weight, const T* 
 template <class T>
 void conv_input_gradient(const ConvShape& shape, const T* dy, const T* weight, T* dx) {
   if constexpr (kHasWindows<T>) {
+    if (FlatPlanes::is_chosen(shape)) return correlate_flat(shape, dy, weight, true, nullptr, dx);
     if (const auto plan = WindowPlan::input_gradient(shape); plan.is_chosen(kLanes<T>)) {
       return correlate_windows<true, T>(plan, dy, weight, nullptr, dx);
     }
@@ -49,6 +53,10 @@ void conv_input_gradient(const ConvShape& shape, const T* dy, const T* weight, T
 template <class T>
 bool conv_filter_gradient(const ConvShape& shape, const Backward<T>& t) {
   if constexpr (kHasWindows<T>) {
+    if (FlatPlanes::is_chosen(shape)) {
+      differentiate_flat(shape, t);
+      return true;
+    }
     if (const auto plan = WindowPlan::forward(shape); plan.is_chosen(kLanes<T>)) {
       const auto back = WindowPlan::input_gradient(shape);
       // Fused, threads can share out only channels.

@@ -1,7 +1,7 @@
 // The two convolution microkernels. They see pointers and a Stencil, and allocate nothing.
 
 // Fetches the memory that the next sweep will need, a little at a time, while this one computes.
-struct Lookahead {
+struct Fetching {
   uintptr_t address = 0;
   int lines = 0;
 
@@ -20,7 +20,7 @@ struct Sweep {
   int64_t filter_step;       // between the filters of neighbouring vectors; 0 when they share one
   int64_t source_shift = 0;  // subtracted from the stencil's offsets, for a band in scratch
   int64_t target_shift = 0;
-  Lookahead source_ahead{}, target_ahead{};
+  Fetching source_ahead{}, target_ahead{};
 
   // The next sweep will cover these stretches of the two tensors.
   template <class T>
@@ -29,8 +29,8 @@ struct Sweep {
     if (!job.outgrows_cache(sizeof(T))) return *this;
     const uint32_t steps = tiles.size() * lines.size() * ((width + kLanes<T> - 1) / kLanes<T>)*64;
     const auto over = [&](const T* start, int64_t count) {
-      return Lookahead{reinterpret_cast<uintptr_t>(start),
-                       int((uint32_t(count * sizeof(T)) + steps - 1) / steps)};
+      return Fetching{reinterpret_cast<uintptr_t>(start),
+                      int((uint32_t(count * sizeof(T)) + steps - 1) / steps)};
     };
     Sweep sweep = *this;
     sweep.source_ahead = over(source, source_count);
@@ -40,7 +40,7 @@ struct Sweep {
 };
 
 template <class T>
-constexpr Registers kRegisters{kLanes<T>, sizeof(T)};
+constexpr Registers kRegisters{kLanes<T>, sizeof(T), kVectorRegisters};
 
 // A packed filter is its bias followed by its taps, one vector each.
 constexpr int kBias = 0, kFirstTap = 1;
@@ -49,7 +49,7 @@ constexpr int kBias = 0, kFirstTap = 1;
 template <int kOutputs, int kTaps, class T, class Use>
 PADDLE_EXT_INLINE void slide(Cursor<const T> inputs, uint32_t live, const Use& use) {
   asm volatile("" : "+r"(live));  // or each bit is extracted ahead of the loop, and spilled
-#pragma GCC unroll 16
+#pragma GCC unroll 32
   for (int input = 0; input < kOutputs + kTaps - 1; ++input) {
     const T* from = inputs.next();
     if (__builtin_expect(!(live & 1u << input), false)) continue;
@@ -151,13 +151,20 @@ template <int kOutputs, class T>
   });
 }
 
+template <class T, class Body>
+PADDLE_EXT_INLINE void with_tile_size(const Tile& tile, const Body& body) {
+  constexpr int kLong = kRegisters<T>.long_tile();
+  if (tile.outputs == kLong) return body(std::integral_constant<int, kLong>{});
+  with_constant<kRegisters<T>.tile_outputs()>(tile.outputs, body);
+}
+
 // target = source * filters, on top of the bias or, to accumulate, of the target itself.
 template <class T>
 void correlate(const Stencil& stencil, Sweep sweep, const T* source, const Vec<T>* filters,
                T* target, bool accumulate) {
   for (int64_t index = sweep.tiles.begin; index < sweep.tiles.end; ++index) {
     const Tile& tile = stencil.tiles[index];
-    with_constant<kRegisters<T>.tile_outputs()>(tile.outputs, [&](auto outputs) {
+    with_tile_size<T>(tile, [&](auto outputs) {
       correlate_tile<outputs>(stencil, tile, sweep, source, filters, target, accumulate);
     });
   }
@@ -169,7 +176,7 @@ void differentiate(const Stencil& stencil, Sweep sweep, const T* source, const T
                    Vec<T>* filters) {
   for (int64_t index = sweep.tiles.begin; index < sweep.tiles.end; ++index) {
     const Tile& tile = stencil.tiles[index];
-    with_constant<kRegisters<T>.tile_outputs()>(tile.outputs, [&](auto outputs) {
+    with_tile_size<T>(tile, [&](auto outputs) {
       differentiate_tile<outputs>(stencil, tile, sweep, source, gradient, filters);
     });
   }

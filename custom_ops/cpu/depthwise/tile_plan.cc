@@ -46,6 +46,14 @@ std::vector<Pass> gradient_passes(const ConvAxis& a) {
   return passes;
 }
 
+// A long one, unless that would leave too few outputs to hide the FMA latency.
+Range next_tile(Range left, Registers registers) {
+  const int64_t longest = registers.long_tile(), usual = registers.tile_outputs();
+  if (longest > usual && (left.size() == longest || left.size() >= longest + usual / 2))
+    return {left.begin, left.begin + longest};
+  return share(left, 0, ceil_div(left.size(), usual));
+}
+
 Layout make_layout(int64_t c, int64_t h, int64_t w, bool channels_last) {
   return channels_last ? Layout{c, h, w, c * h * w, 1, w * c, c}
                        : Layout{c, h, w, c * h * w, h * w, w, 1};
@@ -134,9 +142,8 @@ Range Stencil::add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pit
 
   for (const Pass& pass : axis) {
     const Range all = inside(pass.first_target, pass.target_step, pass.outputs, targets);
-    const int64_t parts = ceil_div(all.size(), registers.tile_outputs());
-    for (int64_t part = 0; part < parts; ++part) {
-      const Range outputs = share(all, part, parts);
+    for (Range outputs{0, all.begin}; outputs.end < all.end;) {
+      outputs = next_tile({outputs.end, all.end}, registers);
       const int64_t first_run = runs.size();
       for (int64_t tap = 0; tap < (tap_step ? std::min(tap_step, pass.taps) : pass.taps); ++tap) {
         add_runs(pass, outputs, tap, tap_step ? ceil_div(pass.taps - tap, tap_step) : 1);
@@ -242,8 +249,8 @@ void ColumnPlan::lay_out_source(const Correlation& job, int64_t lanes) {
 
 void ColumnPlan::split_into_bands(const Correlation& job, Registers registers) {
   const Pass& pass = job.vertical.front();
-  const int64_t tile_rows = registers.tile_outputs() * pass.target_step;
-  const int64_t tile_sources = registers.tile_outputs() * pass.stride;
+  const int64_t tile_rows = registers.long_tile() * pass.target_step;
+  const int64_t tile_sources = registers.long_tile() * pass.stride;
   const int64_t tile_elements =
       tile_sources * source_pitch + (stages_target ? tile_rows * target_pitch : 0);
   // Neighbouring bands both copy the rows under the filter, so a band spans at least twice those.
@@ -265,7 +272,7 @@ void ColumnPlan::split_into_bands(const Correlation& job, Registers registers) {
 }
 
 DepthwiseKernel choose_kernel(const Correlation& job, Registers registers) {
-  const auto [lanes, element_bytes] = registers;
+  const int64_t lanes = registers.lanes, element_bytes = registers.element_bytes;
   const Layout &source = job.source, &target = job.target;
   const DepthwiseKernel forced = forced_depthwise_kernel;
   if (forced == DepthwiseKernel::kColumns) return forced;

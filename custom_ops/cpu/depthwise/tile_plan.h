@@ -23,11 +23,15 @@ namespace paddle_ext::cpu {
 
 // What the plan needs to know of the kernel that will walk it.
 struct Registers {
-  int64_t lanes, element_bytes;
+  int64_t lanes, element_bytes, count;
 
   // Eight accumulators hide the FMA latency, and five weights fit beside them in sixteen
   // registers. float64 gets smaller tiles, which are much quicker to compile.
   constexpr int tile_outputs() const { return element_bytes == 4 ? 8 : 4; }
+  // With 32 registers there is one more size. Networks' planes are mostly multiples of it.
+  constexpr int long_tile() const {
+    return count == 32 && element_bytes == 4 ? 14 : tile_outputs();
+  }
   constexpr int run_taps() const { return element_bytes == 4 ? 5 : 2; }
 };
 

@@ -88,12 +88,16 @@ PADDLE_EXT_INLINE Lanes load_from(Matrix x, int64_t row, int64_t column, int64_t
 }
 
 void apply_operator(Operator op, Matrix a, Matrix b, Matrix out, Extent extent) {
+  const int64_t quick =
+      a.column_step == 1 && b.column_step == 1 ? extent.columns / kWidth * kWidth : 0;
   const auto map = [=](auto of) PADDLE_EXT_INLINE_LAMBDA {
-    for_each_vector(
-        extent, PADDLE_EXT_OF(int64_t row, int64_t column, int64_t left) {
-          store_some(out.row(row) + column, left,
-                     of(load_from(a, row, column, left), load_from(b, row, column, left)));
-        });
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      for (int64_t i = 0; i < quick; i += kWidth)
+        store(out.row(row) + i, of(load(a.row(row) + i), load(b.row(row) + i)));
+      for (int64_t i = quick, left = extent.columns - i; left > 0; i += kWidth, left -= kWidth)
+        store_some(out.row(row) + i, left,
+                   of(load_from(a, row, i, left), load_from(b, row, i, left)));
+    }
   };
   switch (op) {
     case Operator::kAdd:
@@ -135,6 +139,25 @@ void transpose_matrix(Matrix x, Matrix out, Extent extent) {
   }
 }
 
+// From a picture's three planes to its pixels, as a stem reads them.
+void interleave_colours(Matrix x, float* out, int64_t pixels) {
+  for (int64_t next = 0; next < pixels; next += kWidth) {
+    const int64_t first = std::min(next, pixels - kWidth);
+    const Lanes red = load(&x.at(first, 0)), green = load(&x.at(first, 1)),
+                blue = load(&x.at(first, 2));
+#pragma GCC unroll 3
+    for (int part = 0; part < 3; ++part) {
+      const Mask<float> place = lane_numbers<float>() + part * kWidth, pixel = place / 3,
+                        colour = place % 3;
+      const auto spread = [=](Lanes plane)
+                              PADDLE_EXT_INLINE_LAMBDA { return __builtin_shuffle(plane, pixel); };
+      store(out + 3 * first + part * kWidth, colour == 0   ? spread(red)
+                                             : colour == 1 ? spread(green)
+                                                           : spread(blue));
+    }
+  }
+}
+
 void copy_matrix(Matrix x, Matrix out, Extent extent) {
   const auto [rows, columns] = extent;
   if (x.column_step == 1 && columns >= kWidth) {
@@ -151,7 +174,9 @@ void copy_matrix(Matrix x, Matrix out, Extent extent) {
       const int64_t row = std::min(next, rows - kWidth);
       store_interleaved(out.row(row), load(&x.at(row, 0)), load(&x.at(row, 1)));
     }
-  } else if (columns == 3) {  // a picture's colours
+  } else if (x.row_step == 1 && columns == 3 && out.row_step == 3 && rows >= kWidth) {
+    interleave_colours(x, out.data, rows);
+  } else if (columns == 3) {
     for (int64_t row = 0; row < rows; ++row) {
       for (int i = 0; i < 3; ++i) out.row(row)[i] = x.at(row, i);
     }

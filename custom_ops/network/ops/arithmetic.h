@@ -35,8 +35,7 @@ constexpr Op function(const char* name, const char* attributes = "") {
           map,  nullptr, Op::kEndsInFunction, function_of<kKind>};
 }
 
-inline View combine(Operator op, const Function& function, Layout& layout) {
-  View a = layout.input(0), b = layout.input(1);
+inline View combine(Operator op, const Function& function, Layout& layout, View a, View b) {
   const View out = layout.result_like({a, b});
   // Transposing an operand first is quicker than gathering it.
   const Order order = out.order();
@@ -60,7 +59,7 @@ inline View combine(Operator op, const Function& function, Layout& layout) {
 template <Operator kOperator>
 constexpr Op binary(const char* name, int traits = 0) {
   const auto plan = [](const Site& at, Layout& layout) -> Views {
-    return combine(kOperator, at.node.function, layout);
+    return combine(kOperator, at.node.function, layout, layout.input(0), layout.input(1));
   };
   return {name, "tt>t", "", broadcast_shape, plan, nullptr, traits | Op::kEndsInFunction};
 }

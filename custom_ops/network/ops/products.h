@@ -36,8 +36,6 @@ inline Shapes shape(const Site& at) {
   return dims;
 }
 
-inline bool takes_addend(const Node&) { return true; }
-
 inline Views plan(const Site& at, Layout& layout) {
   const cpu::PackedMatrix& matrix = at.node.packed_as<cpu::PackedMatrix>();
   const View x = layout.as_rows(layout.input(0));
@@ -128,7 +126,7 @@ inline Views plan(const Site& at, Layout& layout) {
 inline constexpr Op kOps[] = {
     Op{"linear", "tccc*>t", "precision?float32|int16|int8", linear::shape, linear::plan,
        linear::pack, Op::kEndsInFunction}
-        .with(&Op::takes_addend, linear::takes_addend),
+        .with(&Op::takes_addend, always),
     {"matmul", "tt>t", "precision?float32|int16", matmul::shape, matmul::plan, nullptr,
      Op::kEndsInFunction},
 };

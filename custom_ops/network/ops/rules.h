@@ -8,6 +8,8 @@ namespace paddle_ext::network {
 
 inline Shapes same_shape(const Site& at) { return at.input(0); }
 
+inline bool always(const Node&) { return true; }
+
 inline Dims broadcast(const Dims& a, const Dims& b) {
   Dims dims = a.size() >= b.size() ? a : b;
   const Dims& shorter = a.size() >= b.size() ? b : a;

@@ -3,8 +3,9 @@
 
 #include "core/memory.h"
 #include "cpu/sampling/sampling.h"
+#include "cpu/scratch.h"
 #include "network/images.h"
-#include "network/ops/rules.h"
+#include "network/ops/arithmetic.h"
 
 namespace paddle_ext::network::sampling {
 
@@ -13,19 +14,28 @@ namespace paddle_ext::network::sampling {
 template <class Table, class Kernel>
 View by_tables(const Site& at, Layout& layout, const Table& table, double cost, Kernel kernel) {
   require_room(at.result(), sizeof(float), host_memory_bytes(), "use a smaller batch");
-  const View x = layout.as_images(at.node.inputs[0]), out = layout.result(kChannelsLast);
-  const Step step = [from = Images(x), to = Images(out), batch = x.dims[0], down = table(at, 0),
-                     across = table(at, 1), operations = cost * out.count(),
-                     kernel](const Buffers& buffers) {
+  const View x = layout.as_images(at.node.inputs[0]);
+  const View addend = at.node.has_addend ? layout.as_images(at.node.inputs.back()) : View{};
+  const bool adds_in_place =
+      addend.exists() && layout.is_expiring(addend) && !addend.repeats_elements();
+  const View out = adds_in_place ? addend : layout.result(kChannelsLast);
+  const Step step = [from = Images(x), to = Images(out), added = Images(addend), batch = x.dims[0],
+                     down = table(at, 0), across = table(at, 1), operations = cost * out.count(),
+                     adds = addend.exists(), kernel](const Buffers& buffers) {
     in_parallel(batch * to.height, operations, [&](Range units) {
+      const cpu::Scratch<float> stage(adds ? to.width * to.channels : 0);
       for (int64_t unit = units.begin; unit < units.end; ++unit) {
         const int64_t image = unit / to.height, y = unit % to.height;
-        kernel(from.at(buffers, image), to.channels, down[y], across,
-               cpu::Matrix{to.at(buffers, image).row(y), to.pixel_step});
+        const cpu::Matrix row{to.at(buffers, image).row(y), to.pixel_step};
+        const cpu::Matrix made = adds ? cpu::Matrix{stage.data(), to.channels} : row;
+        kernel(from.at(buffers, image), to.channels, down[y], across, made);
+        if (adds)
+          cpu::combine(Operator::kAdd, made, {added.at(buffers, image).row(y), added.pixel_step},
+                       row, {to.width, to.channels});
       }
     });
   };
-  layout.add_step(step, {out, x});
+  layout.add_step(step, {out, x, addend});
   return out;
 }
 
@@ -129,7 +139,10 @@ std::vector<cpu::Blend> blends(const Site& at, size_t axis) {
 
 template <bool kBlends>
 Views resize(const Site& at, Layout& layout) {
-  if (at.result() == at.input(0)) return layout.input(0);
+  const bool keeps_size = at.result() == at.input(0);  // Paddle then copies, whatever the scale
+  if (keeps_size && !at.node.has_addend) return layout.input(0);
+  if (keeps_size)
+    return arithmetic::combine(Operator::kAdd, {}, layout, layout.input(0), layout.input(3));
   return by_tables(at, layout, blends<kBlends>, kMove, kBlends ? cpu::blend_row : cpu::pick_row);
 }
 
@@ -215,8 +228,10 @@ inline constexpr Op kOps[] = {
     {"max_pool", "t>t", kPool, pool_shape, pool<true, sliding_windows>},
     {"adaptive_average_pool", "t>t", "size:pp", adaptive_shape, pool<false, adaptive_windows>},
     {"adaptive_max_pool", "t>t", "size:pp", adaptive_shape, pool<true, adaptive_windows>},
-    {"resize_nearest", "tss>t", kResize, resize_shape, resize<false>},
-    {"resize_bilinear", "tss>t", kResize, resize_shape, resize<true>},
+    Op{"resize_nearest", "tss>t", kResize, resize_shape, resize<false>}.with(&Op::takes_addend,
+                                                                             always),
+    Op{"resize_bilinear", "tss>t", kResize, resize_shape, resize<true>}.with(&Op::takes_addend,
+                                                                             always),
     {"average_pool_grad", "tt>t", kPool, gradient_shape<pool_shape>,
      unpool<false, sliding_windows>},
     {"max_pool_grad", "tt>t", kPool, gradient_shape<pool_shape>, unpool<true, sliding_windows>},
