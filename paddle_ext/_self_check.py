@@ -97,10 +97,10 @@ def _gradients(model: paddle.nn.Layer) -> paddle.Tensor:
     return paddle.concat([p.grad.flatten() for p in model.parameters() if not p.stop_gradient])
 
 
-def _accelerate_error() -> float:
+def _accelerate_error(prepare: Callable[[paddle.nn.Layer], paddle.nn.Layer]) -> float:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Paddle's batch norm warns whenever it trains
-        expected, result = _gradients(_network()), _gradients(pe.accelerate(_network()))
+        expected, result = _gradients(_network()), _gradients(prepare(pe.accelerate(_network())))
     return difference(expected.numpy(), result.numpy())
 
 
@@ -116,7 +116,10 @@ _CPU_CHECKS: dict[str, Callable[[], float]] = {
     "optimize": _optimize_error,
     "int16": lambda: _integer_error("int16"),
     "int8": lambda: _integer_error("int8"),
-    "accelerate": _accelerate_error,
+    "accelerate": lambda: _accelerate_error(lambda model: model),
+    "with to_static": lambda: _accelerate_error(
+        lambda model: paddle.jit.to_static(model, full_graph=True)
+    ),
 }
 _TOLERANCES = {"int16": 5e-4, "int8": 3e-2}
 

@@ -1,4 +1,4 @@
-"""``python -m paddle_ext run``: becomes a command, in whose Python processes a hook lies in wait."""
+"""``python -m paddle_ext run``: becomes a command, with a hook in each of its Python processes."""
 
 from __future__ import annotations
 

@@ -9,46 +9,34 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Optional
 
 import paddle
 
-from .tensors import EagerTensor, Tensor
+from .tensors import Tensor
 
 NAMES = ("relu", "relu6", "hardsigmoid", "hardswish", "swish", "silu")
 
-
-class Claim(Protocol):
-    def activate(self, x: Tensor, name: str, *arguments: float) -> Tensor | None:
-        """None leaves it to Paddle."""
-
-    def on_gradient_hook(self) -> None: ...
-
-    def on_release(self) -> None:
-        """Python has let go of the tensor. This may run on any thread, in any mode."""
-
+# Takes the function's name and its arguments. None leaves the call to Paddle.
+Activate = Callable[..., Optional[Tensor]]
 
 # By id, since a tensor's == is elementwise.
-_claims: dict[int, tuple[Claim, weakref.ref[Tensor]]] = {}
+_claims: dict[int, tuple[Activate, weakref.ref[Tensor]]] = {}
 
 
-def claim(x: Tensor, claimant: Claim) -> Tensor:
-    """The first claim on a tensor stands."""
+def claim(x: Tensor, activate: Activate) -> Tensor:
     _patch()
     key, claims = id(x), _claims
-    if key not in claims:
-        claims[key] = claimant, weakref.ref(x, lambda _: claims.pop(key)[0].on_release())
+    claims[key] = activate, weakref.ref(x, lambda _: claims.pop(key, None))
     return x
 
 
 def _diverted(name: str, stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(stock)
     def activate(*arguments: Any, **options: Any) -> Tensor:
-        if arguments and not options and (held := _claims.get(id(arguments[0]))):
-            result = held[0].activate(arguments[0], name, *arguments[1:])
-            if result is not None:
-                return result
-        return stock(*arguments, **options)
+        held = _claims.get(id(arguments[0])) if arguments and not options else None
+        result = held[0](name, *arguments) if held else None
+        return stock(*arguments, **options) if result is None else result
 
     return activate
 
@@ -57,12 +45,3 @@ def _diverted(name: str, stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def _patch() -> None:
     for name in (*NAMES, "gelu"):
         setattr(paddle._C_ops, name, _diverted(name, getattr(paddle._C_ops, name)))
-    register_hook = EagerTensor.register_hook
-
-    @functools.wraps(register_hook)
-    def register_hook_and_tell(self: Tensor, hook: Any) -> Any:
-        if held := _claims.get(id(self)):
-            held[0].on_gradient_hook()
-        return register_hook(self, hook)
-
-    EagerTensor.register_hook = register_hook_and_tell

@@ -70,7 +70,7 @@ class PirGraph(Graph):
     def _read_block(self, block: Any) -> list[Node]:
         nodes: list[Node] = []
         self.blocks.append(nodes)
-        absorbed = set()
+        absorbed = set[int]()
         for op in block.ops:
             if op.id() not in absorbed and not _only_packs_an_operand(op):
                 nodes.append(self._read_op(op))
@@ -88,7 +88,7 @@ class PirGraph(Graph):
             else:
                 node.inputs.append(self._value(operand))
         node.handles.append(op)
-        results = []
+        results: list[Any] = []
         for result in op.results():
             users = result.all_used_ops() if result.initialized() else []
             is_unpacked = [user.name() for user in users] == ["builtin.split"]

@@ -48,7 +48,7 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
             super().__init__(self._plan.config, size)
 
         def retrieve(self, index: int) -> Any:
-            member = vars(self).setdefault(f"_member_{index}", pick(self, index))
+            member = self.__dict__.setdefault(f"_member_{index}", pick(self, index))
             return planned(member, self._plan)
 
         retrive = retrieve

@@ -46,7 +46,7 @@ def relative_error(
 ) -> float:
     """The mean of |difference| / |expected|, over some runs and their outputs.
 
-    For labels it is the share that changed. Outputs whose shapes differ, as after NMS, are left out.
+    For labels it is the share that changed. Outputs of unlike shapes, as after NMS, are left out.
     """
 
     def error(wanted: Array, got: Array) -> float:

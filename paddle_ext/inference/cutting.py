@@ -26,7 +26,7 @@ class Region(NamedTuple):
 
 
 def cut(graph: Graph, lowering: Lowering, most_values: int) -> tuple[list[Region], set[Node]]:
-    """Regions with no more inputs, nor outputs, than that, and the nodes that Paddle still needs."""
+    """Regions of at most so many inputs, and outputs, and the nodes that Paddle still needs."""
     kept = set[Node]()
     readers: dict[Value, set[Node]] = collections.defaultdict(set)
     for block in reversed(graph.blocks):  # a block decides what the op around it must capture

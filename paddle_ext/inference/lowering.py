@@ -148,7 +148,7 @@ class _Lowerer:
         return attributes
 
     def _record(self, node: Node, results: Sequence[Known | None]) -> None:
-        made: dict[Value, Known] = {}
+        made: dict[Any, Any] = {}
         for index, (result, output) in enumerate(itertools.zip_longest(results, node.outputs)):
             if index == 0 or self._readers[output]:
                 need(

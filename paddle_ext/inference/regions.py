@@ -21,7 +21,7 @@ from .terms import Array, Term
 Marker = Callable[[Sequence[Term]], list[Outcome]]
 
 _NOT_OPS = ("parameter", "data", "feed", "fetch", "yield")
-# What a loop computes again from the same values is computed once. None fails on a tensor's numbers.
+# What a loop would compute again is computed once. None of these fails on a tensor's numbers.
 _HOISTED = frozenset(
     "full full_int_array matmul conv2d add multiply scale transpose reshape unsqueeze".split()  # noqa: SIM905
 )

@@ -61,7 +61,7 @@ class Size(Term):
         return Size.of("size_floor_divide", self, size(other))
 
     def __mod__(self, other: Any) -> Size:
-        return self - self // other * other
+        return self.__sub__(self // other * other)
 
     def __rmod__(self, other: Any) -> Size:
         return size(other) % self

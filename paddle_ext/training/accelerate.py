@@ -28,9 +28,9 @@ def accelerate(model_or_program: Model) -> Model:
     """Runs a Layer or static Program on our kernels, in place. It still trains.
 
     These take convolutions, linear layers, norms and activations. Under ``paddle.jit.to_static``
-    whole regions of the model then run in our runtime, which is faster still. Parameters, state_dict
-    keys, hooks and results stay as they are, up to rounding. The ``paddle_ext`` logger gets a count
-    at INFO level, and what was left and why at DEBUG.
+    whole regions of the model then run in our runtime, which is faster still. Parameters,
+    state_dict keys, hooks and results stay as they are, up to rounding. The ``paddle_ext`` logger
+    gets a count at INFO level, and what was left and why at DEBUG.
 
     Returns:
         Its argument.

@@ -12,12 +12,12 @@ from paddle import jit, nn
 
 from .. import _paddle
 from .._paddle import Tensor
-from .._paddle.activations import NAMES, claim
+from .._paddle.activations import NAMES
 from .._paddle.layers import conv_settings, norm_settings, pad_edges
 from .._paddle.tracing import runs_eagerly
 from ..conv.options import as_stock_computes
 from . import ops, traced
-from .activations import PLAIN, OfNorm
+from .activations import claimed
 
 
 class DenseConv2D(nn.Conv2D):
@@ -32,13 +32,13 @@ class DenseConv2D(nn.Conv2D):
 # After an export, Paddle 2.6 goes on running the converted forward in dygraph.
 @jit.not_to_static
 def _convolve(layer: nn.Conv2D, x: Tensor) -> Tensor | None:
-    *window, groups, _ = conv_settings(layer)
+    stride, padding, algorithm, dilation, groups, _ = conv_settings(layer)
     if not ops.take(x, layer.weight) or x.ndim != 4 or x.shape[1] != layer.weight.shape[1] * groups:
         return None
     op, biases = (ops.CONV, []) if layer.bias is None else (ops.CONV_WITH_BIAS, [layer.bias])
-    options = as_stock_computes(*window, 0, "NCHW")
+    options = as_stock_computes(stride, padding, algorithm, dilation, 0, "NCHW")
     (y,) = ops.run(op, [pad_edges(layer, x), layer.weight, *biases], options)
-    return claim(y, PLAIN)
+    return claimed(y)
 
 
 class Linear(nn.Linear):
@@ -55,7 +55,7 @@ def _multiply(layer: nn.Linear, x: Tensor) -> Tensor | None:
     inputs = [x, layer.weight, *biases]
     if not ops.take(*inputs) or x.shape[-1:] != layer.weight.shape[:-1]:
         return None
-    return claim(ops.run(op, inputs, ops.NO_WINDOW)[0], PLAIN)
+    return claimed(ops.run(op, inputs, ops.NO_WINDOW)[0])
 
 
 class BatchNorm2D(nn.BatchNorm2D):
@@ -95,45 +95,42 @@ def _normalise(layer: Any, x: Tensor) -> Tensor | None:
         attributes.update(ops.activation_attributes(act))
     # A loop that unfreezes every parameter reaches the statistics too, which have no gradient.
     inputs[3:] = [held if held.stop_gradient else held.detach() for held in inputs[3:]]
-    y, statistics = ops.run(ops.NORM, inputs, attributes)
-    if act is not None or not ops.is_recorded(y):
-        return claim(y, PLAIN)
-    return claim(y, OfNorm(y, [*inputs[:3], statistics.detach()], attributes))
+    return claimed(ops.run(ops.NORM, inputs, attributes)[0])
 
 
 @jit.not_to_static
-def _claimed(x: Tensor) -> Tensor:
-    return claim(x, PLAIN) if runs_eagerly() and isinstance(x, _paddle.EagerTensor) else x
+def _claimed_in_dygraph(x: Tensor) -> Tensor:
+    return claimed(x) if runs_eagerly() and isinstance(x, _paddle.EagerTensor) else x
 
 
 class ReLU6(nn.ReLU6):
     def forward(self, x: Tensor) -> Tensor:
-        return nn.ReLU6.forward(self, _claimed(x))
+        return nn.ReLU6.forward(self, _claimed_in_dygraph(x))
 
 
 class Hardsigmoid(nn.Hardsigmoid):
     def forward(self, x: Tensor) -> Tensor:
-        return nn.Hardsigmoid.forward(self, _claimed(x))
+        return nn.Hardsigmoid.forward(self, _claimed_in_dygraph(x))
 
 
 class Hardswish(nn.Hardswish):
     def forward(self, x: Tensor) -> Tensor:
-        return nn.Hardswish.forward(self, _claimed(x))
+        return nn.Hardswish.forward(self, _claimed_in_dygraph(x))
 
 
 class Swish(nn.Swish):
     def forward(self, x: Tensor) -> Tensor:
-        return nn.Swish.forward(self, _claimed(x))
+        return nn.Swish.forward(self, _claimed_in_dygraph(x))
 
 
 class Silu(nn.Silu):
     def forward(self, x: Tensor) -> Tensor:
-        return nn.Silu.forward(self, _claimed(x))
+        return nn.Silu.forward(self, _claimed_in_dygraph(x))
 
 
 class GELU(nn.GELU):
     def forward(self, x: Tensor) -> Tensor:
-        return nn.GELU.forward(self, _claimed(x))
+        return nn.GELU.forward(self, _claimed_in_dygraph(x))
 
 
 NORMS = (BatchNorm2D, BatchNorm)

@@ -1,3 +1,4 @@
+import copy
 import resource
 
 import numpy as np
@@ -7,7 +8,7 @@ from paddle import nn
 
 import paddle_ext as pe
 from tests.support import process
-from tests.training.twins import check_twins, normal, recording, step
+from tests.training.twins import assert_close, check_twins, normal, recording, step
 
 # Conv2D's arguments, and the batch, height and width.
 LAYERS = {
@@ -121,3 +122,31 @@ def test_a_freed_result_is_used_again():
         layer(x)
         faults.append(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before)
     assert faults[-1] < 1000, "40 MB is 10,000 pages, and more than malloc ever keeps"
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "op"),
+    [
+        (lambda: nn.Linear(9, 20), (9,), "linear_bias"),
+        (lambda: nn.Linear(9, 3, bias_attr=False), (2, 3, 50, 9), "linear"),
+        (lambda: nn.Conv2D(6, 20, (5, 2), (1, 2), 2, 2), (3, 6, 11, 13), "conv2d_bias"),
+        (lambda: nn.Conv2D(17, 19, 3, padding=1), (3, 17, 20, 23), "conv2d_bias"),
+        (lambda: nn.Conv2D(12, 9, 3, 2, 1, groups=3), (2, 12, 11, 13), "conv2d_bias"),
+    ],
+)
+def test_linear_dense_and_grouped_layers(layer, shape, op, isa):
+    assert check_twins(layer(), normal(*shape)) == [op]
+
+
+def test_a_second_derivative_is_right_and_a_third_is_refused():
+    def curvature(model):
+        x = paddle.to_tensor(normal(5, 2), stop_gradient=False)
+        (slope,) = paddle.grad(model(x).sum(), x, create_graph=True)
+        return paddle.grad(slope[:, 0].sum(), x, create_graph=True)[0]
+
+    stock = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1))
+    ours, expected = curvature(pe.accelerate(copy.deepcopy(stock))), curvature(stock)
+    assert_close([ours], [expected])
+    expected.square().sum().backward()
+    with pytest.raises((NotImplementedError, OSError), match="no third derivatives"):
+        ours.square().sum().backward()

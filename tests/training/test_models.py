@@ -28,9 +28,8 @@ OPS = {
     "conv2d_bias": 1,
     "depthwise_conv2d": 1,
     "batch_norm": 4,
-    "activation_of_norm": 2,
-    "activation": 1,
-    "clamp": 1,
+    "activation": 2,
+    "clamp": 2,
 }
 
 

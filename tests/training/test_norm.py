@@ -8,7 +8,6 @@ from paddle import nn
 from paddle.nn import functional as F
 
 import paddle_ext as pe
-from paddle_ext.training import activations
 from tests.training.twins import assert_close, check_twins, normal, randomised, recording, step
 
 X = normal(3, 5, 7, 9)
@@ -16,7 +15,7 @@ FUNCTIONS = {
     **{name: getattr(F, name) for name in ("relu", "relu6", "hardswish", "swish", "silu")},
     "hardsigmoid": lambda x: F.hardsigmoid(x, 0.2, 0.4),
 }
-FUSED = ["batch_norm", "activation_of_norm"]
+TAKEN = (["batch_norm", "activation"], ["batch_norm", "clamp"])
 
 
 def in_eval(layer):
@@ -40,7 +39,7 @@ class Norm(nn.Layer):
 )
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_after_a_norm(name, shape, isa):
-    assert check_twins(Norm(FUNCTIONS[name]), normal(*shape)) == FUSED
+    assert check_twins(Norm(FUNCTIONS[name]), normal(*shape)) in TAKEN
 
 
 @pytest.mark.parametrize("kind", [nn.ReLU6, nn.Hardswish, nn.Hardsigmoid, nn.Swish, nn.Silu])
@@ -108,7 +107,7 @@ def test_a_step_between_two_backward_passes_leaves_the_corners_where_they_were()
         return [model.weight.grad]
 
     x = np.float32([-3, -1, 1, 3]).reshape(1, 1, 2, 2)
-    assert check_twins(nn.BatchNorm2D(1), x, run) == FUSED
+    assert check_twins(nn.BatchNorm2D(1), x, run) in TAKEN
 
 
 def test_running_variance_is_the_biased_one():
@@ -158,19 +157,16 @@ def test_a_norms_output_that_is_kept_has_its_gradient():
         y.backward()
         return [by_grad, kept[0].grad, model.norm.weight.grad]
 
-    assert check_twins(Norm(F.hardswish), X, run) == FUSED
+    assert check_twins(Norm(F.hardswish), X, run) in TAKEN
 
 
-def test_a_norms_output_that_is_dropped_is_freed_and_fused(monkeypatch):
-    claims, seen, make = [], [], activations.OfNorm
-    monkeypatch.setattr(
-        "paddle_ext.training.layers.OfNorm", lambda *a: claims.append(make(*a)) or claims[-1]
-    )
+def test_a_norms_output_that_is_dropped_is_freed():
+    seen = []
     model = pe.accelerate(Norm(lambda u: seen.append(weakref.ref(u)) or F.relu6(u)))
     gc.disable()
     try:
         y = model(paddle.to_tensor(X))
-        assert not y.stop_gradient and seen[0]() is None and claims[0]._watched.item() == 0
+        assert not y.stop_gradient and seen[0]() is None
     finally:
         gc.enable()
 

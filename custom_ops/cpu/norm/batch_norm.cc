@@ -58,11 +58,6 @@ void batch_norm_backward(const BatchNorm& norm, const float* x, const float* dy,
   });
 }
 
-void backward_to_activation(const BatchNorm& norm, const float* x, const float* dy, float* du) {
-  for_each_channel(
-      norm, [&](int64_t c) { PADDLE_EXT_FOR_ACTIVE_ISA(pass_activation)(norm, c, x, dy, du); });
-}
-
 Derivatives derivatives(const Function& f, float x) {
   return PADDLE_EXT_FOR_ACTIVE_ISA(derivatives_at)(f, x);
 }

@@ -50,14 +50,11 @@ struct NormGradients {
 void batch_norm_backward(const BatchNorm&, const float* x, const float* dy,
                          NormGradients<float> out);
 
-// Stops short of the norm: du = dy * f'(u).
-void backward_to_activation(const BatchNorm&, const float* x, const float* dy, float* du);
-
-// The gradient of <seeds, what batch_norm_backward gives> + <du_seed, du>, with respect to the
+// The gradient of <seeds, what batch_norm_backward gives>, with respect to the
 // inputs and to dy. Any seed may be null.
 void batch_norm_double_backward(const BatchNorm&, const float* x, const float* dy,
-                                NormGradients<const float> seeds, const float* du_seed,
-                                NormGradients<float> out, float* ddy);
+                                NormGradients<const float> seeds, NormGradients<float> out,
+                                float* ddy);
 
 // An activation on its own.
 struct Derivatives {

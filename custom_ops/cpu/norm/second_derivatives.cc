@@ -19,10 +19,10 @@ struct Projection {
 }  // namespace
 
 // With `a` the seed of dx, the function to differentiate is <du, t>, where
-//   t = gain * P(a) + n * (scale's seed) + (bias's seed) + du_seed.
+//   t = gain * P(a) + n * (scale's seed) + (bias's seed).
 void batch_norm_double_backward(const BatchNorm& norm, const float* x, const float* dy,
-                                NormGradients<const float> seeds, const float* du_seed,
-                                NormGradients<float> out, float* ddy) {
+                                NormGradients<const float> seeds, NormGradients<float> out,
+                                float* ddy) {
   const auto or_zero = [](const float* seed, int64_t i) { return seed ? seed[i] : 0.0; };
   const double weight = norm.uses_batch_statistics ? 1.0 / norm.count() : 0;
   for_each_channel(norm, [&](int64_t c) {
@@ -49,7 +49,7 @@ void batch_norm_double_backward(const BatchNorm& norm, const float* x, const flo
     double overlap = 0, dscale = 0, dbias = 0;
     each([&](int64_t i, double n, Derivatives f) {
       const double a = of_a(or_zero(seeds.x, i), n);
-      const double t = gain * a + n * scale_seed + bias_seed + or_zero(du_seed, i);
+      const double t = gain * a + n * scale_seed + bias_seed;
       ddy[i] = t * f.first;
       bends[i] = t * dy[i] * f.second;
       overlap += dy[i] * f.first * a;

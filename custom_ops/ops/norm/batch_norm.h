@@ -1,14 +1,4 @@
-// paddle_ext_batch_norm, which may end in an activation, and paddle_ext_activation_of_norm.
-//
-// In dygraph, nobody knows what will follow a norm until it has run. The second op is the
-// activation that then follows. It has two ways back, and picks one when the backward pass reaches
-// it:
-//
-//   x --[ batch_norm ]--> u --[ activation_of_norm ]--> y
-//   ^                     ^--------- du ----------|         while `Watched` is 1
-//   +------------------- dx, fused ---------------+         once nobody can see u's gradient
-//
-// Either way it saves only what the norm has saved already.
+// paddle_ext_batch_norm, which may end in an activation.
 #pragma once
 
 #include "ops/norm/activation.h"
@@ -79,7 +69,7 @@ inline Tensors forward(const Tensors& in, const Attributes& attributes) {
   return {y, statistics};
 }
 
-// What both ops save, in the order that their derivatives take it. dy comes next.
+// What the op saves, in the order that its derivatives take it. dy comes next.
 enum Saved { kX, kScale, kBias, kStatistics };
 
 inline const float* like_x(const Tensors& in, const Tensor& gradient) {
@@ -96,7 +86,7 @@ inline Tensors gradients(const Tensors& in, const Tensor& dy, const Attributes& 
   return only_wanted(out, in, attributes.wanted);
 }
 
-// Inputs: those saved, dy. There is no dy when the activation took the fused way back.
+// Inputs: those saved, dy.
 inline Tensors backward(const Tensors& in, const Attributes& attributes) {
   const Tensor& dy = in.back();
   const Tensor unused = placeholder(in[kX]);
@@ -105,8 +95,7 @@ inline Tensors backward(const Tensors& in, const Attributes& attributes) {
 
 // Inputs: those saved, dy, and the seeds of the first gradients. Returns the gradients of those
 // saved and of dy. The statistics' means nothing, but autograd would wait for it.
-inline Tensors second_derivatives(const Tensors& in, const Tensor& du_seed,
-                                  const Attributes& attributes) {
+inline Tensors double_backward(const Tensors& in, const Attributes& attributes) {
   constexpr int kDy = kStatistics + 1, kSeeds = kDy + 1;
   const cpu::BatchNorm norm = describe(in, in[kStatistics], attributes);
   const Dims dims = in[kX].shape();
@@ -116,48 +105,11 @@ inline Tensors second_derivatives(const Tensors& in, const Tensor& du_seed,
   const auto seed = [&](int i) {
     return floats("a seed", seed_of(in[kSeeds + i], attributes.wanted, i), in[i].shape());
   };
-  cpu::batch_norm_double_backward(norm, floats(in[kX]), like_x(in, in[kDy]),
-                                  {seed(kX), seed(kScale), seed(kBias)}, like_x(in, du_seed),
-                                  {floats(out[kX]), floats(out[kScale]), floats(out[kBias])},
-                                  floats(out.back()));
+  cpu::batch_norm_double_backward(
+      norm, floats(in[kX]), like_x(in, in[kDy]), {seed(kX), seed(kScale), seed(kBias)},
+      {floats(out[kX]), floats(out[kScale]), floats(out[kBias])}, floats(out.back()));
   return out;
 }
-
-inline Tensors double_backward(const Tensors& in, const Attributes& attributes) {
-  return second_derivatives(in, {}, attributes);
-}
-
-namespace of_norm {
-
-// The inputs after those saved.
-enum { kWatched = kStatistics + 1, kU };
-
-inline Tensors forward(const Tensors& in, const Attributes& attributes) {
-  return activation::forward({in[kU]}, attributes.activation);
-}
-
-inline std::vector<Dims> output_shapes(const std::vector<Dims>& in, const Attributes&) {
-  return {in[kU]};
-}
-
-// Inputs: those saved, watched, dy.
-inline Tensors backward(const Tensors& in, const Attributes& attributes) {
-  const Tensor &dy = in.back(), unused = placeholder(in[kX]);
-  if (!dy.initialized()) return {{}, {}, {}, unused, unused, {}};
-  if (*floats("watched", in[kWatched], {1}) == 0) {
-    return gradients(in, dy, attributes) + Tensors{unused, unused, {}};
-  }
-  const Tensor du = pooled_tensor(in[kX].shape());
-  cpu::backward_to_activation(describe(in, in[kStatistics], attributes), floats(in[kX]),
-                              like_x(in, dy), floats(du));
-  return {{}, {}, {}, unused, unused, du};
-}
-
-inline Tensors double_backward(const Tensors& in, const Attributes& attributes) {
-  return second_derivatives(in, in.back(), attributes);
-}
-
-}  // namespace of_norm
 
 inline void declare() {
   // Always present. Paddle lets a kernel leave out the gradient of an optional input only.
@@ -169,11 +121,6 @@ inline void declare() {
       .backward_from<backward>(saved, {"Out"})
       .double_backward_to<double_backward>(saved, saved);
   shape_gradients_like<kX, kScale, kBias, kBias, kBias>("paddle_ext_batch_norm");
-  Declaration<kOp, Attributes>("paddle_ext_activation_of_norm",
-                               saved + Names{"Watched", paddle::Optional("U")}, {"Out"})
-      .forward<of_norm::forward, of_norm::output_shapes, all_float32<Attributes>>()
-      .backward_from<of_norm::backward>(saved + Names{"Watched"}, {"Out"})
-      .double_backward_to<of_norm::double_backward>(saved, saved);
 }
 
 }  // namespace paddle_ext::ops::batch_norm

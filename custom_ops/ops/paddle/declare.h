@@ -65,6 +65,9 @@ void run_kernel(const char* op, paddle::CustomOpKernelContext*,
 // Python caller raises it. The kernel repeats the check for those who call the raw op.
 inline thread_local std::string shape_error;
 
+// How many this thread has computed. Python asks, to refuse a third derivative.
+inline thread_local int second_derivatives_run = 0;
+
 // `kOp` is the name in messages.
 template <const char* kOp, class Attributes>
 class Declaration {
@@ -129,7 +132,9 @@ class Declaration {
     if (is_new_) {
       register_with_paddle(schema_, 2, kept + upstream_ + gradients_of(first),
                            second + gradients_of(upstream_))
-          .SetKernelFn(kernel<kKernel>);
+          .SetKernelFn([](paddle::CustomOpKernelContext* context) {
+            ++second_derivatives_run, kernel<kKernel>(context);
+          });
     }
     return *this;
   }

@@ -39,6 +39,8 @@ const char* paddle_ext_cap_isa(const char* name) {
 
 const char* paddle_ext_isa() { return paddle_ext::cpu::active_set().name; }
 
+int paddle_ext_second_derivatives_run() { return paddle_ext::ops::second_derivatives_run; }
+
 const char* paddle_ext_take_shape_error() {
   return keep(std::exchange(paddle_ext::ops::shape_error, {}));
 }

@@ -12,7 +12,7 @@ from ..terms import Known
 from .images import on_images, pads_of
 from .operands import RULES, constant, need, sizes, static_shape, window
 
-# Takes "conv" or "conv_transpose", the data format, x, the weight, the bias or None, and attributes.
+# Takes "conv" or "conv_transpose", the data format, x, the weight, a bias or None, and attributes.
 Builder = Callable[..., Any]
 
 

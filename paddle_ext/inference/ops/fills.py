@@ -67,12 +67,13 @@ def _assign_value(
 
 @rule("eye")
 def _eye(rows: Any, columns: Any, *, dtype: str, place: Any = None) -> Known:
-    return np.eye(*integers([rows, columns], "size"))
+    height, width = integers([rows, columns], "size")
+    return np.eye(height, width)
 
 
 @rule("linspace")
 def _linspace(start: Any, stop: Any, count: Any, *, dtype: str, place: Any = None) -> Known:
-    return np.linspace(number(start, "start"), number(stop, "stop"), *integers(count, "count"))
+    return np.linspace(number(start, "start"), number(stop, "stop"), integers(count, "count")[0])
 
 
 def counting(count: Any, dtype: str = "int64") -> Known:

@@ -35,7 +35,8 @@ def check_request(op: str, precision: Any, samples: Any) -> None:
     checks.choice(op, "precision", precision, PRECISIONS)
     if precision == "int8" and samples is None:
         raise ValueError(
-            f"{op}: int8 needs samples, a few real inputs; give them, or use int16, which needs none."
+            f"{op}: int8 needs samples, a few real inputs; give them, or use int16, which needs "
+            "none."
         )
     if precision != "int8" and samples is not None:
         raise ValueError(f"{op}: only int8 takes samples, got precision {precision!r}.")

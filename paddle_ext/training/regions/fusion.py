@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from ...inference.passes import algebra, patterns, simplify
+from ...inference.passes import algebra, patterns
 from ...inference.passes.facts import Facts
+from ...inference.passes.simplify import simplify
 from ...inference.terms import Term, make, reshape, tensor
 from .terms import FUNCTIONS, as_function, function_of, is_absent, result
 

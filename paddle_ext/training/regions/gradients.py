@@ -100,7 +100,7 @@ def _rule(*ops: str) -> Callable[[Rule], Rule]:
 
 
 def _of_one(*ops: str) -> Callable[[Callable[..., Any]], None]:
-    """For a rule that takes the op's first input, its result and its gradient, and gives one share."""
+    """For a rule that makes one share of the op's first input, its result and its gradient."""
 
     def register(function: Callable[..., Any]) -> None:
         _rule(*ops)(lambda y, dy, _: iter([(y.inputs[0], function(y.inputs[0], y, dy))]))

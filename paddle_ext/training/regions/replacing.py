@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..._paddle.graph import Graph, Node, Value
 from ...inference.cutting import Region, cut, declaration, joined
@@ -53,7 +54,9 @@ def _reached_by_gradients(graph: Graph) -> set[Value]:
 
 def _take_on_statistics(graph: Graph) -> None:
     """A region updates a norm's statistics unknown to the graph, so nothing else may read them."""
-    reads = collections.Counter(x for block in graph.blocks for node in block for x in node.reads())
+    reads = collections.Counter[Any](
+        x for block in graph.blocks for node in block for x in node.reads()
+    )
     for node in graph.blocks[0]:
         if node.type == "batch_norm_":
             statistics = node.overwrites = (

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...inference.lowering import Rules
 from ...inference.ops import RULES as FOR_SERVING
 from ...inference.ops import convolutions, products
 from ...inference.ops.images import in_nchw
@@ -146,7 +147,7 @@ def _dropout(
     return dropped(x, rate=rate, upscales=mode == "upscale_in_train")
 
 
-RULES = {
+RULES: Rules = {
     **FOR_SERVING,
     **convolutions.rules_for(_convolution),
     **dict.fromkeys(["matmul", "bmm"], _matmul),

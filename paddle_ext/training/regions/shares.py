@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Union
 
 from ...inference.terms import Term, concat, extents, make, take, tensor
@@ -84,7 +84,7 @@ def _side_by_side(x: Term, slices: Sequence[OfSlice]) -> list[OfSlice] | None:
     )
 
 
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, Callable[[Any, Any], int]] = {
     "size_add": int.__add__,
     "size_multiply": int.__mul__,
     "size_maximum": max,
