@@ -2,14 +2,18 @@
 
 import copy
 import json
+import os
 import socket
+import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import paddle
 from paddle import nn
 
 import paddle_ext as pe
+from paddle_ext import _paddle
 from tests.support import process
 from tests.training import twins
 
@@ -74,7 +78,11 @@ def check_two_ranks(**environment):
     """Returns what the ranks wrote to stderr."""
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         endpoints = [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]
+    scratch = tempfile.TemporaryDirectory()
+    shim, source = f"{scratch.name}/loopback.so", process.ROOT / "tests/support/loopback.c"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", shim, source, "-ldl"], check=True)
     environment.update(
+        LD_PRELOAD=f"{os.environ.get('LD_PRELOAD', '')} {shim}",
         PADDLE_DISTRI_BACKEND="gloo",
         GLOO_SOCKET_IFNAME="lo",
         PADDLE_TRAINERS_NUM=2,
@@ -95,6 +103,7 @@ def check_two_ranks(**environment):
     finally:
         for rank in ranks:
             rank.kill()
+        scratch.cleanup()
     losses = [json.loads(out.splitlines()[-1]) for out, _ in outputs]
     np.testing.assert_allclose(np.mean(losses, 0), train(ours=False), atol=1e-6)
     return "".join(err for _, err in outputs)
@@ -107,8 +116,12 @@ def test_two_ranks_over_gloo():
 def check_float32_block(rank):
     """The dense convolutions, norms and activations, whose gradients the ranks must average too."""
     stock, x = twins.randomised(twins.Block()), twins.normal(4, 3, 12, 12, seed=rank)
-    fast = pe.accelerate(copy.deepcopy(stock))
-    twins.assert_close(*(twins.step(paddle.DataParallel(model), x) for model in (fast, stock)))
+    eager, traced = (pe.accelerate(copy.deepcopy(stock)) for _ in range(2))
+    expected = twins.step(paddle.DataParallel(stock), x)
+    with twins.ops_in_graphs() as types:
+        for model in (eager, paddle.jit.to_static(traced, full_graph=True)):
+            twins.assert_close(twins.step(paddle.DataParallel(model), x), expected)
+    assert types["region_23_1"] == _paddle.HAS_PIR
 
 
 if __name__ == "__main__":

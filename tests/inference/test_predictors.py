@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import shutil
 import signal
 import sys
@@ -229,9 +230,6 @@ def test_a_profile_names_our_steps_and_paddles(model, tmp_path, capsys, monkeypa
     lines = capsys.readouterr().out.splitlines()
     assert any("Paddle's sin" in line for line in lines)
     (first,) = [
-        line
-        for line in lines
-        if ("conv1x1 1x48x5x6: " in line and "parameter_0" in line)
-        or ("conv2d_0" in line and "conv1x1" in line)
+        line for line in lines if re.search(r"conv1x1 1x48x5x6: \S*(parameter|conv2d)_\d", line)
     ]
     assert float(first.split()[0]) > 0 and lines[-1].endswith("in all")

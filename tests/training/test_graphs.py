@@ -46,7 +46,11 @@ def test_other_models_graphs_are_left(swapped):
 class Shared(nn.Layer):
     def __init__(self):
         super().__init__()
-        self.conv, self.twice, self.once = nn.Conv2D(3, 4, 1), nn.BatchNorm2D(4), nn.BatchNorm2D(4)
+        self.conv, self.twice, self.once = (
+            nn.Conv2D(3, 4, 1, bias_attr=False),
+            nn.BatchNorm2D(4),
+            nn.BatchNorm2D(4),
+        )
 
     def forward(self, x):
         u = self.once(self.twice(self.twice(self.conv(x)).exp()))

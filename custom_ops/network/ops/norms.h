@@ -1,6 +1,8 @@
 // What normalises each row: softmax and layer norm, along the last axis.
 #pragma once
 
+#include <cmath>
+
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/norm/rows.h"
 #include "cpu/scratch.h"
