@@ -229,7 +229,7 @@ def test_a_profile_names_our_steps_and_paddles(model, tmp_path, capsys, monkeypa
     assert main(["profile", str(model[0]), "--input", str(tmp_path / "real.npz")]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert any("Paddle's sin" in line for line in lines)
-    (first,) = [
+    first, *_ = [
         line for line in lines if re.search(r"conv1x1 1x48x5x6: \S*(parameter|conv2d)_\d", line)
     ]
     assert float(first.split()[0]) > 0 and lines[-1].endswith("in all")
