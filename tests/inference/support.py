@@ -64,7 +64,12 @@ def export_function(static_mode, function, prefix, *shapes):
         # Paddle 3.0's predictor opens no model without a weight.
         if paddle.__version__.startswith("3.0") and not main.global_block().all_parameters():
             one = nn.initializer.Constant(1)
-            outputs[0] *= paddle.static.create_parameter([1], "float32", default_initializer=one)
+            weight = paddle.static.create_parameter([1], "float32", default_initializer=one)
+            outputs[0] = (
+                (outputs[0].astype("float32") * weight).astype(outputs[0].dtype)
+                if outputs[0].dtype != weight.dtype
+                else outputs[0] * weight
+            )
         executor = paddle.static.Executor()
         executor.run(startup)
         paddle.static.save_inference_model(str(prefix), inputs, outputs, executor)

@@ -8,6 +8,7 @@
 #include <iterator>
 #include <random>
 
+#include "cpu/simd/isa.h"
 #include "cpu/threads.h"
 #include "network/session.h"
 

@@ -48,12 +48,19 @@ def check_random_model(seed):
         paddle.seed(seed)
         model = prepare(randomised(RandomModel(seed)))
         x = paddle.to_tensor(normal(*model.shape), dtype, stop_gradient=seed % 3 == 0)
+        leaves = [x, *model.parameters()]
+        frozen = [leaf.stop_gradient for leaf in leaves]
+        for leaf in leaves if prepare is not traced else ():
+            leaf.stop_gradient &= leaf.ndim == 1  # Paddle 3.0 fails on some frozen layers
         outputs = model(x)
         loss = sum((y * paddle.to_tensor(normal(*y.shape, seed=1), dtype)).sum() for y in outputs)
         if not loss.stop_gradient:
             loss.backward()
         gradients = [
-            np.zeros(p.shape) if p.grad is None else p.grad for p in [x, *model.parameters()]
+            np.zeros(leaf.shape)
+            if leaf.grad is None or (is_frozen and prepare is not traced)
+            else leaf.grad
+            for leaf, is_frozen in zip(leaves, frozen)
         ]
         return [
             [np.float64(t) for t in group]

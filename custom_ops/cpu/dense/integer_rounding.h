@@ -154,7 +154,7 @@ void round_rows(const float* const* rows, int count, int64_t depth, const Intege
     }
     const auto level = [&](int r, int64_t k) PADDLE_EXT_INLINE_LAMBDA {
       const Lanes x = load(from[r] + k);
-      return to_integers(kIsByte ? multiply_add(x, factor[r], zero[r]) : x * factor[r]);
+      return to_integers(kIsByte ? Lanes(multiply_add(x, factor[r], zero[r])) : x * factor[r]);
     };
     int64_t k = 0;
     for (; k + kWidth <= last; k += 2 * kWidth) {

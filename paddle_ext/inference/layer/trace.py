@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import os
 import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,9 @@ from ..._paddle import exporting, predictors
 from ..files import find_graph
 from ..terms import Array
 from .calls import Call, Hole, filled
+
+# Paddle 3.0 waits for a predictor's threads as it frees one, and a forked child has none of them.
+_inherited: list[Any] = []
 
 
 class Trace:
@@ -44,11 +48,16 @@ class Trace:
         self._store.flush()
         self._output_count = sum(y is Hole for y in flatten(outputs))
         self._predictor: Any = None
-        self._threads = 0  # of the predictor
+        self._threads = self._process = 0  # of the predictor
         self._layer: Any = None
 
     def __del__(self) -> None:
         self._store.close()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        if self._predictor is not None and self._process != os.getpid():
+            _inherited.append(self._predictor)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = (self.outputs, self.seconds, self.is_checked, self.example)
@@ -71,8 +80,9 @@ class Trace:
         """A predictor keeps its thread count, which a forked worker could not serve."""
         if self._threads != (threads := get_num_threads()):
             with self._on_disk() as graph:
-                self._predictor = predictors.open_predictor(graph, True, threads)
-            self._threads = threads
+                predictor = predictors.open_predictor(graph, True, threads)
+            self._let_go()
+            self._predictor, self._threads, self._process = predictor, threads, os.getpid()
 
     def results(self, tensors: Sequence[Any]) -> list[Any]:
         self.open()
