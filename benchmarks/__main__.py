@@ -15,6 +15,7 @@ from . import (
     iou,
     machine,
     networks,
+    ocr_page,
     py_func,
     rotated,
     training,
@@ -49,6 +50,7 @@ SUITES: dict[str, Callable[[], Any]] = {
 }
 # These need packages that do not install beside the others.
 APART = {
+    "ocr-page": ocr_page.speed,
     "picodet": training.picodet,
     "ernie": ernie.cost,
     "ernie-memory": ernie.memory,

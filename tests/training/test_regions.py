@@ -1,4 +1,7 @@
-"""Accelerated models under to_static. Paddle 2.6 trains them op by op, with the same results."""
+"""Accelerated models under to_static.
+
+Paddle 2.6 has no regions, and its own to_static gets frozen layers wrong, so it runs them eagerly.
+"""
 
 import collections
 import copy
@@ -26,8 +29,12 @@ X = normal(4, 3, 18, 21)
 BOTH_MODES = pytest.mark.parametrize("full_graph", [True, False])
 
 
+def converted(model, full_graph=True):
+    return paddle.jit.to_static(model, full_graph=full_graph) if modes.HAS_PIR else model
+
+
 def traced(model, full_graph=True):
-    return paddle.jit.to_static(pe.accelerate(model), full_graph=full_graph)
+    return converted(pe.accelerate(model), full_graph)
 
 
 def check(stock, run, full_graph=True, tolerance=2e-5):
@@ -50,16 +57,15 @@ def check_random_model(seed):
         x = paddle.to_tensor(normal(*model.shape), dtype, stop_gradient=seed % 3 == 0)
         leaves = [x, *model.parameters()]
         frozen = [leaf.stop_gradient for leaf in leaves]
-        for leaf in leaves if prepare is not traced else ():
-            leaf.stop_gradient &= leaf.ndim == 1  # Paddle 3.0 fails on some frozen layers
+        thaws = prepare is not traced or not modes.HAS_PIR
+        for leaf in leaves if thaws else ():
+            leaf.stop_gradient &= leaf.ndim == 1  # older Paddles fail on some frozen layers
         outputs = model(x)
         loss = sum((y * paddle.to_tensor(normal(*y.shape, seed=1), dtype)).sum() for y in outputs)
         if not loss.stop_gradient:
             loss.backward()
         gradients = [
-            np.zeros(leaf.shape)
-            if leaf.grad is None or (is_frozen and prepare is not traced)
-            else leaf.grad
+            np.zeros(leaf.shape) if leaf.grad is None or (is_frozen and thaws) else leaf.grad
             for leaf, is_frozen in zip(leaves, frozen)
         ]
         return [
@@ -150,7 +156,7 @@ def test_a_second_backward_pass_works_or_fails_as_paddles_does():
     stock = randomised(Block())
     fast = traced(copy.deepcopy(stock))
     try:
-        expected = twice(paddle.jit.to_static(stock, full_graph=True))
+        expected = twice(converted(stock))
     except RuntimeError:
         with pytest.raises(ValueError, match="even under retain_graph=True"):
             twice(fast)
@@ -218,7 +224,7 @@ def test_stopped_gradients_unread_norms_and_ops_without_a_rule():
     stock = randomised(Awkward())
     with ops_in_graphs() as types:
         results = step(traced(copy.deepcopy(stock)), X)
-    assert_close(results, step(paddle.jit.to_static(stock, full_graph=True), X), 2e-4)
+    assert_close(results, step(converted(stock), X), 2e-4)
     assert not modes.HAS_PIR or (types["cumsum"], types["batch_norm_"], types["conv2d"]) == (
         1,
         0,
