@@ -74,6 +74,10 @@ class Graph(abc.ABC):
         """The same tensor, through which no gradient passes."""
         raise NotImplementedError("only a PIR graph can")
 
+    def as_vector(self, value: Value, before: Node) -> Value:
+        """Of a tensor with one number."""
+        raise NotImplementedError("only a PIR graph can")
+
     def declare_written(self, values: Sequence[Value], before: Node) -> None:
         """For inputs that an inserted call changes: later readers, such as a fetch, then wait."""
         raise NotImplementedError("only a PIR graph can")

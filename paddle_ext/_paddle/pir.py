@@ -165,6 +165,10 @@ class PirGraph(Graph):
         with self._inserting_before(before.handles[-1]):
             return dataclasses.replace(value, handle=value.handle.detach())
 
+    def as_vector(self, value: Value, before: Node) -> Value:
+        with self._inserting_before(before.handles[-1]):
+            return Value((1,), value.dtype, paddle.reshape(value.handle, [1]))
+
     def declare_written(self, values: Sequence[Value], before: Node) -> None:
         with self._inserting_before(before.handles[0]):
             for value in values:

@@ -102,7 +102,6 @@ def _override_for(layer: paddle.nn.Layer) -> type | None:
         *layers.NORMS,
         *layers.ACTIVATIONS,
         transformers.LayerNorm,
-        transformers.Dropout,
     )
     return next((other for other in others if isinstance(layer, other.__bases__)), None)
 

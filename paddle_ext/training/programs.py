@@ -163,7 +163,14 @@ class _Rewriter:
 
     def _make(self, swap: _Swap) -> None:
         outputs = [swap.nodes[-1].outputs[0], None]
-        call = swap.op.call(swap.inputs, outputs, swap.attributes, self._wanted(swap))
+        # A placeholder must not become the gradient of a parameter that is later unfrozen.
+        inputs = [
+            self._graph.detached(x, swap.nodes[0])
+            if self._is_private and x.handle.stop_gradient
+            else x
+            for x in swap.inputs
+        ]
+        call = swap.op.call(inputs, outputs, swap.attributes, self._wanted(swap))
         self._graph.insert(call, before=swap.nodes[0])
         if swap.op is ops.NORM and not self._is_private:
             self._graph.declare_written(swap.inputs[3:], before=swap.nodes[0])

@@ -33,30 +33,6 @@ def _normalise(layer: nn.LayerNorm, x: Tensor) -> Tensor | None:
     return eager.layer_norm(x, layer.weight, layer.bias, epsilon=epsilon)
 
 
-class Dropout(nn.Dropout):
-    def forward(self, input: Tensor) -> Tensor:
-        y = _drop(self, input) if runs_eagerly() else None
-        return nn.Dropout.forward(self, input) if y is None else y
-
-
-@jit.not_to_static
-def _drop(layer: nn.Dropout, x: Tensor) -> Tensor | None:
-    is_plain = (
-        layer.axis is None
-        and layer.mode == "upscale_in_train"
-        and not getattr(layer, "inplace", False)
-    )
-    if not (
-        layer.training
-        and is_plain
-        and isinstance(layer.p, float)
-        and 0 < layer.p < 1
-        and ops.take(x)
-    ):
-        return None
-    return eager.dropout(x, rate=layer.p)
-
-
 class MultiHeadAttention(nn.MultiHeadAttention):
     def forward(
         self,

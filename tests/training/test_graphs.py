@@ -32,7 +32,9 @@ def test_to_static_trains_on_our_ops(full_graph, swapped):
     for _ in range(2):
         assert_close(step(fast, X), step(stock, X))
     if modes.HAS_PIR:
-        assert set(swapped) - {"data", "parameter", "shadow_output"} == {"region_23_1"}
+        assert set(swapped) - {"data", "parameter", "shadow_output", "share_data_"} == {
+            "region_23_1"
+        }
     stock.eval(), fast.eval()
     assert_close([fast(paddle.to_tensor(X))], [stock(paddle.to_tensor(X))])
 

@@ -15,6 +15,7 @@ from paddle.nn import functional as F
 import paddle_ext as pe
 from tests.support import modes
 from tests.training.graphs import RandomModel
+from tests.training.test_graphs import Shared
 from tests.training.twins import (
     Block,
     assert_close,
@@ -232,6 +233,57 @@ def test_stopped_gradients_unread_norms_and_ops_without_a_rule():
     )
 
 
+class Around(nn.Layer):
+    """Any code around a layer, with a learnt number."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.conv = function, nn.Conv2D(3, 3, 3, padding=1)
+        self.number = self.create_parameter([], default_initializer=nn.initializer.Constant(2))
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def thawed_after_detach(model, x):
+    y = model.conv(x).detach()
+    y.stop_gradient = False
+    return model.conv(y) * x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda model, x: model.conv(x) * model.number,
+        lambda model, x: model.conv(x / x.abs().max()),
+        lambda model, x: paddle.clip(model.conv(x * 0), 0, 1) + x,
+        thawed_after_detach,
+    ],
+    ids=["a learnt number", "a computed number", "clip at its bound", "thawed after detach"],
+)
+def test_corners_of_autograd(function):
+    stock = Around(function)
+    assert_close(step(traced(copy.deepcopy(stock)), X), step(converted(stock), X))
+
+
+@pytest.mark.skipif(not paddle.__version__ >= "3.3", reason="earlier Paddles refuse an empty batch")
+@pytest.mark.parametrize("kind", [nn.Conv2D, nn.Conv2DTranspose])
+def test_an_empty_batch(kind):
+    model = traced(nn.Sequential(kind(3, 2, 3), nn.Tanh()))
+    model(paddle.ones([0, 3, 5, 5])).sum().backward()
+    assert not model[0].weight.grad.numpy().any()
+
+
+@pytest.mark.parametrize("model", [Block, Shared])
+def test_a_parameter_that_is_unfrozen_later_gets_no_stray_gradient(model):
+    model = traced(model())
+    for is_frozen in (True, False):
+        for parameter in model.parameters()[::2]:
+            parameter.stop_gradient = is_frozen
+        step(model, X)
+    assert all(p.grad is None or p.grad.shape == p.shape for p in model.parameters())
+
+
 class Encoder(nn.Layer):
     def __init__(self):
         super().__init__()
@@ -259,13 +311,13 @@ def test_a_transformer_in_dygraph():
         "linear_bias": 12,
         "region_4_1": 2,
         "region_3_1": 4,
-        "region_1_1": 8,
+        "region_1_1": 2,
     }
     fast.eval(), stock.eval()
     assert_close(seeded_step(fast), seeded_step(stock))
 
 
-@pytest.mark.parametrize("layer", [nn.LayerNorm(21), nn.GELU(), nn.Dropout()], ids=type)
+@pytest.mark.parametrize("layer", [nn.LayerNorm(21), nn.GELU()], ids=type)
 def test_second_derivatives_raise_as_paddles_do(layer):
     x = paddle.to_tensor(X, stop_gradient=False)
     (dx,) = paddle.grad(pe.accelerate(layer)(x).square().sum(), x, create_graph=True)

@@ -104,7 +104,7 @@ void Backward::dense() {
                         tiles * 8 < l_.pixels();
   // Enough to repay a trip over the weights.
   const int64_t together =
-      std::min(ceil_div(by_tiles ? 1000 : 200, pixels), ceil_div(l_.batch, units_.parts()));
+      std::min(ceil_div(by_tiles ? 1000 : 200, pixels), l_.batch / units_.parts() + 1);
 
   for_each_part([&](int64_t part, Range own) {
     const Stage a(together * padded(h_), padded(w_), l_.inputs, true),

@@ -140,8 +140,9 @@ inline std::vector<DataType> output_types(const std::vector<DataType>&,
 }
 
 inline void declare(int inputs, int outputs) {
-  Declaration<kOp, Attributes>(message("paddle_ext_region_", inputs, "_", outputs),
-                               numbered("X", inputs), numbered("Out", outputs) + Names{"Saved"})
+  const std::string type = message("paddle_ext_region_", inputs, "_", outputs);
+  Declaration<kOp, Attributes>(type, numbered("X", inputs),
+                               numbered("Out", outputs) + Names{"Saved"})
       .forward<forward, output_shapes, output_types>()
       .backward<backward>(numbered("Out", outputs), {"Saved"})
       .refuse_second_derivatives();

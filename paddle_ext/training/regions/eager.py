@@ -52,9 +52,6 @@ def layer_norm(x: Term, scale: Term, bias: Term, *, epsilon: float) -> Known:
     return make("layer_norm", x, scale, bias, epsilon=epsilon)
 
 
-dropout = _region(dropped)
-
-
 @_region
 def attention(
     query: Term, key: Term, value: Term, *masks: Term, heads: int, scale: float, rate: float

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._paddle.graph import Graph, Node, Value
-from ...inference.cutting import Region, cut, declaration, joined
+from ...inference.cutting import Region, cut, declaration, input_term, joined
 from ...inference.lowering import Lowering, lower
 from ...inference.ops.operands import need
-from ...inference.terms import Term, in_order
+from ...inference.terms import Term, in_order, tensor
 from .definition import define
 from .gradients import is_differentiable
 from .rules import RULES
+from .terms import detached
 
 _MOST_VALUES = 4096
 # A region repays the copies at its edges only if it has one of these.
@@ -84,8 +85,7 @@ def _lowered(graph: Graph) -> Lowering:
     for node, reads in lowering.reads.items():
         for y in node.outputs:
             if y in lowering.definitions and any(map(_is_trained, reads)) and not _is_trained(y):
-                term = lowering.definitions[y]
-                lowering.definitions[y] = Term("detach", [term], {}, term.ndim, shape=y.shape)
+                lowering.definitions[y] = tensor(detached(lowering.definitions[y]))
     return lowering
 
 
@@ -98,16 +98,21 @@ def _insert(graph: Graph, region: Region, lowering: Lowering, reached: set[Value
     nodes, inputs, outputs = region
     roots = [*(lowering.definitions[y] for y in outputs), *_terms_of(region, lowering, _EFFECTS)]
     sources, roots = joined(inputs, roots, lowering.definitions)
+    for index, source in enumerate(sources):
+        if source.ndim == 0:  # a custom op's gradient takes an input without axes for an absent one
+            inputs[index], sources[index] = (
+                graph.as_vector(inputs[index], before=nodes[-1]),
+                input_term(1),
+            )
+            source.op, source.inputs, source.attributes = "reshape", [sources[index]], {}
     op, attributes = define(
         list(zip(sources, map(_is_trained, inputs))),
         [(term, y in reached) for term, y in zip(roots, outputs)],
         roots[len(outputs) :],
     )
-    # Paddle would hand the others a gradient of zeros, and an optimiser would then decay them.
+    # Paddle would hand the others our placeholder as their gradient, now or once they are unfrozen.
     inputs = [
-        graph.detached(x, before=nodes[-1])
-        if _is_trained(x) and index not in attributes["gradients"]
-        else x
+        x if index in attributes["gradients"] else graph.detached(x, before=nodes[-1])
         for index, x in enumerate(inputs)
     ]
     call = op.call(inputs, [*outputs, None], {**attributes, "outputs": declaration(outputs)})

@@ -25,7 +25,7 @@ from ...inference.terms import (
     tensor,
     unsqueeze,
 )
-from .terms import absent, layer, layer_grad, zeros
+from .terms import absent, detached, layer, layer_grad, zeros
 
 
 def _is_weight(x: Known, ndim: int) -> bool:
@@ -148,7 +148,9 @@ def _dropout(
 
 
 RULES: Rules = {
-    **FOR_SERVING,
+    # Whether a gradient passes clip at its very bounds depends on Paddle's version.
+    **{op: rule for op, rule in FOR_SERVING.items() if op != "clip"},
+    "share_data_": detached,
     **convolutions.rules_for(_convolution),
     **dict.fromkeys(["matmul", "bmm"], _matmul),
     "linear_v2": _linear,

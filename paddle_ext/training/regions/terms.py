@@ -30,6 +30,10 @@ def zeros(sizes: Sequence[Any]) -> Term:
     return tensor(expand(tensor(np.zeros(())), sizes))
 
 
+def detached(x: Known) -> Known:
+    return Term("detach", [x], {}, x.ndim, x.dtype, shape=x.shape) if isinstance(x, Term) else x
+
+
 def several(op: str, ranks: Sequence[int], *inputs: Known, **attributes: Any) -> list[Term]:
     """The results of an op, given their ranks."""
     first = make(op, *inputs, ndim=ranks[0], **attributes)
