@@ -36,7 +36,10 @@ ENGINES: dict[str, Engine] = {
     **{mode: (training_engines.classifier, mode) for mode in (*OURS, "stock")},
     "torch": (training_engines.pytorch, False),
     "torch channels-last": (training_engines.pytorch, True),
+    "torch channels-last, default": (training_engines.pytorch, True),
 }
+# These get the allocator's settings that suit them best. The others get no environment.
+TUNED = ("torch", "torch channels-last")
 
 
 @functools.lru_cache(maxsize=1)
@@ -59,9 +62,8 @@ def _best_times(
     """Unlike ``harness.compare``, this keeps each model between rounds: a step takes seconds."""
     rows = [dict.fromkeys(engines, math.inf) for _ in cases]
     with contextlib.ExitStack() as stack:
-        # Torch gets the allocator's settings that suit it best. Paddle gets none.
         pools = {
-            name: stack.enter_context(harness.process(threads, as_users_run="torch" not in name))
+            name: stack.enter_context(harness.process(threads, as_users_run=name not in TUNED))
             for name in engines
         }
         for case, row in zip(cases, rows):
@@ -77,7 +79,7 @@ def _beside_torch(engines: Mapping[str, Engine], threads: int) -> None:
     for networks in (MOBILE, DENSE):
         rows = _best_times(engines, [(network,) for network in networks], threads)
         ratios = {
-            mode: [min(row["torch"], row["torch channels-last"]) / row[mode] for row in rows]
+            mode: [min(row[name] for name in TUNED) / row[mode] for row in rows]
             for mode in OURS
         }
         harness.table(
