@@ -79,8 +79,7 @@ def _beside_torch(engines: Mapping[str, Engine], threads: int) -> None:
     for networks in (MOBILE, DENSE):
         rows = _best_times(engines, [(network,) for network in networks], threads)
         ratios = {
-            mode: [min(row[name] for name in TUNED) / row[mode] for row in rows]
-            for mode in OURS
+            mode: [min(row[name] for name in TUNED) / row[mode] for row in rows] for mode in OURS
         }
         harness.table(
             f"ms for an SGD step on {threads} thread(s)",

@@ -15,7 +15,7 @@ from .._paddle.tracing import has_been_traced
 from ..conv import suitability
 from ..conv.accelerate import AcceleratedConv2D, npu_obstacle
 from ..conv.layer import DepthwiseConv2D
-from . import layers, transformers
+from . import layers, spelt_out, transformers
 from .programs import Outcomes, swap_in_program
 
 Model = TypeVar("Model")
@@ -97,6 +97,8 @@ def _override_for(layer: paddle.nn.Layer) -> type | None:
         return AcceleratedConv2D if is_depthwise else layers.DenseConv2D
     if type(layer) is paddle.nn.MultiHeadAttention:  # a subclass may change any of its steps
         return transformers.MultiHeadAttention
+    if spelt_out.looks_like_attention(layer):
+        return spelt_out.Attention
     others = (
         layers.Linear,
         *layers.NORMS,

@@ -51,22 +51,26 @@ class Backward {
         out_(out),
         units_(layer),
         columns_(is_depthwise(l_) ? l_.outputs : l_.outputs / l_.groups),
-        total_rows_(!out.dweights      ? 0
-                    : is_depthwise(l_) ? l_.taps()
-                                       : l_.groups * l_.depth()),
+        total_rows_(!out.dweights || is_wide(l_) ? 0
+                    : is_depthwise(l_)           ? l_.taps()
+                                                 : l_.groups * l_.depth()),
         total_step_(pixel_step_for(round_up(columns_, kSlack))),
         totals_(units_.parts() * total_rows_ * total_step_),
         bias_sums_(units_.parts(), out.dbias ? l_.outputs : 0),
         norm_sums_(units_.parts(), l_.inputs) {}
 
   void run() {
-    is_pointwise(l_) ? pointwise() : is_depthwise(l_) ? depthwise() : dense();
-    if (out_.dweights) write_weights();
+    is_wide(l_)        ? wide()
+    : is_pointwise(l_) ? pointwise()
+    : is_depthwise(l_) ? depthwise()
+                       : dense();
+    if (total_rows_ > 0) write_weights();
     bias_sums_.write_sums(out_.dbias);
     if (out_.dnorm) norm_sums_.write_gradients(l_.prologue, out_.dnorm);
   }
 
  private:
+  void wide();
   void pointwise();
   void depthwise();
   void dense();

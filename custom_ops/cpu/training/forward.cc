@@ -61,8 +61,9 @@ void convolve_images(const TrainedLayer& l, Matrix x, const float* bias, Matrix 
 void layer_forward(const TrainedLayer& l, Matrix x, const float* bias, Matrix z, float* moments) {
   const Units units(l);
   ChannelSums sums(units.parts(), moments ? l.outputs : 0);
-  (is_pointwise(l) ? multiply_pixels : convolve_images)(l, x, bias, z, units,
-                                                        moments ? &sums : nullptr);
+  (is_wide(l)        ? wide_forward
+   : is_pointwise(l) ? multiply_pixels
+                     : convolve_images)(l, x, bias, z, units, moments ? &sums : nullptr);
   sums.write_moments(l.pixels(), moments);
 }
 

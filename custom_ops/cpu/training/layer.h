@@ -8,7 +8,7 @@
 //              x --prologue--> [a], [dz] --> dweights                        [ ]: in cache only
 //
 // The shape alone cuts the units into parts, whose sums are added in order. So no result depends on
-// the number of threads.
+// the number of threads. wide.cc has another way for pointwise layers with many weights.
 #pragma once
 
 #include "core/conv_shape.h"

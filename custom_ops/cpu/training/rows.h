@@ -47,6 +47,7 @@ class NormGradient {
   // `count` numbers of each channel made its statistics. With 0 they were fixed.
   NormGradient(const float* coefficients, const float* gradients, int64_t channels, int64_t count);
 
+  bool is_identity() const { return rows_.empty(); }
   // Then dz sums to 0 in each channel.
   bool uses_batch() const { return uses_batch_; }
   // Without a norm it copies. `dz` may be du.

@@ -41,7 +41,8 @@ NormGradient::NormGradient(const float* coefficients, const float* gradients, in
 }
 
 void NormGradient::apply(Matrix du, Matrix z, Matrix dz, Extent extent) const {
-  if (rows_.empty()) return copy(du, dz, extent);
+  if (is_identity() && du.data == dz.data) return;
+  if (is_identity()) return copy(du, dz, extent);
   const Matrix rows{const_cast<float*>(rows_.data()), extent.columns};
   if (!uses_batch_) return combine(Operator::kMultiply, du, {rows.row(kGainRow), 0}, dz, extent);
   PADDLE_EXT_FOR_ACTIVE_ISA(pass_norm)(rows, du, z, dz, extent);

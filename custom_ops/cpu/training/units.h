@@ -15,6 +15,10 @@ inline bool is_pointwise(const TrainedLayer& l) {
   return l.groups == 1 && is_plain(l.height) && is_plain(l.width);
 }
 
+inline bool is_wide(const TrainedLayer& l) {
+  return is_pointwise(l) && l.inputs * l.outputs >= 256 * 256;
+}
+
 inline bool is_depthwise(const TrainedLayer& l) {
   return l.groups > 1 && l.groups == l.inputs && l.groups == l.outputs;
 }
@@ -65,6 +69,9 @@ class Units {
   double operations_;
   int64_t count_, parts_;
 };
+
+void wide_forward(const TrainedLayer&, Matrix x, const float* bias, Matrix z, const Units&,
+                  ChannelSums*);
 
 // How many rows of a depthwise layer's output to take at a time.
 inline int64_t band_rows(const TrainedLayer& l) {

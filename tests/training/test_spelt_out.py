@@ -1,0 +1,92 @@
+"""Attention in the style of vision transformers, and layers that only look like it."""
+
+import copy
+
+import paddle
+import pytest
+from paddle import nn
+from paddle.nn import functional as F
+
+import paddle_ext as pe
+from tests.support import modes
+from tests.training.twins import assert_close, check_twins, normal, step
+
+X = normal(3, 7, 12)
+
+
+class Attention(nn.Layer):
+    def __init__(self, twist=None):
+        super().__init__()
+        self.num_heads, self.scale, self.twist = 3, 0.4, twist
+        self.qkv, self.attn_drop = nn.Linear(12, 36), nn.Dropout(0.3)
+        self.proj, self.proj_drop = nn.Linear(12, 12), nn.Dropout(0.2)
+
+    def forward(self, x):
+        split = self.qkv(x).reshape([0, 0, 3, self.num_heads, -1]).transpose([2, 0, 3, 1, 4])
+        query, key, value = split[0], split[1], split[2]
+        if self.twist == "swaps":
+            query, key = key, query
+        if self.twist == "detaches":
+            key = key.detach()
+        weights = F.softmax(paddle.matmul(query, key, transpose_y=True) * self.scale)
+        if self.twist == "remembers":
+            self.last = weights
+        if self.twist == "differs in eval" and not self.training:
+            weights = weights * 2
+        if self.twist != "skips dropout":
+            weights = self.attn_drop(weights)
+        mixed = paddle.matmul(weights, value).transpose([0, 2, 1, 3]).reshape([0, 0, 12])
+        y = self.proj_drop(self.proj(mixed))
+        return y + x if self.twist == "adds its input" else y
+
+
+def seeded_step(model, x):
+    paddle.seed(7)
+    return step(model, x)
+
+
+def is_taken(layer):
+    step(pe.accelerate(copy.deepcopy(layer)), X)  # the first call tries the layer's own code
+    return "region_1_1" in check_twins(layer, X, seeded_step)
+
+
+@pytest.mark.parametrize("mode", ["train", "eval"])
+def test_it_is_taken(mode):
+    layer = Attention()
+    getattr(layer, mode)()
+    assert is_taken(layer)
+
+
+@pytest.mark.parametrize(
+    "twist",
+    ["swaps", "detaches", "remembers", "differs in eval", "skips dropout", "adds its input"],
+)
+def test_a_look_alike_runs_its_own_code(twist):
+    assert not is_taken(Attention(twist))
+
+
+def test_a_hook_still_sees_the_weights():
+    layer, seen = Attention(), []
+    layer.attn_drop.register_forward_post_hook(lambda layer, x, y: seen.append(y.shape))
+    assert not is_taken(layer)
+    assert seen == [[3, 3, 7, 7]] * 3
+
+
+def test_a_setting_that_changes_later_counts():
+    stock = Attention()
+    fast = copy.deepcopy(pe.accelerate(copy.deepcopy(stock)))
+    for name, value in [("scale", 0.4), ("scale", 2), ("num_heads", 2), ("twist", "swaps")]:
+        setattr(stock, name, value), setattr(fast, name, value)
+        assert_close(seeded_step(fast, X), seeded_step(stock, X))
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+def test_under_to_static(full_graph, tmp_path):
+    stock = nn.Sequential(Attention())
+    stock[0].attn_drop.p = stock[0].proj_drop.p = 0.0
+    fast = pe.accelerate(copy.deepcopy(stock))
+    assert_close(
+        step(paddle.jit.to_static(copy.deepcopy(fast), full_graph=full_graph), X), step(stock, X)
+    )
+    paddle.jit.save(fast, str(tmp_path / "model"), [paddle.static.InputSpec([None, 7, 12])])
+    assert_close(modes.predict(tmp_path / "model", X), [stock(paddle.to_tensor(X))])
