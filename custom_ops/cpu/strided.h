@@ -16,6 +16,7 @@ struct MatrixOf {
   T* row(int64_t index) const { return data + index * row_step; }
   T& at(int64_t r, int64_t c) const { return row(r)[c * column_step]; }
   MatrixOf from(int64_t r, int64_t c) const { return {&at(r, c), row_step, column_step}; }
+  MatrixOf transposed() const { return {data, column_step, row_step}; }
 };
 using Matrix = MatrixOf<float>;
 

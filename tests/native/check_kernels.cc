@@ -236,24 +236,20 @@ bool planar_matches() {
 
 // Pointwise, depthwise, grouped and dense, behind a clamp. Only Winograd's method rounds.
 bool trained_layer_matches(int round) {
-  const bool by_tiles = round % 40 == 1, is_wide = round % 40 == 2;
-  const int kind = by_tiles  ? 3
-                   : is_wide ? 0
-                             : pick(0, 3),
-            taps = by_tiles    ? 3
-                   : kind == 0 ? 1
-                               : pick(1, 5);
-  const int stride = by_tiles || kind == 0 ? 1 : pick(1, 3), pad = kind == 0 ? 0 : pick(0, 2);
+  const bool is_heavy = round % 40 == 2, by_tiles = round % 40 == 1 || round % 120 == 2;
+  const int kind = by_tiles ? 3 : is_heavy ? 3 * (round % 120 == 42) : pick(0, 3);
+  const int taps = by_tiles ? 3 : kind == 0 ? 1 : pick(1, is_heavy ? 2 : 5);
+  const int stride = by_tiles || kind == 0 ? 1 : pick(1 + is_heavy, 3),
+            pad = kind == 0 ? 0 : pick(0, 2);
   const int dilation = by_tiles ? 1 : pick(1, 2), least = (taps - 1) * dilation + 1;
   const ConvOptions options{{stride, stride}, {pad, pad, pad, pad}, {dilation, dilation}};
-  const ConvAxis h = make_axis(0, by_tiles ? 19 : least + pick(0, 4), taps, options);
-  const ConvAxis w = make_axis(1, least + (by_tiles ? 20 : pick(0, 30)), taps, options);
+  const int tiled = is_heavy ? 9 - 2 * pad : 20;
+  const ConvAxis h = make_axis(0, by_tiles ? tiled - 1 : least + pick(0, 4), taps, options);
+  const ConvAxis w = make_axis(1, by_tiles ? tiled : least + pick(0, 30), taps, options);
   const int64_t groups = kind == 1 ? pick(2, 35) : kind == 2 ? pick(2, 3) : 1;
   const auto width = [&] {
-    return kind == 1  ? 1
-           : is_wide  ? pick(256, 270)
-           : by_tiles ? pick(16, 19)
-                      : pick(1, kind ? 6 : 50);
+    if (is_heavy) return by_tiles ? 192 : pick(256, 270);
+    return kind == 1 ? 1 : by_tiles ? pick(16, 19) : pick(1, kind ? 6 : 50);
   };
   const int64_t inputs = width(), outputs = width(), batch = pick(2, 3);
   const auto weights = random_tensor<float>({groups * outputs, inputs, taps, taps});

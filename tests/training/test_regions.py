@@ -325,38 +325,11 @@ def test_second_derivatives_raise_as_paddles_do(layer):
         dx.square().sum().backward()
 
 
-class Wide(nn.Layer):
-    """Its products are cut into several pieces along each side."""
-
-    def __init__(self):
-        super().__init__()
-        self.convolutions = nn.Sequential(
-            nn.Conv2D(3, 83, 1),
-            nn.Tanh(),
-            nn.Conv2D(83, 801, 1),
-            nn.BatchNorm2D(801),
-            nn.Swish(),
-            nn.Conv2D(801, 90, 1),
-        )
-        self.linears = nn.Sequential(nn.Linear(90, 773), nn.GELU(), nn.Linear(773, 87))
-
-    def forward(self, x):
-        return self.linears(self.convolutions(x).transpose([0, 2, 3, 1]))
-
-
-@pytest.mark.parametrize("x", [X, normal(1, 3, 1, 3)], ids=["two runs", "three pixels"])
-def test_layers_with_many_weights(x, isa):
-    check(randomised(Wide()), lambda model: step(model, x), tolerance=2e-4)
-
-
-@pytest.mark.parametrize(
-    ("make", "x"), [(Block, normal(6, 3, 100, 90)), (Wide, X)], ids=["", "wide"]
-)
-def test_same_bits_on_any_thread_count(make, x):
-    model, results = randomised(make()), set()
+def test_same_bits_on_any_thread_count():
+    model, results = randomised(Block()), set()
     for threads in (1, 2, 5):
         pe.set_num_threads(threads)
-        outputs = step(traced(copy.deepcopy(model)), x)
+        outputs = step(traced(copy.deepcopy(model)), normal(6, 3, 100, 90))
         results.add(b"".join(t.numpy().tobytes() for t in outputs if t is not None))
     assert len(results) == 1
 

@@ -76,6 +76,12 @@ void WinogradConvolution::outputs_to_points(const ConvRows& job, int64_t top, in
   PADDLE_EXT_FOR_ACTIVE_ISA(spread_outputs)(job, top, left, zeros, channels, points);
 }
 
+bool WinogradConvolution::points_to_outputs(const ConvRows& job, int64_t top, int64_t left,
+                                            const float* bias, int64_t channels, Matrix points) {
+  return PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>)(job, top, left, bias, channels,
+                                                                points);
+}
+
 Matrix WinogradConvolution::factors() {
   static auto table = [] {
     const std::vector<double> places{0, kNear, -kNear, kFar, -kFar};

@@ -63,12 +63,19 @@ class WinogradConvolution : public TiledConvolution {
   using Transform = void(const ConvRows&, int64_t top, int64_t left, const float* zeros,
                          int64_t channels, Matrix points);
   static Transform inputs_to_points, outputs_to_points;
+  // Returns whether the tile is finite.
+  static bool points_to_outputs(const ConvRows&, int64_t top, int64_t left, const float* bias,
+                                int64_t channels, Matrix points);
   // What each of the nine taps contributes to each point.
   static Matrix factors();
 
  private:
   std::vector<PackedMatrix> points_;
 };
+
+inline int64_t tiles_along(const ConvAxis& a) {
+  return ceil_div(a.out, WinogradConvolution::kOutputs);
+}
 
 // A 9x9 filter is nine 3x3 ones, three pixels apart. With F(3x3, 3x3) the tiles are three apart
 // too, so all nine read the same points. At each of the 25 points, that leaves a 3x3 convolution

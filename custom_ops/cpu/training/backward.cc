@@ -40,8 +40,7 @@ void Backward::write_weights() {
 void Backward::pointwise() {
   const Scratch<char> room(PackedMatrix::room_for(l_.outputs, l_.inputs));
   PackedMatrix back(l_.outputs, l_.inputs, {}, room.data());
-  const Matrix weights = weight_matrix(l_);
-  if (out_.dx.data) back.pack({weights.data, weights.column_step, weights.row_step}, nullptr);
+  if (out_.dx.data) back.pack(weight_matrix(l_).transposed(), nullptr);
   for_each_part([&](int64_t part, Range units) {
     for (int64_t unit = units.begin; unit < units.end; ++unit) {
       const Range pixels = share({0, l_.pixels()}, unit, units_.count());

@@ -5,7 +5,7 @@
 #include "cpu/lookahead.h"
 #include "cpu/scratch.h"
 #include "cpu/simd/isa.h"
-#include "cpu/training/units.h"
+#include "cpu/training/heavy.h"
 
 namespace paddle_ext::cpu {
 
@@ -51,16 +51,16 @@ class Backward {
         out_(out),
         units_(layer),
         columns_(is_depthwise(l_) ? l_.outputs : l_.outputs / l_.groups),
-        total_rows_(!out.dweights || is_wide(l_) ? 0
-                    : is_depthwise(l_)           ? l_.taps()
-                                                 : l_.groups * l_.depth()),
+        total_rows_(!out.dweights || is_heavy(l_) ? 0
+                    : is_depthwise(l_)            ? l_.taps()
+                                                  : l_.groups * l_.depth()),
         total_step_(pixel_step_for(round_up(columns_, kSlack))),
         totals_(units_.parts() * total_rows_ * total_step_),
         bias_sums_(units_.parts(), out.dbias ? l_.outputs : 0),
         norm_sums_(units_.parts(), l_.inputs) {}
 
   void run() {
-    is_wide(l_)        ? wide()
+    is_heavy(l_)       ? heavy()
     : is_pointwise(l_) ? pointwise()
     : is_depthwise(l_) ? depthwise()
                        : dense();
@@ -70,7 +70,7 @@ class Backward {
   }
 
  private:
-  void wide();
+  void heavy();
   void pointwise();
   void depthwise();
   void dense();

@@ -12,11 +12,6 @@ namespace {
 
 using Winograd = WinogradConvolution;
 
-ConvAxis turned(const ConvAxis& a) {
-  return {a.out, a.taps, 1, a.dilation, a.reach() - 1 - a.pad_before, a.reach() - 1 - a.pad_after,
-          a.in};
-}
-
 Filters outline_of(const TrainedLayer& l) {
   return {nullptr,       nullptr,      l.inputs, l.outputs,
           l.height.taps, l.width.taps, l.groups, spacing_of(l.height, l.width)};
@@ -52,8 +47,6 @@ std::vector<PackedMatrix> window_makers(const TrainedLayer& l) {
     makers.emplace_back(outputs, depth).pack({&moved[group * outputs * depth], depth}, nullptr);
   return makers;
 }
-
-int64_t tiles_along(const ConvAxis& a) { return ceil_div(a.out, Winograd::kOutputs); }
 
 }  // namespace
 

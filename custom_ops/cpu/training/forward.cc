@@ -1,5 +1,5 @@
 #include "cpu/dense/matrix.h"
-#include "cpu/training/units.h"
+#include "cpu/training/heavy.h"
 
 namespace paddle_ext::cpu {
 namespace {
@@ -61,7 +61,7 @@ void convolve_images(const TrainedLayer& l, Matrix x, const float* bias, Matrix 
 void layer_forward(const TrainedLayer& l, Matrix x, const float* bias, Matrix z, float* moments) {
   const Units units(l);
   ChannelSums sums(units.parts(), moments ? l.outputs : 0);
-  (is_wide(l)        ? wide_forward
+  (is_heavy(l)       ? heavy_forward
    : is_pointwise(l) ? multiply_pixels
                      : convolve_images)(l, x, bias, z, units, moments ? &sums : nullptr);
   sums.write_moments(l.pixels(), moments);

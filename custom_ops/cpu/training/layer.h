@@ -8,7 +8,7 @@
 //              x --prologue--> [a], [dz] --> dweights                        [ ]: in cache only
 //
 // The shape alone cuts the units into parts, whose sums are added in order. So no result depends on
-// the number of threads. wide.cc has another way for pointwise layers with many weights.
+// the number of threads. heavy.h has another way for layers with many weights.
 #pragma once
 
 #include "core/conv_shape.h"
@@ -24,10 +24,10 @@ struct TrainedLayer {
   bool is_linear;        // then they are [inputs, outputs]
   Prologue prologue;
 
+  static constexpr ConvAxis kOnePixel{1, 1, 1, 1, 0, 0, 1};
   static TrainedLayer linear(int64_t rows, int64_t inputs, int64_t outputs, const float* weights,
                              Prologue prologue = {}) {
-    constexpr ConvAxis kOne{1, 1, 1, 1, 0, 0, 1};
-    return {rows, inputs, outputs, 1, kOne, kOne, weights, true, prologue};
+    return {rows, inputs, outputs, 1, kOnePixel, kOnePixel, weights, true, prologue};
   }
 
   int64_t taps() const { return height.taps * width.taps; }

@@ -15,22 +15,32 @@ inline bool is_pointwise(const TrainedLayer& l) {
   return l.groups == 1 && is_plain(l.height) && is_plain(l.width);
 }
 
-inline bool is_wide(const TrainedLayer& l) {
-  return is_pointwise(l) && l.inputs * l.outputs >= 256 * 256;
-}
-
 inline bool is_depthwise(const TrainedLayer& l) {
   return l.groups > 1 && l.groups == l.inputs && l.groups == l.outputs;
 }
 
-// Of a pointwise layer, as [inputs, outputs].
+// Of a layer without groups, as [depth, outputs].
 inline Matrix weight_matrix(const TrainedLayer& l) {
   float* const data = const_cast<float*>(l.weights);
-  return l.is_linear ? Matrix{data, l.outputs, 1} : Matrix{data, 1, l.inputs};
+  return l.is_linear ? Matrix{data, l.outputs, 1} : Matrix{data, 1, l.depth()};
 }
 
 inline int64_t spacing_of(const ConvAxis& h, const ConvAxis& w) {
   return h.stride == 1 && w.stride == 1 && h.dilation == w.dilation ? h.dilation : 0;
+}
+
+// The convolution that takes dz to dx at stride 1, whose filters are turned round.
+inline ConvAxis turned(const ConvAxis& a) {
+  return {a.out, a.taps, 1, a.dilation, a.reach() - 1 - a.pad_before, a.reach() - 1 - a.pad_after,
+          a.in};
+}
+
+// Each thread takes numbers below 1e-38 for zero.
+inline void in_parallel_flushed(int64_t units, double operations, Callback<void(Range)> body) {
+  parallel_for(units, operations, [&](int64_t begin, int64_t end) {
+    [[maybe_unused]] const FlushDenormals flushing;
+    body({begin, end});
+  });
 }
 
 inline Range after(Range run) { return {run.end, run.end + run.size()}; }
@@ -56,9 +66,8 @@ class Units {
 
   // Calls body(part, its units).
   void for_each_part(Callback<void(int64_t, Range)> body) const {
-    parallel_for(parts_, operations_, [&](int64_t begin, int64_t end) {
-      [[maybe_unused]] const FlushDenormals flushing;
-      for (int64_t part = begin; part < end; ++part) {
+    in_parallel_flushed(parts_, operations_, [&](Range own) {
+      for (int64_t part = own.begin; part < own.end; ++part) {
         poll_interrupt(operations_ / parts_);
         body(part, share({0, count_}, part, parts_));
       }
@@ -69,9 +78,6 @@ class Units {
   double operations_;
   int64_t count_, parts_;
 };
-
-void wide_forward(const TrainedLayer&, Matrix x, const float* bias, Matrix z, const Units&,
-                  ChannelSums*);
 
 // How many rows of a depthwise layer's output to take at a time.
 inline int64_t band_rows(const TrainedLayer& l) {
