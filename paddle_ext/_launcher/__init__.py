@@ -29,5 +29,6 @@ def run(command: Sequence[str], precision: str) -> int:
             environment,
         )
     except OSError as error:
-        print(f"run: cannot start {command[0]}: {error.strerror}.", file=sys.stderr)
+        hint = f"; try: run python {command[0]}" if command[0].endswith(".py") else "."
+        print(f"run: cannot start {command[0]}: {error.strerror}{hint}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126

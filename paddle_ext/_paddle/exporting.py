@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import paddle
 from paddle.base import framework
 from paddle.utils import inplace_utils
@@ -66,6 +67,7 @@ def noticing_open_sizes() -> Iterator[list[str]]:
     """Yields a list that gets the name of each function that takes an open size for a number."""
     culprits: list[str] = []
     shape, hash_of, item = _GraphValue.shape, _GraphValue.__hash__, _GraphValue.__getitem__
+    multiply = _GraphValue.__mul__
 
     class WatchedShape(list[int]):
         def __getitem__(self, index: Any) -> Any:
@@ -96,8 +98,25 @@ def noticing_open_sizes() -> Iterator[list[str]]:
             raise ValueError("it loops over a size that varies")  # which would never end
         return item(value, index)
 
+    def watched_product(value: Any, factor: Any) -> Any:
+        # In a graph's float32, int(90 * 0.7) is 63. In Python it is 62.
+        is_size = dtype_name(value.dtype).startswith("int") and not shape.__get__(value)
+        if (
+            is_size
+            and isinstance(factor, float)
+            and float(np.float32(factor)) != factor
+            and _is_users(1)
+        ):
+            culprits.append(sys._getframe(1).f_code.co_name)
+        return multiply(value, factor)
+
     with mock.patch.multiple(
-        _GraphValue, shape=property(watched_shape), __hash__=watched_hash, __getitem__=watched_item
+        _GraphValue,
+        shape=property(watched_shape),
+        __hash__=watched_hash,
+        __getitem__=watched_item,
+        __mul__=watched_product,
+        __rmul__=watched_product,
     ):
         yield culprits
 

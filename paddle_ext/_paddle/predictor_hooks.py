@@ -31,7 +31,9 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
     """``want_threads`` sets the count for the ops that the calling thread runs."""
     predictor_class = core.PaddleInferPredictor
     run, clone = predictor_class.run, predictor_class.clone
-    pick = getattr(core.PredictorPool, "retrieve", None) or core.PredictorPool.retrive  # in 2.6
+    pool_class, pools = core.PredictorPool, weakref.WeakKeyDictionary[Any, Any]()
+    make_pool = inspect.unwrap(pool_class.__init__)
+    pick = getattr(pool_class, "retrieve", None) or pool_class.retrive  # in 2.6
 
     def planned(predictor: Any, plan: Plan | None) -> Any:
         if plan and plan.threads:
@@ -42,36 +44,34 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
         plan = plan_for(config) if isinstance(config, paddle.inference.Config) else Plan(config)
         return planned(core.create_predictor(plan.config), plan)
 
-    class PredictorPool(core.PredictorPool):
-        def __init__(self, config: Any, size: int) -> None:
-            self._plan = plan_for(config)
-            super().__init__(self._plan.config, size)
+    def open_pool(self: Any, config: Any, size: int) -> None:
+        plan = plan_for(config)
+        make_pool(self, plan.config, size)
+        pools[self] = plan, {}
 
-        def retrieve(self, index: int) -> Any:
-            member = self.__dict__.setdefault(f"_member_{index}", pick(self, index))
-            return planned(member, self._plan)
-
-        retrive = retrieve
+    def retrieve(self: Any, index: int) -> Any:
+        plan, members = pools.get(self, (None, {}))
+        return planned(members.setdefault(index, pick(self, index)), plan)
 
     @functools.wraps(run)
-    def run_on_its_threads(self: Any, *arguments: Any) -> Any:
+    def run_on_its_threads(self: Any, *arguments: Any, **options: Any) -> Any:
         if not (plan := _plans.get(self)):
-            return run(self, *arguments)
+            return run(self, *arguments, **options)
         want_threads(plan.threads)
         try:
-            return run(self, *arguments)
+            return run(self, *arguments, **options)
         finally:
             want_threads(0)
 
     predictor_class.run = run_on_its_threads
     predictor_class.clone = lambda self, *more: planned(clone(self, *more), _plans.get(self))
-    # Also wherever a module has already imported one by name.
+    pool_class.__init__, pool_class.retrieve, pool_class.retrive = open_pool, retrieve, retrieve
+    # Also wherever a module has already imported it by name.
     for module in list(sys.modules.values()):
         if module is not core and not getattr(module, "__name__", "").endswith("libpaddle"):
-            for ours in (create_predictor, PredictorPool):
-                found = getattr(module, "__dict__", {}).get(ours.__name__)
-                if found and inspect.unwrap(found) is getattr(core, ours.__name__):
-                    setattr(module, ours.__name__, ours)
+            found = getattr(module, "__dict__", {}).get("create_predictor")
+            if found and inspect.unwrap(found) is core.create_predictor:
+                vars(module)["create_predictor"] = create_predictor
 
 
 def is_for_the_cpu(config: Any) -> bool:

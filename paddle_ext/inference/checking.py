@@ -12,13 +12,14 @@ from .._native.library import library
 from .._paddle.graph import Value
 from .._paddle.predictors import open_predictor
 from .comparison import difference, disagreement, made_up, relative_error
-from .isolation import Failed, isolated, one_line
+from .isolation import TOO_SLOW, Failed, isolated, one_line
 from .terms import Array
 
 Inputs = Mapping[str, Array]
 
 # For the sizes that a model leaves open, other than the batch. Few models take every size.
 _SIZES = (64, 224, 48, 320, 640, 3, 1)
+_SECONDS_FOR_A_LOOP = 30  # one that runs until it converges may never end on made-up inputs
 
 
 class Verdict(NamedTuple):
@@ -55,7 +56,7 @@ class SourceFails(ValueError):
     """Paddle itself cannot run the source on these inputs."""
 
 
-def check(source: Path, optimised: Path, inputs: Inputs) -> Verdict:
+def check(source: Path, optimised: Path, inputs: Inputs, seconds: float = 600) -> Verdict:
     """In a child, as Paddle crashes on some sizes. Raises ValueError if the source is at fault."""
 
     def reference() -> Any:
@@ -81,7 +82,7 @@ def check(source: Path, optimised: Path, inputs: Inputs) -> Verdict:
         return Verdict(inputs, max(map(difference, expected, results), default=0), complaint)
 
     try:
-        outcome = isolated(compare)
+        outcome = isolated(compare, seconds)
     except Failed as failure:
         raise SourceFails(f"optimize: Paddle cannot run {source}: {failure}") from None
     if isinstance(outcome, ValueError):
@@ -96,11 +97,13 @@ def check_on_a_guess(
     shapes: Mapping[str, Sequence[int]],
 ) -> Verdict:
     """On the first made-up inputs that the source runs. Raises the first SourceFails if on none."""
-    failures = []
+    failures, has_loop = [], b"while" in source.read_bytes()
     for inputs in guesses(declared, shapes):
         try:
-            return check(source, optimised, inputs)
+            return check(source, optimised, inputs, _SECONDS_FOR_A_LOOP if has_loop else 600)
         except SourceFails as failure:
+            if TOO_SLOW in str(failure):
+                raise
             failures.append(failure)
     raise failures[0]
 

@@ -20,9 +20,9 @@ _SLACK = 30
 _SHARE_OF_TIES = 1e-4
 
 
-def made_up(shape: Sequence[int], dtype: Any, is_signed: bool = False) -> Array:
+def made_up(shape: Sequence[int], dtype: Any, is_signed: bool = False, seed: int = 0) -> Array:
     """Integers are 0 or 1, which any table holds. An input may be a scale, and so need a sign."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     if is_signed and np.issubdtype(dtype, np.inexact):
         return np.asarray(rng.standard_normal(shape).astype(dtype))
     return np.asarray(rng.uniform(0.5, 1.5, shape).astype(dtype))

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from .lowering import OP_PREFIX
@@ -71,7 +74,9 @@ def check_target(target: Path, graph: Path) -> None:
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     earlier = target / graph.name
-    if not earlier.is_file() or OP_PREFIX.encode() not in earlier.read_bytes():
+    if not earlier.is_file() or not (
+        _is_stamped(earlier, target) or OP_PREFIX.encode() in earlier.read_bytes()
+    ):
         raise FileExistsError(
             f"{OP}: {target} holds files that would be lost; give a new folder as the target."
         )
@@ -84,21 +89,40 @@ def new_folder(target: Path, graph: Path, copies: list[Path]) -> Iterator[Path]:
     The caller writes a model named like ``graph`` there.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+    # A shell would be left in a folder that is gone, and a mount point cannot be renamed.
+    stays = target == Path.cwd() or target.is_mount()
+    with tempfile.TemporaryDirectory(
+        prefix=f".{target.name}.", dir=target if stays else target.parent
+    ) as scratch:
         folder, earlier = Path(scratch, "new"), Path(scratch, "earlier")
         folder.mkdir()
         _copy(copies, folder)
         yield folder
         _stamp(folder, graph)
         if target.exists():
-            _keep_users_files(target, graph, folder)
-        try:
-            if target.exists():
-                target.rename(earlier)
-            folder.rename(target)
-        finally:
-            if earlier.exists() and not target.exists():
-                earlier.rename(target)
+            held = [path for path in sorted(target.rglob("*")) if not path.is_relative_to(scratch)]
+            _keep_users_files(held, target, graph, folder)
+        if stays:
+            earlier.mkdir()
+            away = [
+                (path, earlier / path.name) for path in target.iterdir() if path != Path(scratch)
+            ]
+            _rename_all([*away, *((path, target / path.name) for path in folder.iterdir())])
+        else:
+            _rename_all([(target, earlier)] * target.exists() + [(folder, target)])
+
+
+def _rename_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    with contextlib.ExitStack() as undoing:
+        for old, new in moves:
+            undoing.callback(_undo_rename, old, new)
+            old.rename(new)
+        undoing.pop_all()
+
+
+def _undo_rename(old: Path, new: Path) -> None:
+    if os.path.lexists(new) and not os.path.lexists(old):
+        new.rename(old)
 
 
 def _copy(paths: Iterable[Path], folder: Path) -> None:
@@ -107,34 +131,45 @@ def _copy(paths: Iterable[Path], folder: Path) -> None:
             (folder / path.name).mkdir()
             _copy(path.iterdir(), folder / path.name)
         else:
-            shutil.copyfile(path, folder / path.name)
+            shutil.copyfile(path, folder / path.name, follow_symlinks=path.exists())
+
+
+def _digest(path: Path, folder: Path) -> int:
+    name = os.fsencode(path.relative_to(folder))
+    return zlib.crc32(path.read_bytes(), zlib.crc32(name)) % (_SECOND - 1) + 1
+
+
+def _is_stamped(path: Path, folder: Path) -> bool:
+    """An edit, a new name, or a copy that loses the time all make it the user's."""
+    is_plain = path.is_file() and not path.is_symlink()
+    return is_plain and path.stat().st_mtime_ns % _SECOND == _digest(path, folder)
 
 
 def _stamp(folder: Path, graph: Path) -> None:
-    """Gives each file its source's mode, and all one time: a whole second, which is in the past."""
-    stamp = (time.time_ns() // _SECOND - 1) * _SECOND
-    for path in folder.rglob("*"):
+    """Gives each file its source's mode, and a time whose nanoseconds are its checksum."""
+    second = (time.time_ns() // _SECOND - 1) * _SECOND
+    for path in (path for path in folder.rglob("*") if not path.is_symlink()):
+        if path.is_file():
+            os.utime(path, ns=(second, second + _digest(path, folder)))
         origin = graph.parent / path.relative_to(folder)
         mode = (origin if origin.exists() else graph).stat().st_mode & 0o777
         path.chmod(mode | 0o700 if path.is_dir() else mode)
-        os.utime(path, ns=(stamp, stamp))
     folder.chmod(folder.stat().st_mode & graph.parent.stat().st_mode | 0o700)
 
 
-def _keep_users_files(earlier: Path, graph: Path, folder: Path) -> None:
-    """Those that were added to an earlier result or edited there, and so have lost its stamp."""
+def _keep_users_files(held: Sequence[Path], earlier: Path, graph: Path, folder: Path) -> None:
+    """All that an earlier result holds, but its model and what is still as we wrote it."""
     shutil.copymode(earlier, folder)
-    if not (earlier / graph.name).exists():
-        return
-    stamp = (earlier / graph.name).stat().st_mtime_ns
     model = {graph.with_suffix(end).name for end in (graph.suffix, ".pdiparams", ".pdiparams.info")}
-    for path in sorted(earlier.rglob("*")):
+    differing = []
+    for path in held:
         name, is_folder = path.relative_to(earlier), path.is_dir() and not path.is_symlink()
-        is_ours = path.lstat().st_mtime_ns == stamp and stamp % _SECOND == 0
-        if str(name) in model or (is_ours and not is_folder):
+        if str(name) in model or _is_stamped(path, earlier):
             continue
         kept = folder / name
-        if kept.is_file():
+        if kept.is_file() and path.is_file() and not filecmp.cmp(kept, path, shallow=False):
+            differing.append(str(name))
+        if kept.is_file() or kept.is_symlink():
             kept.unlink()
         elif kept.is_dir() and not is_folder:
             shutil.rmtree(kept)
@@ -142,3 +177,9 @@ def _keep_users_files(earlier: Path, graph: Path, folder: Path) -> None:
             kept.mkdir(path.stat().st_mode | 0o700, exist_ok=True)
         else:
             shutil.copy2(path, kept, follow_symlinks=False)
+    if differing:
+        warnings.warn(
+            f"{OP}: kept the target's own {', '.join(differing)}, and not the source's; delete "
+            "those that you have not edited, and optimise again.",
+            stacklevel=2,
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import os
 import pickle
@@ -13,10 +14,13 @@ import warnings
 from collections.abc import Callable
 from typing import IO, NoReturn, TypeVar
 
-from .._native.library import set_num_threads
+from .._native.library import library, set_num_threads
 from .._paddle.predictors import use_one_thread
 
 Result = TypeVar("Result")
+
+_PR_SET_PDEATHSIG = 1
+TOO_SLOW = "Paddle did not finish"
 
 
 class Failed(Exception):
@@ -43,6 +47,7 @@ def isolated(function: Callable[[], Result], seconds: float = 600) -> Result:
     with tempfile.TemporaryFile() as answer:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's, about threads: the child needs none of them
+            library().paddle_ext_quieten_next_fork()
             child = os.fork()
         if child == 0:
             _serve(function, seconds, answer)
@@ -52,7 +57,7 @@ def isolated(function: Callable[[], Result], seconds: float = 600) -> Result:
             result, failure = pickle.load(answer)
         except (EOFError, pickle.UnpicklingError):
             is_late = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGALRM
-            raise Failed("Paddle did not finish" if is_late else "Paddle crashed") from None
+            raise Failed(TOO_SLOW if is_late else "Paddle crashed") from None
     if failure:
         raise Failed(failure)
     return result  # type: ignore[no-any-return]
@@ -72,6 +77,7 @@ def _wait_for(child: int) -> int:
 
 def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) -> NoReturn:
     try:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # or it may outlive a server
         gc.freeze()  # the parent's garbage may hold an executor, whose threads are not here to join
         silence = os.open(os.devnull, os.O_WRONLY)
         for stream in (1, 2):

@@ -65,11 +65,9 @@ class _Clock:
 
     def on_output(self, op: str, variable: str, _tensor: Any) -> None:
         seconds, op = time.perf_counter() - self.last, op.rpartition(".")[2].partition(":")[0]
-        if OP_PREFIX not in op:
+        if OP_PREFIX not in (op := op.removesuffix("_instruction")):
             if (op, variable) not in self._names:  # they first run in the graph's order
-                self._names[op, variable] = (
-                    self._unnamed[op].pop(0) if self._unnamed[op] else variable
-                )
+                self._names[op, variable] = self._unnamed[op].pop(0) if self._unnamed[op] else ""
             self.steps.append(Step(f"Paddle's {op}", self._names[op, variable], 0, 0, seconds))
         self.last = time.perf_counter()
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import files, inputs
+from .lowering import OP_PREFIX
 from .precision import calibration
 from .precision.choice import Choice, check_request
 from .report import Report
@@ -84,5 +85,10 @@ def drafting(
     copies = files.side_files(origin, graph, folder)
     files.check_target(folder, graph)
     choice = choose(graph)
+    if choice.precision != "float32" and OP_PREFIX.encode() in graph.read_bytes():
+        raise ValueError(
+            f"{files.OP}: {source} is already optimised, so its precision is set; give the "
+            "original."
+        )
     with files.new_folder(folder, graph, copies) as scratch:
         yield Draft(graph, scratch / graph.name, rewrite(graph, scratch / graph.name, choice))

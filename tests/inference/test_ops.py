@@ -59,6 +59,7 @@ CASES = {
         paddle.gather(x, labels(x).flatten(), 1),
         paddle.index_select(labels(x), paddle.to_tensor([3, 0, 3]), 2),
         paddle.take_along_axis(x, x.topk(2, 2)[1], 2),
+        paddle.take_along_axis(x, x.argmax(1, True)[:, :, :1, :2], 1, broadcast=False),
         paddle.index_sample(x[:, :, 0, 0], labels(x)[:, 0]),
         paddle.gather_nd(x, paddle.stack([labels(x) % 2, labels(x)], -1)),
     ],

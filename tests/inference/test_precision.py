@@ -120,8 +120,15 @@ def test_tiny_weights_beside_a_large_bias(precision, tmp_path):
     np.testing.assert_allclose(fast(noise(3, 64)), 1, rtol=1e-6)
 
 
-def test_one_loud_channel(precision, tmp_path):
-    loudness = np.float32([1000, *[1] * 63])
+def test_sparse_features_that_no_sample_holds(precision, tmp_path):
+    sample, x = (noise(8, 512, seed=seed) > 2.3 for seed in (1, 2))
+    stock, fast, _ = reduced(tmp_path, linear(noise(512, 32)), precision, np.float32(sample))
+    assert error(fast(x), stock(x)) < 2 * BOUNDS[precision]
+
+
+@pytest.mark.parametrize("loudest", [1e3, 1e6])
+def test_one_loud_channel(precision, loudest, tmp_path):
+    loudness = np.float32([loudest, *[1] * 63])
     weight, sample, x = (
         noise(64, 32) / loudness[:, None],
         noise(99, 64, seed=1),

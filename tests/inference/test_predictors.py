@@ -82,6 +82,20 @@ def test_two_programs_start_at_once_and_their_children_are_covered(model, enviro
     assert contents(model[0].parent) == before
 
 
+def test_a_pool_is_still_a_class(model, environment):
+    code = """
+from paddle.inference import PredictorPool
+
+class Pool(PredictorPool):
+    pass
+
+pool = Pool(Config(*sys.argv[1:]), 2)
+print(steps_of(pool.retrieve(1))[0] > 0)
+"""
+    program = run(sys.executable, "-c", PROGRAM + code, *model, env=environment)
+    assert process.finish(program)[0].split() == ["True"]
+
+
 def test_each_kind_of_config(model, environment, tmp_path):
     export_function(
         modes.DEFAULT_IR,
@@ -93,7 +107,7 @@ def test_each_kind_of_config(model, environment, tmp_path):
 import os, warnings, paddle.inference, paddle_ext as pe
 from pathlib import Path
 from unittest import mock
-from tests.support.modes import predictor_config
+from tests.support.modes import HAS_PIR, predictor_config
 
 graph, parameters, folder = sys.argv[1:]
 count, expected = steps_of(opened(graph, parameters))
@@ -109,6 +123,8 @@ predictor = opened(graph, parameters)
 assert is_ours(predictor) and is_ours(predictor.clone()) and pe.get_num_threads() == 1
 pool = paddle.inference.PredictorPool(Config(graph, parameters), 2)
 assert is_ours(pool.retrieve(1))
+if HAS_PIR:
+    predictor.run(inputs=[paddle.ones([1, 32, 2, 2])])
 
 in_memory, files = Config(), [Path(path).read_bytes() for path in (graph, parameters)]
 in_memory.set_model_buffer(files[0], len(files[0]), files[1], len(files[1]))

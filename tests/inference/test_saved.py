@@ -165,6 +165,25 @@ def test_a_failed_write_keeps_the_earlier_result(source, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_loop_that_never_ends_on_made_up_inputs(tmp_path, capsys, monkeypatch):
+    def function(x):
+        return paddle.static.nn.while_loop(lambda y: y.sum() > 0, lambda y: [y.abs()], [x * 2])[0]
+
+    monkeypatch.setattr("paddle_ext.inference.checking._SECONDS_FOR_A_LOOP", 0.5)
+    source = export_function(modes.DEFAULT_IR, function, tmp_path / "a" / "model", [None, None])
+    assert command(source, tmp_path / "fast") == 0
+    assert "NOT checked" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(not modes.HAS_PIR, reason="Paddle 2.6 refuses it")
+def test_an_einsum_that_broadcasts_the_axis_that_it_sums(tmp_path):
+    def function(x):
+        return paddle.einsum("bchw,bchw->bw", x.exp(), x.mean(1, True))
+
+    source = export_function(modes.DEFAULT_IR, function, tmp_path / "a" / "model", X.shape)
+    assert_agree(modes.predict(optimised(source)[0], X), modes.predict(plain_predictor(source), X))
+
+
 def test_on_another_thread(static_mode, tmp_path):
     source = export_function(static_mode, F.relu, tmp_path / "stock" / "model", X.shape)
     with ThreadPoolExecutor(1) as pool:
@@ -196,6 +215,8 @@ def test_a_layer_that_is_used_many_times_is_stored_once(tmp_path):
 def test_optimising_twice_says_so(source):
     _, report = optimised(optimised(source / "inference")[0])
     assert "it is already optimised" in str(report)
+    with pytest.raises(ValueError, match="already optimised, so its precision is set"):
+        pe.optimize_saved(optimised(source / "inference")[0], source / "a", precision="int16")
 
 
 def test_the_command(source, tmp_path):
@@ -208,7 +229,7 @@ def test_the_command(source, tmp_path):
 
 def test_the_command_on_a_model_with_nothing_to_take(tmp_path, capsys):
     source = export_function(modes.DEFAULT_IR, paddle.sin, tmp_path / "stock" / "model", [2, 3])
-    assert command(source, tmp_path / "fast") == 0
+    assert [command(source, tmp_path / "fast") for _ in range(2)] == [0, 0]
     assert "outputs agree" in capsys.readouterr().out
 
 
@@ -268,9 +289,31 @@ def test_a_rerun_keeps_what_the_user_added_or_edited(source, tmp_path):
     (fast / "assets" / "mine.txt").write_text("mine")
     (fast / "inference.yml").write_text("edited")
     (source / "fonts" / "sans.ttf").write_text("newer")
-    pe.optimize_saved(source, fast)
+    with pytest.warns(UserWarning, match="kept the target's own inference.yml, and"):
+        pe.optimize_saved(source, fast)
     names = ("assets/mine.txt", "inference.yml", "fonts/sans.ttf")
     assert [(fast / name).read_text() for name in names] == ["mine", "edited", "newer"]
+
+
+def test_the_users_files_outlive_a_rename_and_an_archive(source, tmp_path):
+    pe.optimize_saved(source, fast := tmp_path / "fast")
+    (fast / "inference.yml").rename(fast / "old.yml")
+    pe.optimize_saved(source, fast)
+    (fast / "mine.txt").write_text("mine")
+    for path in fast.rglob("*"):
+        os.utime(path, (1e9, 1e9))  # as git archive leaves them
+    before = contents(fast)
+    pe.optimize_saved(source, fast)
+    assert contents(fast) == before and Path("old.yml") in before
+
+
+def test_the_working_directory_as_the_target(source, tmp_path, monkeypatch):
+    (source / "latest").symlink_to("nowhere")
+    (tmp_path / "fast").mkdir()
+    monkeypatch.chdir(tmp_path / "fast")
+    for _ in range(2):
+        pe.optimize_saved(source, ".")
+        assert sorted(os.listdir()) == sorted(os.listdir(source))
 
 
 def test_private_files_stay_private(source, tmp_path):

@@ -13,6 +13,7 @@ from paddle.static import InputSpec
 import paddle_ext as pe
 from tests.inference.graphs import STATEMENTS
 from tests.inference.support import Calling, assert_agree, noise, steps
+from tests.support import process
 
 pytestmark = pytest.mark.filterwarnings("ignore:optimize")
 
@@ -136,3 +137,96 @@ def test_a_second_size_whose_export_aborts_or_hangs(function):
 def test_random_numbers_stay_random():
     fast = pe.optimize(Calling(lambda x: x + float(np.random.rand())))
     assert fast(rows(1))[0, 0].item() != fast(rows(1))[0, 0].item()
+
+
+def clamped_in_a_view(write):
+    def function(x):
+        y = x * 2
+        write(y[:, :2])
+        return y
+
+    return function
+
+
+@pytest.mark.parametrize(
+    "write", [lambda v: v.__setitem__(v > 640, 640.0), lambda v: v.clip_(-640, 640)]
+)
+def test_a_write_to_a_view_that_the_first_inputs_do_not_set_off(write):
+    check(Calling(clamped_in_a_view(write)), [rows(3), rows(3) * 1000])
+
+
+def test_a_write_to_a_view_that_nothing_else_shows_is_traced():
+    def function(x):
+        y = x * 2
+        corner = y[:2]
+        corner[corner > 640] = 640.0
+        return corner + y[2:]
+
+    assert check(Calling(function), [rows(3), rows(3) * 1000])
+
+
+class Caching(nn.Layer):
+    def forward(self, x, cache):
+        cache[0] = cache[0] + x
+        return cache[0] * 2
+
+
+@pytest.mark.parametrize("make", [lambda x: [x], lambda x: {0: x}, lambda x: x.unsqueeze(0)])
+def test_a_model_that_changes_its_argument(make):
+    fast, cache = pe.optimize(Caching()), make(paddle.zeros([1]))
+    with pytest.warns(UserWarning, match="it changes one of its arguments"):
+        assert [fast(paddle.ones([1]), cache).item() for _ in range(3)] == [2, 4, 6]
+
+
+class FromTheFirstFrame(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.first = None
+
+    def forward(self, x):
+        self.first = x.clone() if self.first is None else self.first
+        return x - self.first
+
+
+class WarmingUp(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.clock = types.SimpleNamespace(calls=0)
+
+    def forward(self, x):
+        self.clock.calls += 1
+        return x * (2.0 if self.clock.calls > 8 else 1.0)
+
+
+@pytest.mark.parametrize("model", [FromTheFirstFrame, WarmingUp])
+def test_state_that_three_calls_do_not_show(model):
+    check(model(), [rows(2) + i for i in range(10)], [InputSpec([2, 4])])
+
+
+def test_a_size_is_scaled_as_python_does_it():
+    model = Calling(lambda x: x[:, : int(x.shape[1] * 0.7)] * 2)
+    check(model, [rows(1, 90)], [InputSpec([1, None])])
+
+
+def test_an_array_that_is_returned_stays_one():
+    assert isinstance(pe.optimize(Calling(lambda x: (x * 2).numpy()))(rows(2)), np.ndarray)
+
+
+def test_tracing_waits_until_other_threads_are_out_of_their_locks():
+    code = """
+        import threading, numpy as np, paddle_ext as pe
+        from paddle_ext.inference.isolation import isolated
+
+        def multiply():
+            while busy:
+                square @ square
+
+        pe.load_ops()
+        busy, square = True, np.ones((400, 400))
+        threading.Thread(target=multiply).start()
+        try:
+            assert [isolated(int) for _ in range(25)] == [0] * 25
+        finally:
+            busy = False
+    """
+    process.python(code, env={"OMP_NUM_THREADS": "2"})

@@ -29,23 +29,23 @@ class _Waiter:
 
         def execute_and_amend(module: Any) -> None:
             execute(module)
-            for maker in ("create_predictor", "PredictorPool"):
-                setattr(module, maker, _deferred(module, maker))
+            for owner, maker in ((module, "create_predictor"), (module.PredictorPool, "__init__")):
+                setattr(owner, maker, _deferred(owner, maker))
 
         loader.exec_module = execute_and_amend
         return spec
 
 
-def _deferred(module: Any, name: str) -> Any:
+def _deferred(owner: Any, name: str) -> Any:
     """Paddle is still being imported, so our package cannot be yet."""
-    stock = getattr(module, name)
+    stock = getattr(owner, name)
 
     def make(*arguments: Any, **options: Any) -> Any:
-        if getattr(module, name) is make:
+        if getattr(owner, name) is make:
             _package().optimize_predictors(
                 precision=os.environ.get("PADDLE_EXT_RUN_PRECISION", "float32")
             )
-        amended = getattr(module, name)
+        amended = getattr(owner, name)
         return (stock if amended is make else amended)(*arguments, **options)
 
     make.__wrapped__ = stock  # type: ignore[attr-defined]

@@ -64,8 +64,11 @@ class Call:
         holes = [x is Hole for x in flatten(self._arguments)]
         return ", ".join(x if is_hole else f"{x!r:.40}" for x, is_hole in zip(leaves, holes))
 
+    def bind(self, tensors: Sequence[Any]) -> inspect.BoundArguments:
+        return inspect.BoundArguments(self.signature, filled(self._arguments, tensors))
+
     def apply(self, model: Any, tensors: Sequence[Any]) -> Any:
-        bound = inspect.BoundArguments(self.signature, filled(self._arguments, tensors))
+        bound = self.bind(tensors)
         return model(*bound.args, **bound.kwargs)
 
     def has_known_arguments(self) -> bool:
@@ -87,6 +90,14 @@ class Call:
             for x, y in zip(self.slots, other.slots)
         ]
         return both
+
+
+def identity_of(arguments: Any) -> Any:
+    """Changes when one of them does, or is written to, even with the numbers that it held."""
+    tensors = [
+        (id(x), x.inplace_version) for x in flatten(arguments) if isinstance(x, paddle.Tensor)
+    ]
+    return _form(hollowed(arguments)), tensors
 
 
 def _form(x: Any) -> Any:

@@ -20,7 +20,12 @@ _SHARED = (type, ModuleType, FunctionType, MethodType, Enum, logging.Logger)
 
 
 def frozen_copy(model: paddle.nn.Layer) -> paddle.nn.Layer:
-    frozen = overrides.restore(_Copier(model).copy())
+    try:
+        frozen = overrides.restore(_Copier(model).copy())
+    except TypeError as error:
+        raise TypeError(
+            f"optimize: copy.deepcopy fails on the model ({error}); remove that attribute first."
+        ) from error
     for layer in frozen.sublayers(include_self=True):
         if plain := getattr(layer.forward, "dygraph_function", None):  # under to_static
             layer.forward = plain

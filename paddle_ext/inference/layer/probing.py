@@ -7,18 +7,20 @@ import itertools
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from numbers import Number
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 from paddle.utils import flatten
 
+from ..._paddle import shared_writes
 from ..._paddle.host import to_numpy
 from ..._paddle.saved_models import UNSTORED
 from ..comparison import TOLERANCE, difference, made_up
 from ..isolation import Failed, isolated
 from ..terms import Array
-from .calls import Call, Hole, Slot, fingerprint, hollowed, is_tensor_like
+from .calls import Call, Slot, fingerprint, hollowed, identity_of, is_tensor_like
 
 # For the open sizes: the batch, the others, and how much each later axis adds to that.
 _SIZES = ((2, 64, 32), (1, 32, 0), (3, 7, 2))
@@ -43,16 +45,22 @@ def as_tensors(call: Call, arrays: Sequence[Array]) -> list[Any]:
 
 
 def probe(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> Probe:
+    tensors = as_tensors(call, inputs)  # kept alive, so that no other takes the id of one
+    bound = call.bind(tensors)
+    before = identity_of(dict(bound.arguments))
     with paddle.no_grad():
-        result = call.apply(model, as_tensors(call, inputs))
-    structure = hollowed(result)
-    for leaf in flatten(structure):
-        if not (leaf is Hole or leaf is None or isinstance(leaf, (Number, str, bytes, Enum))):
+        result = model(*bound.args, **bound.kwargs)
+    if identity_of(dict(bound.arguments)) != before:
+        raise Failed("it changes one of its arguments; return the new value instead")
+    for leaf in flatten(result):
+        if not (leaf is None or isinstance(leaf, (paddle.Tensor, Number, str, bytes, Enum))):
             raise Failed(
                 f"it returns a {type(leaf).__name__}; return tensors, numbers and text, alone or "
                 "in lists, tuples and dicts"
             )
-    return Probe(inputs, structure, [to_numpy(y) for y in flatten(result) if is_tensor_like(y)])
+    return Probe(
+        inputs, hollowed(result), [to_numpy(y) for y in flatten(result) if is_tensor_like(y)]
+    )
 
 
 def _array_for(slot: Slot, shape: Sequence[int], is_signed: bool) -> Array:
@@ -64,7 +72,7 @@ def with_noise(arrays: Sequence[Array], is_signed: bool = True) -> list[Array]:
 
     def noise_for(x: Array) -> Array:
         peak = np.abs(x[np.isfinite(x)]).max(initial=0.5)
-        return np.asarray(made_up(x.shape, x.dtype, is_signed) * min(2 * peak, 1e3), x.dtype)
+        return np.asarray(made_up(x.shape, x.dtype, is_signed, 1) * min(2 * peak, 1e3), x.dtype)
 
     return [noise_for(x) if np.issubdtype(x.dtype, np.floating) else x for x in arrays]
 
@@ -109,11 +117,20 @@ def at_other_sizes(model: paddle.nn.Layer, call: Call) -> list[Probe]:
 
 
 def _attributes(model: paddle.nn.Layer) -> dict[str, Any]:
-    """Those that a forward could count or gather in."""
+    """Those that a forward could count or gather in: a layer's own, and those of its helpers."""
+    owners = dict(model.named_sublayers(include_self=True))
+    owners.update(
+        {
+            f"{path}.{name}": value
+            for path, layer in owners.items()
+            for name, value in vars(layer).items()
+            if hasattr(value, "__dict__") and not (callable(value) or isinstance(value, ModuleType))
+        }
+    )
     return {
         f"{path}.{name}".lstrip("."): len(value) if isinstance(value, (list, dict)) else repr(value)
-        for path, layer in model.named_sublayers(include_self=True)
-        for name, value in vars(layer).items()
+        for path, owner in owners.items()
+        for name, value in vars(owner).items()
         if isinstance(value, (Number, list, dict))
     }
 
@@ -125,7 +142,7 @@ def _tensors(model: paddle.nn.Layer) -> dict[str, Any]:
 
 def refuse_state(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> list[Probe]:
     """Raises Failed if a call depends on those before it. Returns the probes that it made."""
-    tensors = _tensors(model)
+    tensors, if_first = _tensors(model), try_made_up(model, call, with_noise(inputs))
     first = probe(model, call, inputs)
     attributes = _attributes(model)  # after the first call, which may fill a cache
     try:
@@ -136,10 +153,30 @@ def refuse_state(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) ->
     before, after = {**tensors, **attributes}, {**_tensors(model), **_attributes(model)}
     if changed := [name for name, value in after.items() if before.get(name) != value]:
         raise Failed(f"a call changes its {changed[0]}; pass state in and out as tensors")
-    if first.structure != again.structure or any(
-        difference(*pair) > TOLERANCE / 100 for pair in zip(first.outputs, again.outputs)
-    ):
+    if _differ(first, again) or (if_first and others and _differ(if_first, others[0])):
         raise Failed(
             "it gives other outputs for the same input; it draws random numbers or keeps state"
         )
     return [first, *others]
+
+
+def _differ(a: Probe, b: Probe) -> bool:
+    pairs = zip(a.outputs, b.outputs)
+    return a.structure != b.structure or any(difference(*pair) > TOLERANCE / 100 for pair in pairs)
+
+
+def refuse_writes_to_views(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> None:
+    """An export has no views, and a write such as ``view[view > 640] = 640`` spares most inputs."""
+
+    def exaggerated(has_views: bool) -> Probe | None:
+        with shared_writes.exaggerating(has_views) as writes:
+            found = probe(model, call, inputs)
+        return found if writes else None
+
+    try:
+        with_views = isolated(functools.partial(exaggerated, True))
+        without = with_views and isolated(functools.partial(exaggerated, False))
+    except Failed:  # as when an index has grown out of range
+        return
+    if with_views and without and _differ(with_views, without):
+        raise Failed("an export would lose a write to a view; assign to the whole tensor's slice")

@@ -107,18 +107,23 @@ class Server:
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             if not _paddle.in_dygraph():
                 return self._trace_to_export(call).add_to_graph(tensors, owner)
-            tensors = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in tensors]
+            if any(isinstance(x, np.ndarray) for x in tensors):
+                tensors = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in tensors]
+                bound = call.bind(tensors)
             trace = self._trace_for(call, tensors)
             if trace and self._model is None:
                 return trace.run(tensors)
             if trace:
                 with contextlib.suppress(Exception):  # the model may take a size that it does not
                     return trace.run(tensors)
-            with paddle.no_grad():
-                results = call.apply(self._model, tensors)
+            assert self._model is not None
+            with paddle.no_grad():  # on the caller's own lists and dicts, which it may change
+                results = self._model(*bound.args, **bound.kwargs)
             if not trace:
                 self._warn(call)
-            return map_structure(lambda y: y.detach() if is_tensor_like(y) else y, results)
+            return map_structure(
+                lambda y: y.detach() if isinstance(y, paddle.Tensor) else y, results
+            )
 
     def _trace_for(self, call: Call, tensors: list[Any]) -> Trace | None:
         usable = [trace for trace in self._traces if trace.is_checked]

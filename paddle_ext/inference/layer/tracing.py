@@ -193,6 +193,8 @@ def _checked_export(
     paddle.disable_static()
     try:
         probes = _probes(model, call, example, earlier)
+        if probes and not earlier:
+            probing.refuse_writes_to_views(model, call, probes[-1].inputs)
     except Failed:
         raise
     except Exception:

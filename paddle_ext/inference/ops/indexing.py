@@ -93,11 +93,11 @@ def _gather_nd(x: Known, index: Known) -> Known:
 @rule("take_along_axis")
 def _take_along(x: Known, index: Known, *, axis: int, wraps: bool = True) -> Any:
     (along,) = axes(axis, x.ndim)
-    pairs = [pair for i, pair in enumerate(zip(x.shape or (), index.shape or ())) if i != along]
-    need(
-        x.ndim == index.ndim and all(n == m or min(n, m) < 0 or n == 1 for n, m in pairs),
-        "its index covers only part of its input",
-    )
+    need(x.ndim == index.ndim, "its index has another rank than its input")
+    for other in set(range(x.ndim)) - {along}:  # the index may cover only a corner
+        n, m = ((each.shape or [-1] * x.ndim)[other] for each in (x, index))
+        if n != m or n < 0:
+            x = take(tensor(x, dtype_of(x)), other, 0, extents(index)[other])
     source = tensor(move_axis(x, along, -1), dtype_of(x))
     taken = typed(
         "take_along", source.dtype, source, _indices(move_axis(index, along, -1)), wraps=wraps

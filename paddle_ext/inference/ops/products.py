@@ -71,6 +71,10 @@ def _einsum(operands: list[Known], *, equation: str) -> Known:
         for owners in ((True, True), (True, False), (False, True))
     )
     inner = [letter for letter in left if letter not in result]
+    declared = [dict(zip(word, x.shape or ())) for word, x in zip((left, right), operands)]
+    for letter in inner:
+        n, m = (sizes.get(letter, -1) for sizes in declared)
+        need((n == 1) == (m == 1), "it may broadcast an axis that it sums over")
 
     def as_matrices(
         x: Known, word: str, down: list[str], across: list[str]

@@ -12,6 +12,7 @@ from ..._native.library import library
 from ..terms import Array, Term, in_order
 
 _LEAST_SHARE = 1 / 32  # of the usual size, below which a channel or its weights count as that
+_WIDEST_SPREAD = 3000
 
 
 class Product:
@@ -40,13 +41,20 @@ class Product:
             return "it is depthwise"
         if not library().paddle_ext_gains_from_integers(inputs * taps, outputs) & 1:
             return "it is too thin to gain"
-        return None if np.isfinite(self.weights).all() else "a weight is not finite"
+        if not np.isfinite(self.weights).all():
+            return "a weight is not finite"
+        # Raw features, such as a timestamp among ratios, can lie too far apart to balance.
+        if self.term.inputs[0].op == "input":
+            sizes = self.weight_sizes(floor=0)
+            if np.median(sizes) > _WIDEST_SPREAD * sizes.min():
+                return "its inputs seem to differ widely in size"
+        return None
 
-    def weight_sizes(self) -> Array:
+    def weight_sizes(self, floor: float = _LEAST_SHARE**2) -> Array:
         """For each input channel. Each output counts alike, since it has a scale of its own."""
         squares = np.einsum("gitc,gitc->gic", self.weights, self.weights, dtype="float64")
         shares = squares / np.maximum(squares.sum(1, keepdims=True), 1e-60)
-        return _floored(np.sqrt(shares.mean(2).ravel()), _LEAST_SHARE**2)
+        return _floored(np.sqrt(shares.mean(2).ravel()), floor)
 
     def gains(self, input_sizes: Array | None = None) -> Array:
         """Moves scale between each channel and its weights, until they lose alike to rounding."""
@@ -56,9 +64,9 @@ class Product:
 
 
 def _floored(sizes: Array, share: float) -> Array:
-    return np.asarray(
-        np.maximum(sizes, max(share * np.quantile(sizes, 0.75), 1e-6 * sizes.max(), 1e-30))
-    )
+    """Sparse features may leave most channels at zero, which says nothing of the usual size."""
+    usual = np.quantile(sizes[sizes > 0], 0.75) if sizes.any() else 0
+    return np.asarray(np.maximum(sizes, max(share * usual, 1e-6 * sizes.max(), 1e-30)))
 
 
 def products_in(outputs: Sequence[Term]) -> list[Product]:

@@ -21,7 +21,7 @@ from ..._paddle import predictor_hooks
 from ..._paddle.predictor_hooks import Plan
 from ..._paddle.predictors import config_for
 from .. import checking
-from ..isolation import Failed, isolated, one_line
+from ..isolation import TOO_SLOW, Failed, isolated, one_line
 from ..lowering import OP_PREFIX
 from ..precision.choice import Choice
 from ..rewriting import inputs_of, rewrite
@@ -120,7 +120,7 @@ def _fill(graph: bytes, parameters: bytes, precision: str, folder: Path) -> dict
         except Failed as failure:
             for path in folder.iterdir():
                 path.unlink()
-            if str(failure).startswith(("OSError", "MemoryError", "Paddle did not")):  # may pass
+            if str(failure).startswith(("OSError", "MemoryError", TOO_SLOW)):  # may pass
                 raise OSError(str(failure)) from None
             return {"refusal": str(failure).replace(f"{scratch}/", "")}
 

@@ -77,5 +77,5 @@ def self_attention(packed: Term, **options: Any) -> Known:
     """The query, the key and the value lie side by side."""
     # With its shape declared, the three gradients are written side by side, and not added.
     thirds = dataclasses.replace(tensor(reshape(packed, [0, 0, 3, -1])), shape=(-1, -1, 3, -1))
-    parts = (reshape(take(thirds, 2, i, i + 1), [0, 0, -1]) for i in range(3))
-    return _attention(*parts, **options)
+    query, key, value = (reshape(take(thirds, 2, i, i + 1), [0, 0, -1]) for i in range(3))
+    return _attention(query, key, value, **options)
