@@ -165,8 +165,11 @@ def _differ(a: Probe, b: Probe) -> bool:
     return a.structure != b.structure or any(difference(*pair) > TOLERANCE / 100 for pair in pairs)
 
 
-def refuse_writes_to_views(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> None:
-    """An export has no views, and a write such as ``view[view > 640] = 640`` spares most inputs."""
+def probe_rare_writes(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> list[Probe]:
+    """A write such as ``x[x > 640] = 640`` spares most inputs, so an export could lose it unseen.
+
+    Raises Failed if it matters to another view. Returns a probe that is likely to set it off.
+    """
 
     def exaggerated(has_views: bool) -> Probe | None:
         with shared_writes.exaggerating(has_views) as writes:
@@ -177,6 +180,10 @@ def refuse_writes_to_views(model: paddle.nn.Layer, call: Call, inputs: Sequence[
         with_views = isolated(functools.partial(exaggerated, True))
         without = with_views and isolated(functools.partial(exaggerated, False))
     except Failed:  # as when an index has grown out of range
-        return
-    if with_views and without and _differ(with_views, without):
+        return []
+    if not (with_views and without):
+        return []
+    if _differ(with_views, without):
         raise Failed("an export would lose a write to a view; assign to the whole tensor's slice")
+    loud = [np.asarray(x * 1e3, x.dtype) if x.dtype.kind == "f" else x for x in inputs]
+    return list(filter(None, [try_made_up(model, call, loud)]))

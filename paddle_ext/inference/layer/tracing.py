@@ -194,7 +194,7 @@ def _checked_export(
     try:
         probes = _probes(model, call, example, earlier)
         if probes and not earlier:
-            probing.refuse_writes_to_views(model, call, probes[-1].inputs)
+            probes += probing.probe_rare_writes(model, call, probes[-1].inputs)
     except Failed:
         raise
     except Exception:
