@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import time
+import timeit
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -26,7 +26,7 @@ DENSE = [
     Network("DeiT_tiny_patch16_224", (8, 3, 224, 224)),
     Network("Ernie", (8, 128)),
 ]
-ROUNDS = 3
+ROUNDS = 2
 
 # Makes a step, given a case; and that function's last argument.
 Engine = tuple[Callable[..., training_engines.Step], Any]
@@ -50,10 +50,8 @@ def _warm_step(make: Callable[..., training_engines.Step], *arguments: Any) -> A
 
 
 def _seconds(make: Callable[..., training_engines.Step], *arguments: Any) -> float:
-    step = _warm_step(make, *arguments)
-    start = time.perf_counter()
-    step()
-    return time.perf_counter() - start
+    """Twice, since the threads of the engine before may still spin during the first."""
+    return min(timeit.repeat(_warm_step(make, *arguments), "gc.enable()", repeat=2, number=1))
 
 
 def _best_times(
