@@ -54,7 +54,6 @@ APART = {
     "picodet": training.picodet,
     "ernie": ernie.cost,
     "ernie-memory": ernie.memory,
-    "ernie-serving": ernie.serving,
 }
 
 
