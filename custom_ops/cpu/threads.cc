@@ -7,6 +7,8 @@
 #include <exception>
 #include <thread>
 
+#include "cpu/processor.h"
+
 namespace paddle_ext::cpu {
 namespace {
 
@@ -74,6 +76,13 @@ void parallel_for(int64_t units, double operations, Callback<void(int64_t, int64
     if (helps) helped_job_failed = nullptr;
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void in_parallel(int64_t units, double operations, Callback<void(Range)> body) {
+  parallel_for(units, operations, [&body](int64_t begin, int64_t end) {
+    [[maybe_unused]] const FlushDenormals flushing;
+    body({begin, end});
+  });
 }
 
 void stop_if_interrupted() {

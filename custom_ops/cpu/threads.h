@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "core/callback.h"
+#include "core/range.h"
 #include "cpu/scratch.h"
 
 namespace paddle_ext::cpu {
@@ -31,6 +32,9 @@ int thread_count();
 // Calls body(begin, end) on ranges that cover [0, units). `operations` is a rough total of scalar
 // operations; small jobs stay on the calling thread. No result may depend on the split.
 void parallel_for(int64_t units, double operations, Callback<void(int64_t, int64_t)> body);
+
+// The same, with denormal numbers taken for zero on every thread.
+void in_parallel(int64_t units, double operations, Callback<void(Range)> body);
 
 struct Interrupted : std::runtime_error {
   Interrupted() : runtime_error("interrupted") {}

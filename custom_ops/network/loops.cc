@@ -1,17 +1,8 @@
 #include "network/loops.h"
 
 #include "cpu/elementwise/elementwise.h"
-#include "cpu/processor.h"
-#include "cpu/threads.h"
 
 namespace paddle_ext::network {
-
-void in_parallel(int64_t units, double operations, Callback<void(Range)> body) {
-  cpu::parallel_for(units, operations, [&body](int64_t begin, int64_t end) {
-    [[maybe_unused]] const cpu::FlushDenormals flushing;
-    body({begin, end});
-  });
-}
 
 Nest::Nest(std::initializer_list<View> views) {
   for (const View& view : views) places_.push_back({view.buffer, view.offset, bytes_of(view.type)});

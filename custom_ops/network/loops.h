@@ -6,6 +6,7 @@
 
 #include "core/callback.h"
 #include "core/function.h"
+#include "cpu/threads.h"
 #include "network/view.h"
 
 namespace paddle_ext::network {
@@ -15,8 +16,7 @@ using Step = std::function<void(const Buffers&)>;
 // Rough scalar operations for an element that is moved once, in the units of in_parallel.
 constexpr double kMove = 4;
 
-// cpu::parallel_for, with denormal numbers taken for zero on every thread.
-void in_parallel(int64_t units, double operations, Callback<void(Range)> body);
+using cpu::in_parallel;
 
 // Loops over a few views of one shape, in the order of the first one's memory. Axes that lie end to
 // end in all of them are merged, and the innermost two are left to a kernel.

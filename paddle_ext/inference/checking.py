@@ -12,7 +12,7 @@ from .._native.library import library
 from .._paddle.graph import Value
 from .._paddle.predictors import open_predictor
 from .comparison import difference, disagreement, made_up, relative_error
-from .isolation import TOO_SLOW, Failed, isolated, one_line
+from .isolation import MOST_SECONDS, TOO_SLOW, Failed, isolated, one_line
 from .terms import Array
 
 Inputs = Mapping[str, Array]
@@ -56,7 +56,7 @@ class SourceFails(ValueError):
     """Paddle itself cannot run the source on these inputs."""
 
 
-def check(source: Path, optimised: Path, inputs: Inputs, seconds: float = 600) -> Verdict:
+def check(source: Path, optimised: Path, inputs: Inputs, seconds: float = MOST_SECONDS) -> Verdict:
     """In a child, as Paddle crashes on some sizes. Raises ValueError if the source is at fault."""
 
     def reference() -> Any:
@@ -100,7 +100,9 @@ def check_on_a_guess(
     failures, has_loop = [], b"while" in source.read_bytes()
     for inputs in guesses(declared, shapes):
         try:
-            return check(source, optimised, inputs, _SECONDS_FOR_A_LOOP if has_loop else 600)
+            return check(
+                source, optimised, inputs, _SECONDS_FOR_A_LOOP if has_loop else MOST_SECONDS
+            )
         except SourceFails as failure:
             if TOO_SLOW in str(failure):
                 raise

@@ -148,8 +148,9 @@ def _is_stamped(path: Path, folder: Path) -> bool:
 def _stamp(folder: Path, graph: Path) -> None:
     """Gives each file its source's mode, and a time whose nanoseconds are its checksum."""
     second = (time.time_ns() // _SECOND - 1) * _SECOND
+    weights = folder / graph.with_suffix(".pdiparams").name  # large, and known by its name
     for path in (path for path in folder.rglob("*") if not path.is_symlink()):
-        if path.is_file():
+        if path.is_file() and path != weights:
             os.utime(path, ns=(second, second + _digest(path, folder)))
         origin = graph.parent / path.relative_to(folder)
         mode = (origin if origin.exists() else graph).stat().st_mode & 0o777

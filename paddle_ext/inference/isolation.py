@@ -20,6 +20,7 @@ from .._paddle.predictors import use_one_thread
 Result = TypeVar("Result")
 
 _PR_SET_PDEATHSIG = 1
+MOST_SECONDS = 600  # for one piece of work
 TOO_SLOW = "Paddle did not finish"
 
 
@@ -41,7 +42,7 @@ def allow_seconds(seconds: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
-def isolated(function: Callable[[], Result], seconds: float = 600) -> Result:
+def isolated(function: Callable[[], Result], seconds: float = MOST_SECONDS) -> Result:
     """Returns a copy of the function's result, or raises Failed. What it prints is dropped."""
     # Not a pipe, which a fork on another thread would hold open.
     with tempfile.TemporaryFile() as answer:

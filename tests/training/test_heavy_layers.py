@@ -8,7 +8,7 @@ import pytest
 from paddle import nn
 
 import paddle_ext as pe
-from tests.training.test_regions import check, traced
+from tests.training.test_regions import check, check_same_bits_on_any_thread_count
 from tests.training.twins import assert_close, check_twins, normal, randomised, step
 
 # Conv2D's arguments, and the batch, height and width.
@@ -51,12 +51,7 @@ def test_linear_layers(isa):
 
 @pytest.mark.parametrize("name", [name for name in LAYERS if "," in name])
 def test_same_bits_on_any_thread_count(name):
-    (model, x), results = between_others(name), set()
-    for threads in (1, 2, 5):
-        pe.set_num_threads(threads)
-        outputs = step(traced(copy.deepcopy(model)), x)
-        results.add(b"".join(t.numpy().tobytes() for t in outputs if t is not None))
-    assert len(results) == 1
+    check_same_bits_on_any_thread_count(*between_others(name))
 
 
 def test_a_nan_reaches_only_the_windows_that_hold_it():

@@ -325,13 +325,17 @@ def test_second_derivatives_raise_as_paddles_do(layer):
         dx.square().sum().backward()
 
 
-def test_same_bits_on_any_thread_count():
-    model, results = randomised(Block()), set()
+def check_same_bits_on_any_thread_count(model, x):
+    results = set()
     for threads in (1, 2, 5):
         pe.set_num_threads(threads)
-        outputs = step(traced(copy.deepcopy(model)), normal(6, 3, 100, 90))
+        outputs = step(traced(copy.deepcopy(model)), x)
         results.add(b"".join(t.numpy().tobytes() for t in outputs if t is not None))
     assert len(results) == 1
+
+
+def test_same_bits_on_any_thread_count():
+    check_same_bits_on_any_thread_count(randomised(Block()), normal(6, 3, 100, 90))
 
 
 def test_a_checkpoint_needs_no_paddle_ext(tmp_path):

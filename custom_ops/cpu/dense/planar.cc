@@ -163,7 +163,7 @@ class Interleaved {
   }
   void write(float* planes) const {
     each_image(planes, [&](float* image, Matrix own) {
-      copy({own.data, 1, step_}, {image, extent_.rows}, {extent_.columns, extent_.rows});
+      copy(own.transposed(), {image, extent_.rows}, {extent_.columns, extent_.rows});
     });
   }
 

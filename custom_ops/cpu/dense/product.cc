@@ -2,7 +2,6 @@
 
 #include "cpu/dense/matrix.h"
 #include "cpu/elementwise/elementwise.h"
-#include "cpu/processor.h"
 #include "cpu/threads.h"
 
 namespace paddle_ext::cpu {
@@ -40,18 +39,16 @@ void multiply_afresh(const Product& p, Matrix out, bool adds_to_out) {
   // Threads share out the longer side, and each reads all of the other.
   const bool by_columns = p.columns >= p.rows;
   const Range across{0, ceil_div(p.columns, kGrain)}, down{0, ceil_div(p.rows, kGrain)};
-  parallel_for((by_columns ? across : down).size(), double(p.rows) * p.depth * p.columns,
-               [&](int64_t begin, int64_t end) {
-                 [[maybe_unused]] const FlushDenormals flushing;
-                 const Range own{begin, end}, rows = span(by_columns ? down : own, p.rows);
-                 for_each_block(by_columns ? own : across, kMostColumns / kGrain,
-                                [&](Range grains) {
-                                  for_each_block({0, p.depth}, kMostDepth, [&](Range depth) {
-                                    multiply_piece(p, rows, depth, span(grains, p.columns), out,
-                                                   adds_to_out || depth.begin > 0);
-                                  });
-                                });
-               });
+  const int64_t shares = (by_columns ? across : down).size();
+  in_parallel(shares, double(p.rows) * p.depth * p.columns, [&](Range own) {
+    const Range rows = span(by_columns ? down : own, p.rows);
+    for_each_block(by_columns ? own : across, kMostColumns / kGrain, [&](Range grains) {
+      for_each_block({0, p.depth}, kMostDepth, [&](Range depth) {
+        multiply_piece(p, rows, depth, span(grains, p.columns), out,
+                       adds_to_out || depth.begin > 0);
+      });
+    });
+  });
 }
 
 }  // namespace paddle_ext::cpu

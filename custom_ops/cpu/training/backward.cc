@@ -19,7 +19,7 @@ void Backward::write_weights() {
     combine(Operator::kAdd, total, totals_of(part), total, {total_rows_, columns_});
   if (l_.is_linear) return copy(total, {out_.dweights, l_.outputs}, {l_.inputs, l_.outputs});
   if (is_depthwise(l_))
-    return copy({total.data, 1, total_step_}, {out_.dweights, l_.taps()}, {l_.outputs, l_.taps()});
+    return copy(total.transposed(), {out_.dweights, l_.taps()}, {l_.outputs, l_.taps()});
   // A few inputs at a time, with their taps brought together, are then transposed.
   constexpr int64_t kInputs = 16;
   const int64_t inputs = l_.inputs / l_.groups, taps = l_.taps();

@@ -20,7 +20,7 @@ void for_each_run(TrainedLayer l, Callback<void(const TrainedLayer&, Range, Rang
 // Calls body(part, the first pixel, their count, their rows of `rows`) for a few pixels at a time.
 void for_each_share(int64_t parts, Range pixels, Matrix rows,
                     Callback<void(int64_t, int64_t, int64_t, Matrix)> body) {
-  in_parallel_flushed(parts, 8.0 * pixels.size() * rows.row_step, [&](Range own) {
+  in_parallel(parts, 8.0 * pixels.size() * rows.row_step, [&](Range own) {
     for (int64_t part = own.begin; part < own.end; ++part) {
       for_each_block(share(pixels, part, parts), 64, [&](Range some) {
         body(part, some.begin, some.size(), rows.from(some.begin - pixels.begin, 0));

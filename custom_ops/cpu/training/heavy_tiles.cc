@@ -49,7 +49,7 @@ struct Tiles {
     const std::vector<float> zeros(channels);
     const int64_t across = tiles_along(width), each = tiles_along(height) * across;
     std::atomic<bool> all{true};
-    in_parallel_flushed(count(), 16.0 * kPoints * count() * channels, [&](Range own) {
+    in_parallel(count(), 16.0 * kPoints * count() * channels, [&](Range own) {
       for (int64_t i = own.begin; i < own.end; ++i) {
         const Function none;
         const ConvRows job{height,
@@ -78,7 +78,7 @@ struct Tiles {
 // Calls body(its first column) for each panel.
 void for_each_panel(const TrainedLayer& l, int64_t columns, Callback<void(int64_t)> body) {
   const int64_t panels = columns / panel_width();
-  in_parallel_flushed(panels, l.multiply_adds(), [&](Range own) {
+  in_parallel(panels, l.multiply_adds(), [&](Range own) {
     for (int64_t panel = own.begin; panel < own.end; ++panel) {
       poll_interrupt(l.multiply_adds() / panels);
       body(panel * panel_width());
@@ -145,7 +145,7 @@ void make_dweights(const TrainedLayer& l, Matrix a, Matrix dz, float* dweights, 
   const int64_t width = panel_width(), count = tiles.count();
   const Points by_input(l.inputs, count), y(count, pixel_step_for(std::max(l.inputs, l.outputs)));
   tiles.transform(Winograd::inputs_to_points, nullptr, l.inputs, y);
-  in_parallel_flushed(kPoints, 8.0 * kPoints * count * l.inputs, [&](Range own) {
+  in_parallel(kPoints, 8.0 * kPoints * count * l.inputs, [&](Range own) {
     for (int point = own.begin; point < own.end; ++point)
       copy(y.at(point).transposed(), by_input.at(point), {l.inputs, count});
   });

@@ -38,7 +38,7 @@ class Windows {
   void for_each_tap(const Body& body) const {
     if (is_pointwise(l_)) return;
     const ConvAxis &h = l_.height, &w = l_.width;
-    in_parallel_flushed(l_.inputs, 16.0 * pixels_.size() * l_.depth(), [&](Range inputs) {
+    in_parallel(l_.inputs, 16.0 * pixels_.size() * l_.depth(), [&](Range inputs) {
       for (int64_t p = pixels_.begin; p < pixels_.end; ++p) {
         const Image image = image_in(images_.from(0, inputs.begin), p / w.out / h.out, h.in, w.in);
         const int64_t top = p / w.out % h.out * h.stride - h.pad_before,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/convolution.h"
-#include "cpu/processor.h"
 #include "cpu/threads.h"
 #include "cpu/training/layer.h"
 
@@ -35,14 +34,6 @@ inline ConvAxis turned(const ConvAxis& a) {
           a.in};
 }
 
-// Each thread takes numbers below 1e-38 for zero.
-inline void in_parallel_flushed(int64_t units, double operations, Callback<void(Range)> body) {
-  parallel_for(units, operations, [&](int64_t begin, int64_t end) {
-    [[maybe_unused]] const FlushDenormals flushing;
-    body({begin, end});
-  });
-}
-
 inline Range after(Range run) { return {run.end, run.end + run.size()}; }
 
 // A unit is an image, or for a pointwise layer a run of pixels.
@@ -66,7 +57,7 @@ class Units {
 
   // Calls body(part, its units).
   void for_each_part(Callback<void(int64_t, Range)> body) const {
-    in_parallel_flushed(parts_, operations_, [&](Range own) {
+    in_parallel(parts_, operations_, [&](Range own) {
       for (int64_t part = own.begin; part < own.end; ++part) {
         poll_interrupt(operations_ / parts_);
         body(part, share({0, count_}, part, parts_));

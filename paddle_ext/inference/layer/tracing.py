@@ -28,7 +28,7 @@ from ..._paddle import exporting
 from ..._paddle.host import to_numpy
 from ..comparison import disagreement
 from ..files import find_graph
-from ..isolation import Failed, allow_seconds, isolated, one_line
+from ..isolation import MOST_SECONDS, Failed, allow_seconds, isolated, one_line
 from ..precision.calibration import calibrate
 from ..precision.choice import Choice
 from ..saved import drafting
@@ -37,7 +37,6 @@ from . import probing
 from .calls import Call, hollowed, is_tensor_like
 from .trace import Trace
 
-_SECONDS = 600  # for each part of the work, unless an earlier export tells how long one takes
 _CALLBACK = b"paddle_ext_py_func_"
 
 
@@ -141,8 +140,8 @@ def calibrated(model: paddle.nn.Layer, samples: Sequence[inspect.BoundArguments]
     try:
         if (wide := functools.reduce(Call.joined, calls)).is_open():
             with contextlib.suppress(Failed):
-                return isolated(lambda: through(wide), _SECONDS)
-        return isolated(lambda: through(calls[0]), _SECONDS)
+                return isolated(lambda: through(wide))
+        return isolated(lambda: through(calls[0]))
     except Failed as failure:
         raise ValueError(f"optimize: int8 cannot use the samples ({calls[0]}): {failure}") from None
 
@@ -199,7 +198,7 @@ def _checked_export(
         raise
     except Exception:
         return None
-    allow_seconds(10 + 10 * earlier.seconds if earlier else _SECONDS)
+    allow_seconds(10 + 10 * earlier.seconds if earlier else MOST_SECONDS)
     try:
         with exporting.noticing_open_sizes() as culprits:
             export = _export(model, call, choice)
@@ -207,7 +206,7 @@ def _checked_export(
         raise Failed(f"paddle.jit.save cannot export it ({one_line(error)})") from None
     if culprits and call.is_open():
         raise Failed(f"{culprits[0]} uses a size that varies as a plain number")
-    allow_seconds(_SECONDS)
+    allow_seconds(MOST_SECONDS)
     trace = Trace(call, export.exact_files, export.outputs)
     for probe in probes:
         _compare(model, trace, probe)
@@ -226,7 +225,7 @@ def trace(
     ``example`` holds the caller's tensors. ``earlier`` is a trace whose sizes this one also takes.
     """
     load_ops()
-    export = isolated(lambda: _checked_export(model, call, choice, example, earlier), _SECONDS)
+    export = isolated(lambda: _checked_export(model, call, choice, example, earlier))
     if export is None:
         raise BadExample
     if any(_CALLBACK in content for content in export.files.values()):
