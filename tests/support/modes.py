@@ -21,6 +21,10 @@ DEFAULT_IR = STATIC[0]
 ALL = ["dygraph", *STATIC, "to_static", "sot"]
 
 _serial = itertools.count()
+# Paddle keeps pointers into programs that it frees, and a later graph at the same address crashes:
+# a backward program's arguments wait among its garbage, and a failed trace's parameters stay filed
+# under the program's id. So these programs outlive all tests.
+_never_freed = []
 
 
 @contextlib.contextmanager
@@ -83,11 +87,16 @@ def _run_converted(mode, function, inputs, specs):
     converted = paddle.jit.to_static(
         call, input_spec=specs if mode == "to_static" else None, full_graph=mode == "to_static"
     )
+    _never_freed.append(converted)
     with (
         mock.patch.object(_paddle, "run_eager_op", wraps=_paddle.run_eager_op) as eager,
         mock.patch.object(Op, "run_directly", lambda *_: []),  # or it would go unseen
     ):
-        outputs = _listed(converted(*inputs))
+        try:
+            outputs = _listed(converted(*inputs))
+        except Exception as error:
+            _never_freed.append(error)  # only its frames hold the unfinished program
+            raise
     is_empty = any(0 in tensor.shape for tensor in inputs)  # SOT never captures these
     assert is_empty or (mode == "sot" and not HAS_PIR) or not eager.called, (
         "the op ran eagerly instead of in a graph"
