@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -70,8 +70,13 @@ class Graph(abc.ABC):
     def hoist_from_loops(self, types: Collection[str]) -> None:  # noqa: B027  only PIR's form can
         """Moves ops of these types in front of their loop, if no pass changes what they read."""
 
-    def detached(self, value: Value, before: Node) -> Value:
-        """The same tensor, through which no gradient passes."""
+    def detached_except(
+        self, inputs: Sequence[Value], trained: Container[int], before: Node
+    ) -> list[Value]:
+        """The inputs for a call that makes gradients only at the indices in ``trained``.
+
+        Paddle would take its placeholders for the others' gradients, now or once they are unfrozen.
+        """
         raise NotImplementedError("only a PIR graph can")
 
     def as_vector(self, value: Value, before: Node) -> Value:

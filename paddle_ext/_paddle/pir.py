@@ -7,7 +7,7 @@ import dataclasses
 import gc
 import sys
 import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from typing import Any
 
 import paddle
@@ -161,9 +161,14 @@ class PirGraph(Graph):
             results = core.call_vjp(op, inputs, outputs, upstreams, wanted)
         self._take_over(gradients, [result for (result,) in results])
 
-    def detached(self, value: Value, before: Node) -> Value:
+    def detached_except(
+        self, inputs: Sequence[Value], trained: Container[int], before: Node
+    ) -> list[Value]:
         with self._inserting_before(before.handles[-1]):
-            return dataclasses.replace(value, handle=value.handle.detach())
+            return [
+                x if index in trained else dataclasses.replace(x, handle=x.handle.detach())
+                for index, x in enumerate(inputs)
+            ]
 
     def as_vector(self, value: Value, before: Node) -> Value:
         with self._inserting_before(before.handles[-1]):

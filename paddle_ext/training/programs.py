@@ -163,14 +163,12 @@ class _Rewriter:
 
     def _make(self, swap: _Swap) -> None:
         outputs = [swap.nodes[-1].outputs[0], None]
-        # A placeholder must not become the gradient of a parameter that is later unfrozen.
-        inputs = [
-            self._graph.detached(x, swap.nodes[0])
-            if self._is_private and x.handle.stop_gradient
-            else x
-            for x in swap.inputs
-        ]
-        call = swap.op.call(inputs, outputs, swap.attributes, self._wanted(swap))
+        inputs, wanted = swap.inputs, -1
+        if self._is_private:  # no other graph is sure never to be differentiated further
+            trained = [i for i, x in enumerate(inputs) if not x.handle.stop_gradient]
+            inputs = self._graph.detached_except(inputs, trained, before=swap.nodes[0])
+            wanted = sum(1 << i for i in trained)
+        call = swap.op.call(inputs, outputs, swap.attributes, wanted)
         self._graph.insert(call, before=swap.nodes[0])
         if swap.op is ops.NORM and not self._is_private:
             self._graph.declare_written(swap.inputs[3:], before=swap.nodes[0])
@@ -179,12 +177,6 @@ class _Rewriter:
                 call, gradient.inputs[-1], gradient.outputs, before=gradient
             )
         self._replaced.update(dict.fromkeys([*swap.nodes, *swap.gradients]))
-
-    def _wanted(self, swap: _Swap) -> int:
-        """Only a private graph is sure never to be differentiated with respect to more."""
-        if not self._is_private:
-            return -1
-        return sum(1 << i for i, x in enumerate(swap.inputs) if not x.handle.stop_gradient)
 
 
 def _activation_attributes(node: Node) -> dict[str, Any]:

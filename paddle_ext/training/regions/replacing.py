@@ -110,10 +110,6 @@ def _insert(graph: Graph, region: Region, lowering: Lowering, reached: set[Value
         [(term, y in reached) for term, y in zip(roots, outputs)],
         roots[len(outputs) :],
     )
-    # Paddle would hand the others our placeholder as their gradient, now or once they are unfrozen.
-    inputs = [
-        x if index in attributes["gradients"] else graph.detached(x, before=nodes[-1])
-        for index, x in enumerate(inputs)
-    ]
+    inputs = graph.detached_except(inputs, attributes["gradients"], before=nodes[-1])
     call = op.call(inputs, [*outputs, None], {**attributes, "outputs": declaration(outputs)})
     graph.insert(call, before=nodes[-1])
