@@ -67,6 +67,14 @@ ConvShape random_3x3_convolution() {
           options};
 }
 
+// Wide, and with rows that fill the taller blocks of a processor with 32 registers, or nearly.
+ConvShape random_tall_convolution() {
+  const int dilation = pick(0, 3) ? 1 : 2, channels = pick(1, 3);
+  const int height = 8 * dilation * pick(1, pick(0, 9) ? 3 : 20) - pick(0, 3);
+  const ConvOptions options{{1, 1}, {dilation, dilation, dilation, dilation}, {dilation, dilation}};
+  return {{pick(1, 2), channels, height, pick(20, 70)}, {channels, 1, 3, 3}, options};
+}
+
 ConvShape random_flat_convolution() {
   const int channels = pick(1, 18);
   return {{pick(1, 2), channels, pick(1, 9), pick(1, 32)},
@@ -339,6 +347,7 @@ int main() {
       cpu::forced_depthwise_kernel = cpu::DepthwiseKernel(round % 6);
       if (!convolution_matches<float>(random_convolution()) ||
           !convolution_matches<float>(random_3x3_convolution()) ||
+          !convolution_matches<float>(random_tall_convolution()) ||
           !convolution_matches<float>(random_flat_convolution()) ||
           !convolution_matches<double>(random_convolution())) {
         std::printf("%s: convolution %d is wrong\n", isa, round);

@@ -118,7 +118,7 @@ class FlatPlanes {
     };
     along_edge(width);
     for (; at + kWidth <= pixels - width; at += kWidth, ++masks)
-      body(at, *masks, load(x + at - width), load(x + at), load(x + at + width));
+      body(at, *masks, load_once(x + at - width), load_once(x + at), load_once(x + at + width));
     along_edge(pixels);
   }
 

@@ -27,7 +27,7 @@ class RowFinder {
     Target* const beyond = std::is_const_v<Target> ? zeros_ : discarded_;
     int64_t phase = blocks.begin == 0 ? 0 : blocks.begin % y.spacing;
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-      const int64_t top = plan_.first_row() + (block - phase) * kBlockRows + phase;
+      const int64_t top = plan_.first_row() + (block - phase) * Y::kRows + phase;
       const int64_t source_top = (top * Y::kDown - y.pad) / Y::kUp;
       if (++phase == y.spacing) phase = 0;
 
@@ -36,7 +36,7 @@ class RowFinder {
         const uint64_t row = source_top + i * y.spacing;
         rows.sources[i] = row < uint64_t(y.sources) ? source + row * x.sources : zeros_;
       }
-      for (int i = 0; i < kBlockRows; ++i) {
+      for (int i = 0; i < Y::kRows; ++i) {
         const uint64_t row = top + i * y.spacing;
         rows.targets[i] = row < uint64_t(y.targets) ? target + row * x.targets : beyond;
       }
@@ -48,8 +48,8 @@ class RowFinder {
       const auto ahead = [&](const T* plane, int64_t pixels_a_block) {
         return reinterpret_cast<uintptr_t>(plane) + (block + 1) * pixels_a_block * sizeof(T);
       };
-      rows.source_ahead = ahead(source, kBlockRows * Y::kDown / Y::kUp * x.sources);
-      rows.target_ahead = ahead(target, kBlockRows * x.targets);
+      rows.source_ahead = ahead(source, Y::kRows * Y::kDown / Y::kUp * x.sources);
+      rows.target_ahead = ahead(target, Y::kRows * x.targets);
       body(rows);
     }
   }
@@ -93,6 +93,8 @@ template <bool kScalesUp, class Kernel>
 auto for_scales(const WindowPlan& plan, const Kernel& kernel) {
   using Same = Scale<1, 1>;
   using Twice = std::conditional_t<kScalesUp, Scale<1, 2>, Scale<2, 1>>;
+  using Tall = Scale<1, 1, WindowPlan::rows_fitting(kVectorRegisters)>;
+  if (plan.block_rows(kVectorRegisters) > Same::kRows) return kernel(Tall{}, Same{});
   const bool y = plan.y.down * plan.y.up == 2, x = plan.x.down * plan.x.up == 2;
   return y ? (x ? kernel(Twice{}, Twice{}) : kernel(Twice{}, Same{}))
            : (x ? kernel(Same{}, Twice{}) : kernel(Same{}, Same{}));
@@ -109,7 +111,7 @@ void correlate_windows(const WindowPlan& plan, const T* source, const T* weight,
                        T* target) {
   assert(plan.x.targets >= kLanes<T> * plan.x.up && plan.x.reads_nearby());
   const auto band = correlate_band_for<kScalesUp, T>(plan);
-  const int64_t blocks = plan.blocks();
+  const int64_t blocks = plan.blocks(kVectorRegisters);
   parallel_for(plan.planes() * blocks, plan.operations(), [&](int64_t begin, int64_t end) {
     const RowFinder<T> finder(plan, source);
     int64_t channel = begin / blocks % plan.channels;
@@ -128,7 +130,9 @@ void differentiate_windows(const WindowPlan& plan, const WindowPlan* back, const
   const auto band = for_scales<false>(
       plan, [](auto y, auto x) { return &differentiate_band<decltype(y), decltype(x), T>; });
   const auto back_band = back ? correlate_band_for<true, T>(*back) : nullptr;
-  const int64_t blocks = plan.blocks(), back_blocks = back ? back->blocks() : 0;
+  const int64_t blocks = plan.blocks(kVectorRegisters),
+                back_blocks = back ? back->blocks(kVectorRegisters) : 0;
+  const int64_t band_blocks = plan.kBandRows / plan.block_rows(kVectorRegisters);
   parallel_for(plan.channels, plan.operations(), [&](int64_t begin, int64_t end) {
     const RowFinder<T> x_rows(plan, t.x);
     const RowFinder<T> dy_rows(back ? *back : plan, back ? t.dy : t.x);
@@ -137,8 +141,8 @@ void differentiate_windows(const WindowPlan& plan, const WindowPlan* back, const
       for (int64_t plane = channel; plane < plan.planes(); plane += plan.channels) {
         const int64_t input = plan.source_plane(plane) * plan.source_pixels();
         const T* dy = t.dy + plane * plan.target_pixels();
-        for (int64_t block = 0; block < blocks; block += plan.kBandBlocks) {
-          band(plan, x_rows, {block, std::min(block + plan.kBandBlocks, blocks)}, t.x + input, dy,
+        for (int64_t block = 0; block < blocks; block += band_blocks) {
+          band(plan, x_rows, {block, std::min(block + band_blocks, blocks)}, t.x + input, dy,
                totals);
         }
         if (back) {

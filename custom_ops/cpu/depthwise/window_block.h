@@ -1,21 +1,19 @@
 // The 3x3 microkernels. A block of rows moves along the image, a vector of columns at a time.
 
-constexpr int kBlockRows = WindowPlan::kBlockRows;
-
-// A WindowAxis's down and up, as constants.
-template <int kDownBy, int kUpBy>
+// A WindowAxis's down and up, as constants. The vertical one also has the height of a block.
+template <int kDownBy, int kUpBy, int kBlockRows = WindowPlan::kShortBlock>
 struct Scale {
-  static constexpr int kDown = kDownBy, kUp = kUpBy;
+  static constexpr int kDown = kDownBy, kUp = kUpBy, kRows = kBlockRows;
 };
 
 template <class Y>
-constexpr int kBlockSources = ((kBlockRows - 1) * Y::kDown + kWindowSide - 1) / Y::kUp + 1;
+constexpr int kBlockSources = ((Y::kRows - 1) * Y::kDown + kWindowSide - 1) / Y::kUp + 1;
 
 // `Target` is const for the filter's gradient, which reads the output's gradient in its place.
 template <class Y, class Target>
 struct RowBlock {
   const Target* sources[kBlockSources<Y>];
-  Target* targets[kBlockRows];
+  Target* targets[Y::kRows];
   uintptr_t source_ahead, target_ahead;  // memory that later blocks will need
 };
 
@@ -45,6 +43,7 @@ struct ColumnTaps {
   // At stride 2, shuffling within blocks is cheap but leaves the columns out of order. They stay
   // so until the sums are stored.
   PADDLE_EXT_INLINE Vec<T> read(const T* row, int tap) const {
+    if constexpr (X::kDown == 1 && !kAtEdge) return load_once(row + first[tap]);
     const auto alternate = [](auto odd, const T* from) PADDLE_EXT_INLINE_LAMBDA {
       return unzip<T, odd, kBlockLanes<T>>(load(from), load(from + kLanes<T>));
     };
@@ -72,7 +71,7 @@ struct ColumnTaps {
 // Calls body(taps, first new column) for vectors that cover a row. The last may overlap another.
 template <class Y, class X, class T, class Rows, class Body>
 PADDLE_EXT_INLINE void for_each_window(const WindowAxis& x, Rows& rows, const Body& body) {
-  constexpr int kStep = kLanes<T> * X::kUp, kBytes = kBlockRows * kVectorBytes;
+  constexpr int kStep = kLanes<T> * X::kUp, kBytes = Y::kRows * kVectorBytes;
   const int64_t last = x.targets - kStep, last_inside = x.sources - 1 - (kLanes<T> - 1) * X::kDown;
   for (int64_t next = 0; next < x.targets; next += kStep) {
     prefetch_next<kBytes * Y::kDown * X::kDown / Y::kUp>(rows.source_ahead);
@@ -86,30 +85,40 @@ PADDLE_EXT_INLINE void for_each_window(const WindowAxis& x, Rows& rows, const Bo
   }
 }
 
-// Both kernels order their products so that neighbours add to different sums.
+// Calls body(value, row, across, tap) for each product of a block, and reads each source only once.
+template <class Y, class X, class Taps, class Rows, class Body>
+PADDLE_EXT_INLINE void for_each_product(const Taps& taps, const Rows& rows, const Body& body) {
+  // Going down first, neighbours add to different sums. At stride 2, a row's taps share loads.
+  constexpr bool kGoesDown = X::kDown == 1;
+#pragma GCC unroll 32
+  for (int turn = 0; turn < kBlockSources<Y> * kWindowSide; ++turn) {
+    const int source = kGoesDown ? turn % kBlockSources<Y> : turn / kWindowSide;
+    const int across = kGoesDown ? turn / kBlockSources<Y> : turn % kWindowSide;
+    const auto value = taps.read(rows.sources[source], across);
+#pragma GCC unroll 16
+    for (int row = 0; row < Y::kRows; ++row) {
+      const int down = source * Y::kUp - row * Y::kDown;
+      if (down >= 0 && down < kWindowSide)
+        body(value, row, across, kFirstTap + down * kWindowSide + across);
+    }
+  }
+}
+
 template <class Y, class X, class T>
 PADDLE_EXT_INLINE void correlate_block(const WindowAxis& x, RowBlock<Y, T> rows,
                                        const Vec<T> (&filter)[kFirstTap + kWindowTaps]) {
   for_each_window<Y, X, T>(x, rows, [&](const auto& taps, int64_t) PADDLE_EXT_INLINE_LAMBDA {
     // When scaling up, the outer taps make every other column and the middle tap makes the rest.
-    Vec<T> sums[X::kUp][kBlockRows];
+    Vec<T> sums[X::kUp][Y::kRows];
     for (auto& phase : sums) {
       for (Vec<T>& sum : phase) sum = filter[kBias];
     }
-#pragma GCC unroll 16
-    for (int turn = 0; turn < kWindowTaps; ++turn) {
-      // Filter rows 0, 2, 1: at stride 2 the first two share their loads.
-      const int across = turn / kWindowSide, down = 2 * turn % kWindowSide;
-#pragma GCC unroll 16
-      for (int row = 0; row < kBlockRows; ++row) {
-        const int position = row * Y::kDown + down;
-        if (position % Y::kUp != 0) continue;
-        Vec<T>& sum = sums[across % X::kUp][row];
-        sum = multiply_add(taps.read(rows.sources[position / Y::kUp], across),
-                           filter[kFirstTap + down * kWindowSide + across], sum);
-      }
-    }
-    for (int row = 0; row < kBlockRows; ++row) {
+    for_each_product<Y, X>(
+        taps, rows, [&](Vec<T> value, int row, int across, int tap) PADDLE_EXT_INLINE_LAMBDA {
+          Vec<T>& sum = sums[across % X::kUp][row];
+          sum = multiply_add(value, filter[tap], sum);
+        });
+    for (int row = 0; row < Y::kRows; ++row) {
       T* to = rows.targets[row] + taps.column;
       if constexpr (X::kUp == 1) {
         store(to, __builtin_shuffle(sums[0][row], taps.lanes_of_columns()));
@@ -127,25 +136,17 @@ template <class Y, class X, class T>
 PADDLE_EXT_INLINE void differentiate_block(const WindowAxis& x, RowBlock<Y, const T> rows,
                                            Vec<T> (&sums)[kFirstTap + kWindowTaps]) {
   for_each_window<Y, X, T>(x, rows, [&](const auto& taps, int64_t next) PADDLE_EXT_INLINE_LAMBDA {
-    Vec<T> upstream[kBlockRows];
-    for (int row = 0; row < kBlockRows; ++row) {
+    Vec<T> upstream[Y::kRows];
+    for (int row = 0; row < Y::kRows; ++row) {
       Vec<T> value = load(rows.targets[row] + taps.column);
       if (taps.column != next) {  // its first columns were counted by the vector before
         value = keep<T>(lane_numbers<T>() >= LaneIndex<T>(next - taps.column), value);
       }
       sums[kBias] += upstream[row] = __builtin_shuffle(value, taps.columns_of_lanes());
     }
-#pragma GCC unroll 32
-    for (int turn = 0; turn < kBlockSources<Y> * kWindowSide; ++turn) {
-      const int source = turn / kWindowSide, across = turn % kWindowSide;
-      const Vec<T> value = taps.read(rows.sources[source], across);
-#pragma GCC unroll 16
-      for (int row = 0; row < kBlockRows; ++row) {
-        const int down = source - row * Y::kDown;
-        if (down < 0 || down >= kWindowSide) continue;
-        Vec<T>& sum = sums[kFirstTap + down * kWindowSide + across];
-        sum = multiply_add(value, upstream[row], sum);
-      }
-    }
+    for_each_product<Y, X>(taps, rows,
+                           [&](Vec<T> value, int row, int, int tap) PADDLE_EXT_INLINE_LAMBDA {
+                             sums[tap] = multiply_add(value, upstream[row], sums[tap]);
+                           });
   });
 }

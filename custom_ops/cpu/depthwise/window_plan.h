@@ -1,9 +1,9 @@
 // The geometry of 3x3 filters at stride 1 or 2. They do too little arithmetic to repay a copy of
-// their input, so they have kernels that read the tensor where it lies. A block of four output
+// their input, so they have kernels that read the tensor where it lies. A block of output
 // rows moves along the image, one vector of columns at a time:
 //
 //   0 0 0 0 0 0 0 0     a row of padding points at zeros
-//   x[x x x x]x x x     six input rows, each loaded at three offsets
+//   x[x x x x]x x x     two more input rows, each loaded at three offsets
 //   ...           ->    lanes past a row's end are masked
 #pragma once
 
@@ -42,10 +42,11 @@ struct WindowAxis {
 };
 
 struct WindowPlan {
-  // Target rows computed together. Their sums and nine weights fill sixteen registers.
-  static constexpr int kBlockRows = 4;
-  // Blocks in one partial sum of the filter's gradient. Short sums keep the rounding error low.
-  static constexpr int64_t kBandBlocks = 32;
+  // Target rows computed together: one for every four registers leaves room for the weights.
+  static constexpr int rows_fitting(int registers) { return registers / 4; }
+  static constexpr int kShortBlock = 4;
+  // Rows in one partial sum of the filter's gradient. Short sums keep the rounding error low.
+  static constexpr int64_t kBandRows = 128;
   // In narrower rows the edges cost more than transposing the planes would.
   static constexpr int64_t kLeastWidth = 20;
 
@@ -90,12 +91,21 @@ struct WindowPlan {
 
   // Blocks start on a row whose first tap falls on a source, which may be the row above the image.
   int64_t first_row() const { return y.up == 2 && y.pad % 2 != 0 ? -1 : 0; }
-  // A block's rows are `spacing` apart, so that they share their sources, and blocks interleave.
-  int64_t blocks() const {
-    return y.spacing * ceil_div(y.targets - first_row(), kBlockRows * y.spacing);
+  // A taller block loads less for each row, but only at stride 1, and unless it overhangs more.
+  int block_rows(int registers) const {
+    const int tall = rows_fitting(registers);
+    const bool gains = y.down * y.up * x.down * x.up == 1 &&
+                       blocks_of(tall) * tall == blocks_of(kShortBlock) * kShortBlock;
+    return gains ? tall : kShortBlock;
   }
+  int64_t blocks(int registers) const { return blocks_of(block_rows(registers)); }
 
  private:
+  // A block's rows are `spacing` apart, so that they share their sources, and blocks interleave.
+  int64_t blocks_of(int rows) const {
+    return y.spacing * ceil_div(y.targets - first_row(), rows * y.spacing);
+  }
+
   static bool is_plain_3x3(const ConvShape& s) {
     return !s.channels_last && s.height.taps == kWindowSide && s.width.taps == kWindowSide;
   }

@@ -96,6 +96,15 @@ PADDLE_EXT_INLINE void keep_in_register([[maybe_unused]] V& value) {
 #endif
 }
 
+// For a vector with several uses, which may straddle cache lines. SSE2 overwrites an operand, so it
+// would pay a copy for each load that it saved.
+template <class T>
+PADDLE_EXT_INLINE Vec<T> load_once(const T* from) {
+  Vec<T> value = load(from);
+  if constexpr (kVectorBytes > 16) keep_in_register(value);
+  return value;
+}
+
 template <class T>
 void clear(T* items, int64_t count) {
   if (count > 0) __builtin_memset(items, 0, count * sizeof(T));
