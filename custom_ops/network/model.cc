@@ -84,6 +84,7 @@ Model::Model(const std::string& text, Weights weights) : text_(text), graph_(rea
 }
 
 std::shared_ptr<const Model> Model::load(const std::string& text, Weights weights) {
+  cpu::stop_if_interrupted();  // asking now lets the run see a Ctrl-C made while packing
   weights.verify(version_of(text));
   // Held while packing, so that clones that start together pack once.
   const std::lock_guard lock(fork_safe_mutex<Model>());

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "core/fork_safe_mutex.h"
+#include "cpu/threads.h"
 #include "network/passes/passes.h"
 #include "network/plan.h"
 
@@ -21,6 +22,7 @@ class Plans {
       return plans_.front();
     }
     lock.unlock();
+    cpu::stop_if_interrupted();  // asking now lets the run see a Ctrl-C made while planning
     const auto made =
         std::make_shared<const Plan>(make_plan(chained(fused(with_shapes(graph, inputs)))));
     lock.lock();

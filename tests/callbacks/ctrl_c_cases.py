@@ -90,10 +90,12 @@ def long_network():
     paddle.jit.save(model, "long/model", [InputSpec([None, 64, None, None])])
     pe.optimize_saved("long", "optimised")
     predictor = modes.open_predictor("optimised/model")
+    images = np.ones((4, 64, 256, 256), "float32")
+    modes.predict(predictor, images[:1, :, :1, :1].copy())  # Paddle's own start-up sees no Ctrl-C
     start = time.monotonic()
     press_inside_the_next_op()
     try:
-        modes.predict(predictor, np.ones((4, 64, 256, 256), "float32"))
+        modes.predict(predictor, images)
     except KeyboardInterrupt:
         return "KeyboardInterrupt" if time.monotonic() - start < 30 else "too late"
 

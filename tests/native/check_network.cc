@@ -80,6 +80,26 @@ bool agree(const Outputs& results, const std::vector<float>& expected) {
                                            expected.end(), is_near);
 }
 
+// The host misses a request made before it is first asked, so slow work must ask before it starts.
+template <class Work>
+bool stops_when_interrupted(const Work& work) {
+  cpu::interrupt_source = [] { return true; };
+  bool stopped = false;
+  try {
+    work();
+  } catch (const cpu::Interrupted&) {
+    stopped = true;
+  }
+  cpu::interrupt_source = nullptr;
+  return stopped;
+}
+
+bool prepares_interruptibly(const std::string& text, network::Weights weights, const Dims& shape) {
+  network::Session session(text, weights);
+  return stops_when_interrupted([&] { network::Session(text, weights); }) &&
+         stops_when_interrupted([&] { session.plan({shape}); });
+}
+
 template <class Item>
 std::vector<Item> read(const std::string& path) {
   std::ifstream file(path, std::ios::binary | std::ios::ate);
@@ -106,6 +126,10 @@ int main(int count, char** arguments) {
     const auto weights = read<float>(prefix + ".weights"),
                expected = read<float>(prefix + ".expected");
     const Dims shape = read<int64_t>(prefix + ".shape");
+    if (!prepares_interruptibly(text, {weights.data(), int64_t(weights.size())}, shape)) {
+      std::printf("%s would miss Ctrl-C while it is packed or planned\n", prefix.c_str());
+      return 1;
+    }
     for (const char* isa : {"baseline", "avx2", "avx512"}) {
       cpu::cap_isa(isa);
       cpu::thread_limit = 1 + below(3);
