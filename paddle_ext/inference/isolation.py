@@ -48,6 +48,7 @@ def isolated(function: Callable[[], Result], seconds: float = MOST_SECONDS) -> R
     with tempfile.TemporaryFile() as answer:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's, about threads: the child needs none of them
+            library().paddle_ext_forget_threads_at_forks()
             library().paddle_ext_quieten_next_fork()
             child = os.fork()
         if child == 0:

@@ -231,3 +231,25 @@ def test_tracing_waits_until_other_threads_are_out_of_their_locks():
             busy = False
     """
     process.python(code, env={"OMP_NUM_THREADS": "2"})
+
+
+def test_a_child_does_not_touch_the_storage_of_threads_that_it_lost():
+    code = """
+        import threading, paddle, paddle_ext as pe
+        from concurrent.futures import ThreadPoolExecutor
+        from paddle_ext.inference.isolation import isolated
+
+        def threads_that_allocate(count):
+            pool, all_started = ThreadPoolExecutor(count), threading.Barrier(count)
+            list(pool.map(lambda _: (paddle.ones([9]), all_started.wait()), range(count)))
+            return pool
+
+        def allocated_after_threads_end():
+            threads_that_allocate(2).shutdown()
+            return paddle.base.core.host_memory_stat_current_value("Allocated", 0)
+
+        pe.load_ops()
+        pool = threads_that_allocate(12)
+        print(isolated(allocated_after_threads_end))
+    """
+    assert abs(int(process.python(code, env={"MALLOC_PERTURB_": 85}))) < 1 << 20  # freed: 0x55...

@@ -81,6 +81,7 @@ class Trace:
         if self._threads != (threads := get_num_threads()):
             with self._on_disk() as graph:
                 predictor = predictors.open_predictor(graph, True, threads)
+            library().paddle_ext_forget_threads_at_forks()  # a worker may open another
             self._let_go()
             self._predictor, self._threads, self._process = predictor, threads, os.getpid()
 
