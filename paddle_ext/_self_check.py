@@ -162,7 +162,10 @@ def main() -> int:
     for name, check in {**_CHECKS, **_CPU_CHECKS}.items():
         if name in _CPU_CHECKS:
             paddle.set_device("cpu")
-        deviation = check()
+        with warnings.catch_warnings():
+            # A model that runs as it is would agree with itself.
+            warnings.filterwarnings("error", "optimize: ")
+            deviation = check()
         passed = deviation < _TOLERANCES.get(name, tolerance)
         failures += not passed
         print(f"{name:18}{'ok' if passed else 'FAILED'} (largest error {deviation:.1e})")

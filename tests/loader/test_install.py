@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from paddle_ext.__main__ import main
+from paddle_ext.inference.isolation import Failed
 from tests.support import process
 
 pytestmark = pytest.mark.any_paddle
@@ -76,3 +77,13 @@ def test_the_self_check_notices_two_builds_of_paddle(tmp_path, monkeypatch, caps
     monkeypatch.setattr("sys.argv", ["paddle_ext"])
     assert main() == 1
     assert "paddlepaddle and paddlepaddle-gpu are both installed" in capsys.readouterr().err
+
+
+def test_the_self_check_does_not_pass_a_model_that_runs_as_it_is(monkeypatch):
+    def crash(*_):
+        raise Failed("Paddle crashed")
+
+    monkeypatch.setattr("paddle_ext.inference.layer.tracing.trace", crash)
+    monkeypatch.setattr("sys.argv", ["paddle_ext"])
+    with pytest.raises(UserWarning, match="runs as it is, since Paddle crashed"):
+        main()
