@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import files, inputs
+from .isolation import Failed, isolated
 from .lowering import OP_PREFIX
 from .precision import calibration
 from .precision.choice import Choice, check_request
@@ -65,7 +66,10 @@ def chooser(precision: str, samples: Iterable[Any] | None) -> Callable[[Path], C
     def calibrate(graph: Path) -> Choice:
         declared = inputs_of(graph)
         named = [inputs.by_name(f"sample {i}", each, declared) for i, each in enumerate(given)]
-        return calibration.calibrate(files.OP, graph, named)
+        try:
+            return isolated(lambda: calibration.calibrate(graph, named))
+        except Failed as failure:
+            raise ValueError(f"{files.OP}: the model fails on the samples: {failure}") from None
 
     return calibrate
 

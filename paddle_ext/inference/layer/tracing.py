@@ -134,7 +134,7 @@ def calibrated(model: paddle.nn.Layer, samples: Sequence[inspect.BoundArguments]
         ]
         probing.probe(model, calls[0], arrays[0])  # its own error is the clearest
         with _exporting(model, wide) as (graph, _):
-            return calibrate("optimize", graph, runs)
+            return calibrate(graph, runs)
 
     load_ops()
     try:

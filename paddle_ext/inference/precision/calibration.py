@@ -22,7 +22,6 @@ from ..._native.library import library
 from ..._paddle.predictors import open_predictor
 from ..checking import Inputs, run
 from ..comparison import relative_error
-from ..isolation import Failed, isolated
 from ..rewriting import rewrite
 from ..terms import Array, Term, make
 from .choice import Calibrated, Choice, Outcome
@@ -147,7 +146,8 @@ def _outputs(graph: Path, marker: Any, samples: Sequence[Inputs]) -> list[list[A
     return [run(predictor, inputs) for inputs in samples]
 
 
-def _calibrate(graph: Path, samples: Sequence[Inputs]) -> Choice:
+def calibrate(graph: Path, samples: Sequence[Inputs]) -> Choice:
+    """Only in an isolated child, since it changes which kernels the process uses."""
     library().paddle_ext_insist_on_int8(True)
     with (watching := _Watching()).gathering():
         expected = _outputs(graph, watching, samples)
@@ -173,10 +173,3 @@ def _calibrate(graph: Path, samples: Sequence[Inputs]) -> Choice:
         allowed = totals[count - 1] * max(0.9 * _MOST_ERROR / error, 0.3) ** 2
         count = int(np.searchsorted(totals, allowed))
     return choice_of(0)
-
-
-def calibrate(op: str, graph: Path, samples: Sequence[Inputs]) -> Choice:
-    try:
-        return isolated(lambda: _calibrate(graph, samples))
-    except Failed as failure:
-        raise ValueError(f"{op}: the model fails on the samples: {failure}") from None
