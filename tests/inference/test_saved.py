@@ -330,8 +330,16 @@ def test_damaged_weights_are_never_served(source, damage):
     target, _ = optimised(source / "inference")
     weights = target.with_suffix(".pdiparams")
     weights.write_bytes(damage(weights.read_bytes()))
-    with pytest.raises((ValueError, RuntimeError), match="damaged"):
-        modes.predict(target, X)
+    # Paddle leaves the rest of a short tensor unset, and this process has held the right numbers.
+    code = """
+        import sys, numpy, pytest, paddle_ext
+        from tests.support import modes
+
+        paddle_ext.load_ops()
+        with pytest.raises((ValueError, RuntimeError), match="damaged"):
+            modes.predict(sys.argv[1], numpy.ones((1, 3, 9, 9), "float32"))
+    """
+    process.python(code, target)
 
 
 @pytest.mark.parametrize(
