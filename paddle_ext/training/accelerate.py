@@ -97,15 +97,14 @@ def _override_for(layer: paddle.nn.Layer) -> type | None:
         return AcceleratedConv2D if is_depthwise else layers.DenseConv2D
     if type(layer) is paddle.nn.MultiHeadAttention:  # a subclass may change any of its steps
         return transformers.MultiHeadAttention
-    if spelt_out.looks_like_attention(layer):
-        return spelt_out.Attention
     others = (
         layers.Linear,
         *layers.NORMS,
         *layers.ACTIVATIONS,
         transformers.LayerNorm,
     )
-    return next((other for other in others if isinstance(layer, other.__bases__)), None)
+    stock = next((other for other in others if isinstance(layer, other.__bases__)), None)
+    return stock or spelt_out.override_for(layer)
 
 
 def _reason_to_leave(layer: Any) -> str | None:

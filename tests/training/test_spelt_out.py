@@ -1,4 +1,4 @@
-"""Attention in the style of vision transformers, and layers that only look like it."""
+"""Attention and norms that a model spells out, and layers that only look like them."""
 
 import copy
 
@@ -90,3 +90,75 @@ def test_under_to_static(full_graph, tmp_path):
     )
     paddle.jit.save(fast, str(tmp_path / "model"), [paddle.static.InputSpec([None, 7, 12])])
     assert_close(modes.predict(tmp_path / "model", X), [stock(paddle.to_tensor(X))])
+
+
+IMAGES = 3 * normal(2, 6, 4, 5) + 1
+
+
+class PixelNorm(nn.Layer):
+    def __init__(self, twist=None, channels=6):
+        super().__init__()
+        self.weight, self.bias = (self.create_parameter([channels]) for _ in range(2))
+        self.eps, self.twist = 1e-6, twist
+
+    def forward(self, x):
+        if self.twist == "guesses the layout" and x.shape[-1] == len(self.weight):
+            return F.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.eps)
+        axes = [1, 2, 3] if self.twist == "takes whole images" else [1]
+        centred = x - x.mean(axes, keepdim=True)
+        variance = (centred * centred).mean(axes, keepdim=True)
+        if self.twist == "is unbiased":
+            variance = variance * len(self.weight) / (len(self.weight) - 1)
+        deviation = (variance + self.eps * (self.twist != "adds epsilon last")).sqrt()
+        deviation = deviation + self.eps * (self.twist == "adds epsilon last")
+        weight = self.weight.detach() if self.twist == "detaches" else self.weight
+        return centred / deviation * weight[:, None, None] + self.bias[:, None, None]
+
+
+def is_norm_taken(layer, x=IMAGES):
+    model = nn.Sequential(layer, nn.Silu())
+    step(pe.accelerate(copy.deepcopy(model)), x)
+    return "batch_norm" in check_twins(model, x)
+
+
+@pytest.mark.parametrize("x", [IMAGES, IMAGES * 1e-3, IMAGES[:1, :, :1, :1], normal(1, 6, 6, 6)])
+def test_a_norm_of_each_pixel_is_taken(x):
+    assert is_norm_taken(PixelNorm(), x)
+
+
+def test_a_norm_of_one_channel_gives_its_bias():
+    check_twins(PixelNorm(channels=1), normal(2, 1, 3, 4))
+
+
+@pytest.mark.parametrize("twist", ["takes whole images", "adds epsilon last", "detaches"])
+def test_another_norm_runs_its_own_code(twist):
+    assert not is_norm_taken(PixelNorm(twist))
+
+
+def test_a_norm_that_differs_in_its_last_digits_runs_its_own_code():
+    assert not is_norm_taken(PixelNorm("is unbiased", 4096), normal(1, 4096, 1, 2))
+
+
+def test_a_norm_that_guesses_the_layout_is_taken_only_where_it_guesses_nchw():
+    assert is_norm_taken(PixelNorm("guesses the layout"))
+    assert not is_norm_taken(PixelNorm("guesses the layout"), normal(2, 6, 4, 6))
+
+
+def test_a_norm_keeps_its_second_derivative():
+    def penalised(model, x):
+        x = paddle.to_tensor(x, stop_gradient=False)
+        (slope,) = paddle.grad(model(x).tanh().sum(), x, create_graph=True)
+        return paddle.grad(slope.square().sum(), [x, *model.parameters()])
+
+    assert "batch_norm" in check_twins(PixelNorm(), IMAGES, penalised, 1e-4)
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+def test_a_norm_under_to_static(full_graph, tmp_path):
+    stock = nn.Sequential(PixelNorm())
+    fast = pe.accelerate(copy.deepcopy(stock))
+    traced = paddle.jit.to_static(copy.deepcopy(fast), full_graph=full_graph)
+    assert_close(step(traced, IMAGES), step(stock, IMAGES))
+    paddle.jit.save(fast, str(tmp_path / "model"), [paddle.static.InputSpec([None, 6, 4, 5])])
+    assert not any(b"paddle_ext_batch_norm" in path.read_bytes() for path in tmp_path.iterdir())
+    assert_close(modes.predict(tmp_path / "model", IMAGES), [stock(paddle.to_tensor(IMAGES))])
