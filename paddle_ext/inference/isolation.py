@@ -46,12 +46,7 @@ def isolated(function: Callable[[], Result], seconds: float = MOST_SECONDS) -> R
     """Returns a copy of the function's result, or raises Failed. What it prints is dropped."""
     # Not a pipe, which a fork on another thread would hold open.
     with tempfile.TemporaryFile() as answer:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Python's, about threads: the child needs none of them
-            library().paddle_ext_forget_threads_at_forks()
-            library().paddle_ext_quieten_next_fork()
-            child = os.fork()
-        if child == 0:
+        if (child := _fork()) == 0:
             _serve(function, seconds, answer)
         status = _wait_for(child)
         answer.seek(0)
@@ -63,6 +58,20 @@ def isolated(function: Callable[[], Result], seconds: float = MOST_SECONDS) -> R
     if failure:
         raise Failed(failure)
     return result  # type: ignore[no-any-return]
+
+
+def _fork() -> int:
+    """The parent's garbage may hold an executor, whose threads the child could not join."""
+    library().paddle_ext_forget_threads_at_forks()
+    with warnings.catch_warnings(), contextlib.ExitStack() as undo:
+        warnings.simplefilter("ignore")  # Python's, about threads: the child needs none of them
+        if gc.isenabled():  # it could run in Python's own handlers of the fork
+            undo.callback(gc.enable)
+            gc.disable()
+        library().paddle_ext_quieten_next_fork()
+        if (child := os.fork()) == 0:
+            gc.freeze()
+        return child
 
 
 def _wait_for(child: int) -> int:
@@ -80,7 +89,6 @@ def _wait_for(child: int) -> int:
 def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) -> NoReturn:
     try:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # or it may outlive a server
-        gc.freeze()  # the parent's garbage may hold an executor, whose threads are not here to join
         silence = os.open(os.devnull, os.O_WRONLY)
         for stream in (1, 2):
             os.dup2(silence, stream)

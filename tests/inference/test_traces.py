@@ -253,3 +253,22 @@ def test_a_child_does_not_touch_the_storage_of_threads_that_it_lost():
         print(isolated(allocated_after_threads_end))
     """
     assert abs(int(process.python(code, env={"MALLOC_PERTURB_": 85}))) < 1 << 20  # freed: 0x55...
+
+
+def test_a_child_never_collects_its_parents_garbage():
+    code = """
+        import gc, os
+        from paddle_ext.inference.isolation import isolated
+
+        class Executor:
+            def __init__(self):
+                self.cycle, self.process = self, os.getpid()
+
+            def __del__(self):
+                if self.process != os.getpid():
+                    os._exit(1)
+
+        os.register_at_fork(before=Executor, after_in_child=lambda: [[] for _ in range(99999)])
+        assert isolated(gc.isenabled) and gc.isenabled()
+    """
+    process.python(code)
