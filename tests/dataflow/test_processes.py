@@ -1,5 +1,6 @@
 """Placement, Ctrl-C, exit, forks, and the demos."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -119,6 +120,7 @@ def in_a_fork(function, locks):
             forking.wait()
             forking.wait()
 
+    gc.collect()  # the child would crash on collecting another test's executor
     threading.Thread(target=hold, daemon=True).start()
     forking.wait()
     child.start()
