@@ -18,7 +18,7 @@ test: $(VENV)/.test
 	$(BIN)/python -m pytest tests/npu
 
 test-all: $(VENV)/.tox
-	UV_PYTHON_DOWNLOADS=never $(BIN)/tox $(ARGS)
+	UV_PYTHON_DOWNLOADS=never $(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check
