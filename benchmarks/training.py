@@ -26,7 +26,7 @@ DENSE = [
     Network("DeiT_tiny_patch16_224", (8, 3, 224, 224)),
     Network("Ernie", (8, 128)),
 ]
-ROUNDS = 2
+ROUNDS = 4
 
 # Makes a step, given a case; and that function's last argument.
 Engine = tuple[Callable[..., training_engines.Step], Any]
