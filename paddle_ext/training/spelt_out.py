@@ -30,13 +30,15 @@ Settings = tuple[tuple[str, Any], ...]
 
 
 def override_for(layer: nn.Layer) -> type | None:
-    parts = {name: type(part) for name, part in layer.named_children()}
-    weights = {name: weight.ndim for name, weight in layer.named_parameters()} if not parts else {}
-    is_norm = weights == {"weight": 1, "bias": 1} and _epsilon(layer) is not None
-    if parts != _PARTS and not is_norm:
-        return None
-    takes_x = list(inspect.signature(type(layer).forward).parameters)[1:] == ["x"]
-    return (PixelNorm if is_norm else Attention) if takes_x else None
+    if parts := {name: type(part) for name, part in layer.named_children()}:
+        return Attention if parts == _PARTS and _takes_only_x(layer) else None
+    ranks = {name: weight.ndim for name, weight in layer.named_parameters()}
+    is_norm = ranks == {"weight": 1, "bias": 1} and _epsilon(layer) is not None
+    return PixelNorm if is_norm and _takes_only_x(layer) else None
+
+
+def _takes_only_x(layer: nn.Layer) -> bool:
+    return list(inspect.signature(type(layer).forward).parameters)[1:] == ["x"]
 
 
 class Attention:

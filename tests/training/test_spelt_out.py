@@ -80,16 +80,20 @@ def test_a_setting_that_changes_later_counts():
         assert_close(seeded_step(fast, X), seeded_step(stock, X))
 
 
+def check_traced_and_exported(layer, x, full_graph, folder):
+    stock = nn.Sequential(layer)
+    fast = pe.accelerate(copy.deepcopy(stock))
+    traced = paddle.jit.to_static(copy.deepcopy(fast), full_graph=full_graph)
+    assert_close(step(traced, x), step(stock, x))
+    paddle.jit.save(fast, str(folder / "model"), [paddle.static.InputSpec([None, *x.shape[1:]])])
+    assert_close(modes.predict(folder / "model", x), [stock(paddle.to_tensor(x))])
+
+
 @pytest.mark.parametrize("full_graph", [True, False])
 def test_under_to_static(full_graph, tmp_path):
-    stock = nn.Sequential(Attention())
-    stock[0].attn_drop.p = stock[0].proj_drop.p = 0.0
-    fast = pe.accelerate(copy.deepcopy(stock))
-    assert_close(
-        step(paddle.jit.to_static(copy.deepcopy(fast), full_graph=full_graph), X), step(stock, X)
-    )
-    paddle.jit.save(fast, str(tmp_path / "model"), [paddle.static.InputSpec([None, 7, 12])])
-    assert_close(modes.predict(tmp_path / "model", X), [stock(paddle.to_tensor(X))])
+    layer = Attention()
+    layer.attn_drop.p = layer.proj_drop.p = 0.0
+    check_traced_and_exported(layer, X, full_graph, tmp_path)
 
 
 IMAGES = 3 * normal(2, 6, 4, 5) + 1
@@ -155,10 +159,5 @@ def test_a_norm_keeps_its_second_derivative():
 
 @pytest.mark.parametrize("full_graph", [True, False])
 def test_a_norm_under_to_static(full_graph, tmp_path):
-    stock = nn.Sequential(PixelNorm())
-    fast = pe.accelerate(copy.deepcopy(stock))
-    traced = paddle.jit.to_static(copy.deepcopy(fast), full_graph=full_graph)
-    assert_close(step(traced, IMAGES), step(stock, IMAGES))
-    paddle.jit.save(fast, str(tmp_path / "model"), [paddle.static.InputSpec([None, 6, 4, 5])])
+    check_traced_and_exported(PixelNorm(), IMAGES, full_graph, tmp_path)
     assert not any(b"paddle_ext_batch_norm" in path.read_bytes() for path in tmp_path.iterdir())
-    assert_close(modes.predict(tmp_path / "model", IMAGES), [stock(paddle.to_tensor(IMAGES))])
