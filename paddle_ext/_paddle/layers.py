@@ -57,7 +57,3 @@ def norm_settings(layer: nn.BatchNorm | nn.BatchNorm2D) -> NormSettings:
 def layer_norm_epsilon(layer: nn.LayerNorm) -> float | None:
     """None unless it normalises the last axis alone."""
     return float(layer._epsilon) if len(layer._normalized_shape) == 1 else None
-
-
-def has_hooks(layer: nn.Layer) -> bool:
-    return bool(layer._forward_pre_hooks or layer._forward_post_hooks)

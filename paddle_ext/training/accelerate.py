@@ -15,7 +15,7 @@ from .._paddle.tracing import has_been_traced
 from ..conv import suitability
 from ..conv.accelerate import AcceleratedConv2D, npu_obstacle
 from ..conv.layer import DepthwiseConv2D
-from . import layers, spelt_out, transformers
+from . import layers, transformers
 from .programs import Outcomes, swap_in_program
 
 Model = TypeVar("Model")
@@ -103,8 +103,7 @@ def _override_for(layer: paddle.nn.Layer) -> type | None:
         *layers.ACTIVATIONS,
         transformers.LayerNorm,
     )
-    stock = next((other for other in others if isinstance(layer, other.__bases__)), None)
-    return stock or spelt_out.override_for(layer)
+    return next((other for other in others if isinstance(layer, other.__bases__)), None)
 
 
 def _reason_to_leave(layer: Any) -> str | None:

@@ -1,13 +1,16 @@
 import pickle
 from pathlib import Path
 
+import numpy as np
 import paddle
 import pytest
 
 import paddle_ext as pe
 from tests.conv.test_accelerate import our_calls
 from tests.stored.layers import Doubled, X
+from tests.stored.spelt_out_layers import Attention, PixelNorm
 from tests.support import modes
+from tests.training.twins import assert_close, normal, step
 
 
 def load(name):
@@ -20,6 +23,20 @@ def test_accelerated_layers():
     assert [type(layer) for layer in model] == [paddle.nn.Conv2D, Doubled, pe.DepthwiseConv2D]
     assert model(paddle.to_tensor(X)).flatten().tolist() == [196.75, 195.25]
     assert (our_calls(model, X), our_calls(pe.restore(model), X)) == (3, 1)
+
+
+@pytest.mark.skipif(not modes.PICKLES_LAYERS, reason="this Paddle cannot pickle a parameter")
+def test_spelt_out_layers_compute_what_their_classes_do():
+    for stored, stock, shape in zip(
+        load("spelt_out"), (Attention(), PixelNorm()), ((2, 20, 4), (2, 4, 3, 3))
+    ):
+        assert type(stored) is type(stock)
+        assert stock.set_state_dict(stored.state_dict()) == ([], [])
+        x = normal(*shape)
+        expected = step(stock, x)
+        assert_close(step(pickle.loads(pickle.dumps(stored)), x), expected)
+        assert_close(step(stored, x), expected)
+        np.testing.assert_array_equal(pe.restore(stored)(paddle.to_tensor(x)), expected[0])
 
 
 def test_lod_array():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,7 +18,6 @@ from ...inference.terms import (
     extents,
     make,
     reshape,
-    take,
     tensor,
     transpose,
 )
@@ -54,7 +52,8 @@ def layer_norm(x: Term, scale: Term, bias: Term, *, epsilon: float) -> Known:
     return make("layer_norm", x, scale, bias, epsilon=epsilon)
 
 
-def _attention(
+@_region
+def attention(
     query: Any, key: Any, value: Any, *masks: Term, heads: int, scale: float, rate: float
 ) -> Known:
     """Each of the three is [batch, length, width], and so is the result."""
@@ -67,15 +66,3 @@ def _attention(
         scores = combine("add", scores, mask)
     weights = dropped(make("softmax", scores), rate=rate)
     return reshape(transpose(matmul(weights, by_head(value)), [0, 2, 1, 3]), [0, 0, -1])
-
-
-attention = _region(_attention)
-
-
-@_region
-def self_attention(packed: Term, **options: Any) -> Known:
-    """The query, the key and the value lie side by side."""
-    # With its shape declared, the three gradients are written side by side, and not added.
-    thirds = dataclasses.replace(tensor(reshape(packed, [0, 0, 3, -1])), shape=(-1, -1, 3, -1))
-    query, key, value = (reshape(take(thirds, 2, i, i + 1), [0, 0, -1]) for i in range(3))
-    return _attention(query, key, value, **options)
