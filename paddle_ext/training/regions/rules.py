@@ -147,9 +147,15 @@ def _dropout(
     return dropped(x, rate=rate, upscales=mode == "upscale_in_train")
 
 
+_LEFT_TO_PADDLE = (
+    "clip",  # whether a gradient passes at its very bounds depends on Paddle's version
+    # Paddle gives these a gradient of 0 at 0. Spelt out with a root, they would give NaN.
+    "p_norm",
+    "std",
+)
+
 RULES: Rules = {
-    # Whether a gradient passes clip at its very bounds depends on Paddle's version.
-    **{op: rule for op, rule in FOR_SERVING.items() if op != "clip"},
+    **{op: rule for op, rule in FOR_SERVING.items() if op not in _LEFT_TO_PADDLE},
     "share_data_": detached,
     **convolutions.rules_for(_convolution),
     **dict.fromkeys(["matmul", "bmm"], _matmul),
