@@ -14,6 +14,7 @@ from .. import _paddle
 from .._paddle import Tensor
 from .._paddle.graph import Call
 from .._paddle.interrupts import delivering_ctrl_c
+from .._paddle.third_derivatives import refuse_third_derivatives
 from .library import library
 
 
@@ -78,6 +79,7 @@ class Op:
         self, inputs: Sequence[Tensor], attributes: Mapping[str, Any], name: str | None = None
     ) -> list[Tensor]:
         if _paddle.in_dygraph():
+            refuse_third_derivatives(_count_second_derivatives)
             wanted = sum(1 << i for i, x in enumerate(inputs) if not x.stop_gradient)
             values = self._ordered(attributes, wanted).values()
             results = _paddle.run_eager_op(self.type, *inputs, *values)
@@ -110,6 +112,10 @@ class Op:
         for y in results:
             y.stop_gradient  # noqa: B018  reading it makes the state that autograd expects
         return results
+
+
+def _count_second_derivatives() -> int:
+    return int(library().paddle_ext_second_derivatives_run())
 
 
 @functools.cache

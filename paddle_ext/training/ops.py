@@ -8,10 +8,8 @@ from typing import Any
 import paddle
 
 from .. import _paddle
-from .._native.library import library
 from .._native.op import Op
 from .._paddle import Tensor
-from .._paddle.third_derivatives import refuse_third_derivatives
 
 CONV, CONV_WITH_BIAS = Op("paddle_ext_conv2d"), Op("paddle_ext_conv2d_bias")
 LINEAR, LINEAR_WITH_BIAS = Op("paddle_ext_linear"), Op("paddle_ext_linear_bias")
@@ -58,12 +56,7 @@ def take(*tensors: Any) -> bool:
 
 
 def run(op: Op, inputs: list[Tensor], attributes: Mapping[str, Any]) -> list[Tensor]:
-    refuse_third_derivatives(_count_second_derivatives)
     return op.run_directly(inputs, dict(attributes)) or op.run(inputs, attributes)
-
-
-def _count_second_derivatives() -> int:
-    return int(library().paddle_ext_second_derivatives_run())
 
 
 def is_recorded(x: Tensor) -> bool:
