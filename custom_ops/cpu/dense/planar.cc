@@ -6,7 +6,7 @@
 #include "cpu/dense/planar_blocks.h"
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/norm/rows.h"
-#include "cpu/training/layer.h"
+#include "cpu/training/exact_zeros.h"
 
 namespace paddle_ext::cpu {
 namespace {
@@ -212,7 +212,9 @@ void planar_backward(const PlanarShape& s, const float* x, const float* weights,
   // dx takes the place of x, each of whose rows is read before it is written.
   const Interleaved in(s.batch, s.inputs, s.height.in * s.width.in),
       out(s.batch, s.outputs, s.height.out * s.width.out);
-  layer_backward(as_layer(s, weights), to.dweights ? in.read(x) : Matrix{}, {out.read(dy), {}, {}},
+  const TrainedLayer layer = as_layer(s, weights);
+  const bool reads_x = to.dweights || may_use_tiles_backward(layer);
+  layer_backward(layer, reads_x ? in.read(x) : Matrix{}, {out.read(dy), {}, {}},
                  {to.dx ? in.rows() : Matrix{}, to.dweights, to.dbias, nullptr});
   if (to.dx) in.write(to.dx);
 }

@@ -2,6 +2,7 @@
 
 #include "cpu/dense/matrix.h"
 #include "cpu/elementwise/elementwise.h"
+#include "cpu/training/exact_zeros.h"
 
 #define PADDLE_EXT_SIMD_SOURCE "cpu/training/outer_simd.h"
 #include "cpu/simd/for_each_isa.h"
@@ -10,6 +11,7 @@ namespace paddle_ext::cpu {
 
 void add_outer_products(const float* const* windows, int64_t first, Matrix dz, int64_t pixels,
                         Matrix totals, Extent extent, Lookahead* lookahead) {
+  poll_interrupt(double(pixels) * extent.rows * extent.columns);
   PADDLE_EXT_FOR_ACTIVE_ISA(add_outer_tiles)(windows, first, dz, pixels, totals, extent, lookahead);
 }
 
@@ -67,7 +69,10 @@ void Backward::pointwise() {
 
 void layer_backward(const TrainedLayer& layer, Matrix x, const Upstream& upstream,
                     const LayerGradients& out) {
-  Backward(layer, x, upstream, out).run();
+  TrainedLayer l = layer;
+  l.sums_directly =
+      may_use_tiles_backward(l) && (has_counting_filters(l) || (x.data && has_zero_window(l, x)));
+  Backward(l, x, upstream, out).run();
 }
 
 }  // namespace paddle_ext::cpu

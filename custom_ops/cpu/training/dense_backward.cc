@@ -6,6 +6,7 @@
 #include "cpu/dense/winograd.h"
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/training/backward.h"
+#include "cpu/training/exact_zeros.h"
 
 namespace paddle_ext::cpu {
 namespace {
@@ -21,7 +22,7 @@ Filters outline_of(const TrainedLayer& l) {
 std::unique_ptr<Convolution> turned_convolution(const TrainedLayer& l) {
   Filters filters = outline_of(l);
   const ConvAxis down = turned(l.height), across = turned(l.width);
-  if (!Winograd::takes(filters) ||
+  if (l.sums_directly || !Winograd::takes(filters) ||
       std::min({down.pad_before, down.pad_after, across.pad_before, across.pad_after}) < 0)
     return nullptr;
   const Scratch<float> moved(l.outputs * l.depth());
@@ -92,7 +93,7 @@ void Backward::dense() {
   const std::vector<PackedMatrix> makers =
       out_.dx.data && !convolution ? window_makers(l_) : std::vector<PackedMatrix>();
   const int64_t tiles = l_.batch * tiles_along(h_) * tiles_along(w_);
-  const bool by_tiles = out_.dweights && Winograd::takes(outline_of(l_)) &&
+  const bool by_tiles = out_.dweights && !l_.sums_directly && Winograd::takes(outline_of(l_)) &&
                         spacing_of(h_, w_) == 1 && tiles >= 24 * units_.parts() &&
                         tiles * 8 < l_.pixels();
   // Enough to repay a trip over the weights.
@@ -162,14 +163,11 @@ void Backward::dense() {
       if (!makers.empty())
         for_each_row(da, [&](int64_t first, Matrix from) { store_dx(part, first, w_.in, from); });
       for (int64_t i = 0; convolution && i < images.size(); ++i) {
-        convolution->run({turned(h_),
-                          turned(w_),
-                          dz.image(i * h_.out, h_.out),
-                          {da.at(0, 0).data, w_.in, da.step(), h_.in},
-                          {},
-                          {},
-                          {0, h_.in},
-                          {0, convolution->parts()}});
+        const ConvAxis down = turned(h_), across = turned(w_);
+        const Image from = dz.image(i * h_.out, h_.out),
+                    to{da.at(0, 0).data, w_.in, da.step(), h_.in};
+        convolution->run({down, across, from, to, {}, {}, {0, h_.in}, {0, convolution->parts()}});
+        restore_zero_windows(down, across, from, l_.outputs, nullptr, to, l_.inputs);
         store_dx(part, (images.begin + i) * h_.in * w_.in, h_.in * w_.in, da.at(0, 0));
       }
     });

@@ -1,4 +1,6 @@
 #include "cpu/dense/matrix.h"
+#include "cpu/dense/winograd.h"
+#include "cpu/training/exact_zeros.h"
 #include "cpu/training/heavy.h"
 
 namespace paddle_ext::cpu {
@@ -31,8 +33,12 @@ void multiply_pixels(const TrainedLayer& l, Matrix x, const float* bias, Matrix 
 void convolve_images(const TrainedLayer& l, Matrix x, const float* bias, Matrix z,
                      const Units& units, ChannelSums* sums) {
   const ConvAxis &h = l.height, &w = l.width;
-  const auto convolution = Convolution::pack({l.weights, bias, l.outputs, l.inputs / l.groups,
-                                              h.taps, w.taps, l.groups, spacing_of(h, w)});
+  const Filters filters{l.weights, bias,   l.outputs, l.inputs / l.groups,
+                        h.taps,    w.taps, l.groups,  spacing_of(h, w)};
+  const bool suits_tiles = WinogradConvolution::takes(filters) || WideConvolution::takes(filters);
+  const std::unique_ptr<Convolution> convolution = suits_tiles && l.sums_directly
+                                                       ? std::make_unique<DenseConvolution>(filters)
+                                                       : Convolution::pack(filters);
   const int64_t band = is_depthwise(l) ? band_rows(l) : h.out, step = pixel_step_for(l.inputs);
   const int64_t held = band == h.out ? h.in : std::min((band - 1) * h.stride + h.reach(), h.in);
   const bool is_staged = !l.prologue.is_identity();
@@ -48,6 +54,8 @@ void convolve_images(const TrainedLayer& l, Matrix x, const float* bias, Matrix 
           normalise(l.prologue, {given.row(staged), given.pixel_step}, {a.row(staged), step},
                     {w.in, l.inputs});
         convolution->run({h, w, a, out, {}, {}, rows, {0, convolution->parts()}});
+        if (suits_tiles && !l.sums_directly)  // then the band is the whole image
+          restore_zero_windows(h, w, a, l.inputs, bias, out, l.outputs);
         if (sums)
           add_moments({out.row(top), out.pixel_step}, {rows.size() * w.out, l.outputs},
                       sums->of_part(part));
@@ -58,7 +66,10 @@ void convolve_images(const TrainedLayer& l, Matrix x, const float* bias, Matrix 
 
 }  // namespace
 
-void layer_forward(const TrainedLayer& l, Matrix x, const float* bias, Matrix z, float* moments) {
+void layer_forward(const TrainedLayer& layer, Matrix x, const float* bias, Matrix z,
+                   float* moments) {
+  TrainedLayer l = layer;
+  l.sums_directly = l.taps() > 1 && has_counting_filters(l);
   const Units units(l);
   ChannelSums sums(units.parts(), moments ? l.outputs : 0);
   (is_heavy(l)       ? heavy_forward

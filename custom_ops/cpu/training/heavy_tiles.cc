@@ -2,6 +2,7 @@
 // panel at a time, and each meets all the run's tiles at once.
 #include "cpu/dense/winograd.h"
 #include "cpu/elementwise/elementwise.h"
+#include "cpu/training/exact_zeros.h"
 #include "cpu/training/heavy.h"
 
 namespace paddle_ext::cpu {
@@ -117,7 +118,12 @@ bool convolve(const TrainedLayer& l, const Tiles& tiles, const float* bias, bool
       }
     });
   });
-  return tiles.transform(Winograd::points_to_outputs, bias, columns, y);
+  if (!tiles.transform(Winograd::points_to_outputs, bias, columns, y)) return false;
+  const ConvAxis &h = tiles.height, &w = tiles.width;
+  for (int64_t i = 0; i < tiles.images; ++i)
+    restore_zero_windows(h, w, image_in(tiles.x, i, h.in, w.in), depth, bias,
+                         image_in(tiles.y, i, h.out, w.out), columns);
+  return true;
 }
 
 }  // namespace
@@ -125,9 +131,9 @@ bool convolve(const TrainedLayer& l, const Tiles& tiles, const float* bias, bool
 bool takes(const TrainedLayer& l) {
   constexpr int64_t kWidestPanel = 2 * float_lanes(Isa::kAvx512), kFewestTiles = 4;
   const int64_t tiles = l.batch * tiles_along(l.height) * tiles_along(l.width);
-  return l.height.taps == 3 && l.width.taps == 3 && spacing_of(l.height, l.width) == 1 &&
-         l.inputs % kWidestPanel == 0 && l.outputs % kWidestPanel == 0 && tiles >= kFewestTiles &&
-         6 * tiles <= l.pixels();
+  return !l.sums_directly && l.height.taps == 3 && l.width.taps == 3 &&
+         spacing_of(l.height, l.width) == 1 && l.inputs % kWidestPanel == 0 &&
+         l.outputs % kWidestPanel == 0 && tiles >= kFewestTiles && 6 * tiles <= l.pixels();
 }
 
 void make_z(const TrainedLayer& l, Matrix a, const float* bias, Matrix z) {

@@ -23,6 +23,7 @@ struct TrainedLayer {
   const float* weights;  // [outputs, inputs / groups, height.taps, width.taps]
   bool is_linear;        // then they are [inputs, outputs]
   Prologue prologue;
+  bool sums_directly = false;  // not by Winograd's method; each pass sets it, as exact_zeros.h says
 
   static constexpr ConvAxis kOnePixel{1, 1, 1, 1, 0, 0, 1};
   static TrainedLayer linear(int64_t rows, int64_t inputs, int64_t outputs, const float* weights,
@@ -44,7 +45,8 @@ struct Upstream {
   NormGradient norm;
 };
 
-// What is not wanted is null. x is read for dweights, and for dx if there is a prologue.
+// What is not wanted is null. x is read for dweights, and for dx if there is a prologue. Where
+// may_use_tiles_backward holds, it is also searched for windows of zeros, unless it is null.
 struct LayerGradients {
   Matrix dx;  // of what the prologue's function is applied to
   float *dweights, *dbias;

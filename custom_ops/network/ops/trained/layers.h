@@ -1,7 +1,7 @@
 // Convolutions and linear layers whose weights are inputs, and their gradients.
 #pragma once
 
-#include "cpu/training/layer.h"
+#include "cpu/training/exact_zeros.h"
 #include "network/ops/trained/operands.h"
 
 namespace paddle_ext::network::trained {
@@ -96,7 +96,10 @@ inline Views layer_grad(const Site& at, Layout& layout) {
   const bool is_image = !known.is_linear, wants_dx = at.node.integer("wants", 0),
              wants_dw = at.node.integer("wants", 1);
   const View coefficients = vector_at(at, layout, 1), weight = vector_at(at, layout, 2);
-  const bool reads_x = wants_dw || coefficients.exists() || !known.prologue.function.is_identity();
+  // A transposed convolution's x is one number repeated, and only gives the shape.
+  const bool searches_x = cpu::may_use_tiles_backward(known) && !layout.input(0).repeats_elements();
+  const bool reads_x =
+      wants_dw || searches_x || coefficients.exists() || !known.prologue.function.is_identity();
   const View x = reads_x ? rows_at(at, layout, 0, is_image) : View{},
              du = rows_at(at, layout, 3, is_image);
   const NormBehind norm(at, layout, 4);
