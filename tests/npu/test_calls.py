@@ -241,3 +241,11 @@ def test_a_model_saved_on_the_cpu_runs_unchanged(sim, tmp_path):
     y = loaded(paddle.to_tensor(x))
     assert (calls(), str(y.place)) == ([1], "Place(npu:0)")
     np.testing.assert_allclose(y.numpy(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("shift", [0, 2**27])
+def test_integer_boxes_keep_their_digits(shift):
+    boxes = paddle.to_tensor(np.int64([[0, 0, 3, 3], [1, 0, 3, 3]]) + shift)
+    results = pe.bbox_iou(boxes[:1], boxes[1:]), *pe.bbox_match(boxes[:1], boxes[1:])
+    assert {str(y.place) for y in results} == {str(boxes.place)} != {"Place(cpu)"}
+    assert [y.item() for y in results] == pytest.approx([2 / 3, 2 / 3, 0])

@@ -3,6 +3,7 @@
 #include "ops/boxes/cpu.h"
 #include "ops/boxes/nms.h"
 #include "ops/boxes/npu.h"
+#include "ops/boxes/precision.h"
 #include "ops/paddle/declare.h"
 
 namespace paddle_ext::ops {
@@ -40,11 +41,11 @@ DataType result_type(DataType a, DataType b) {
   return a == DataType::FLOAT64 || b == DataType::FLOAT64 ? DataType::FLOAT64 : DataType::FLOAT32;
 }
 
-// One checked comparison, bound to the back end of its inputs' device.
+// One checked comparison.
 struct Comparison {
   BoxOptions options;
   BoxShape shape;
-  DataType type;
+  DataType type;  // of the results
   phi::Place place;
 
   Comparison(const Tensors& in, const MatchAttributes& attributes, bool aligned)
@@ -54,33 +55,51 @@ struct Comparison {
         place(common_place(in)) {}
 
   bool has_pairs() const { return shape.batches() && shape.first.count && shape.second.count; }
-  Tensor prepared(const Tensor& x) const { return as_type(on_place(x, place), type); }
+  Tensor result(const Tensor& x) const { return on_place(as_type(x, type), place); }
+
+  // The boxes in the type and on the place where they are computed. Looking at a device's numbers
+  // would wait for it, so that is done only for integers which float32 may round.
   BoxCall call(const Tensors& in) const {
+    const phi::Place host = phi::CPUPlace();
+    if (is_host(place) || is_wide_integer(in[0].dtype()) || is_wide_integer(in[1].dtype())) {
+      const Tensor first = on_place(in[0], host), second = on_place(in[1], host);
+      if (type == DataType::FLOAT64 || !fits_float32(first, options) ||
+          !fits_float32(second, options))
+        return {shape, options, in_float64("boxes1", first, options),
+                in_float64("boxes2", second, options)};
+    }
+    const auto prepared = [&](const Tensor& x) { return as_type(on_place(x, place), type); };
     return {shape, options, prepared(in[0]), prepared(in[1])};
   }
-
-  const BoxBackend& backend() const {
-    if (has_cpu_kernel(place)) return box_cpu::kBackend;
-    return is_npu(place) ? box_npu::kBackend : box_composed::kBackend;
-  }
 };
+
+const BoxBackend& backend_of(const BoxCall& call) {
+  const phi::Place& place = call.boxes1.place();
+  if (has_cpu_kernel(place)) return box_cpu::kBackend;
+  return is_npu(place) ? box_npu::kBackend : box_composed::kBackend;
+}
 
 Tensors iou(const Tensors& in, const IouAttributes& attributes) {
   const Comparison job(in, attributes, attributes.aligned);
   const Dims dims = job.shape.output_dims();
   if (!job.has_pairs()) return {empty_tensor(dims, job.type, job.place)};
-  require_room(dims, job.type, job.place,
+  const BoxCall call = job.call(in);
+  require_room(dims, call.boxes1.dtype(), call.boxes1.place(),
                "bbox_match finds each box's best partner without holding this matrix");
-  return {job.backend().similarity(job.call(in))};
+  return {job.result(backend_of(call).similarity(call))};
 }
 
 Tensors match(const Tensors& in, const MatchAttributes& attributes) {
   const Comparison job(in, attributes, false);
   const Dims dims = job.shape.row_dims();
   require_room(dims, DataType::INT64, job.place, "check the batch dimensions");
-  if (job.has_pairs()) return job.backend().match(job.call(in));
-  return {filled_tensor(dims, 0, job.type, job.place),
-          filled_tensor(dims, -1, DataType::INT64, job.place)};
+  if (!job.has_pairs()) {
+    return {filled_tensor(dims, 0, job.type, job.place),
+            filled_tensor(dims, -1, DataType::INT64, job.place)};
+  }
+  const BoxCall call = job.call(in);
+  const Tensors best = backend_of(call).match(call);
+  return {job.result(best[0]), on_place(best[1], job.place)};
 }
 
 // Adds up the gradients of a set that the batch repeats.
@@ -104,10 +123,12 @@ Tensors iou_backward(const Tensors& in, const IouAttributes& attributes) {
       gradients[i] = filled_tensor(in[i].shape(), 0, in[i].dtype(), job.place);
       continue;
     }
-    const Tensor each = job.backend().gradient(job.call(in), i == 0, job.prepared(in[2]));
+    const BoxCall call = job.call(in);
+    const Tensor dy = as_type(on_place(in[2], call.boxes1.place()), call.boxes1.dtype());
+    const Tensor each = backend_of(call).gradient(call, i == 0, dy);
     const Tensor sum =
         sum_over_broadcast(each, job.shape, i == 0 ? job.shape.first : job.shape.second);
-    gradients[i] = as_type(api::reshape(sum, in[i].shape()), in[i].dtype());
+    gradients[i] = on_place(as_type(api::reshape(sum, in[i].shape()), in[i].dtype()), job.place);
   }
   return only_wanted(gradients, in, attributes.wanted);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/boxes/nms.h"
-#include "ops/paddle/tensors.h"
+#include "ops/boxes/precision.h"
 
 namespace paddle_ext::ops::nms {
 
@@ -30,6 +30,19 @@ struct Attributes {
   }
 };
 
+// Scores as float64. That would make large integers equal, so their ranks stand for them.
+inline Tensor in_same_order(const Tensor& scores) {
+  Tensor wide = as_type(scores, DataType::FLOAT64);
+  if (scores.dtype() != DataType::INT64) return wide;
+  const int64_t* const given = scores.data<int64_t>();
+  std::vector<int64_t> sorted(given, given + scores.numel());
+  std::sort(sorted.begin(), sorted.end());
+  std::transform(given, given + sorted.size(), wide.data<double>(), [&](int64_t score) {
+    return std::lower_bound(sorted.begin(), sorted.end(), score) - sorted.begin();
+  });
+  return wide;
+}
+
 // Each choice depends on those before it, so the host does this for every device.
 inline Tensors run(const Tensors& in, const Attributes& attributes) {
   const BoxFormat format = attributes.checked_format({in[0].shape(), in[1].shape(), in[2].shape()});
@@ -37,8 +50,8 @@ inline Tensors run(const Tensors& in, const Attributes& attributes) {
   const int64_t count = in[0].dims()[0];
   if (count == 0 || attributes.top_k == 0) return {empty_tensor({0}, DataType::INT64, place)};
 
-  const Tensor boxes = as_type(on_place(in[0], host), DataType::FLOAT64);
-  const Tensor scores = as_type(on_place(in[1], host), DataType::FLOAT64);
+  const Tensor boxes = in_float64("boxes", in[0], {BoxMode::kIou, format, false});
+  const Tensor scores = in_same_order(on_place(in[1], host));
   const Tensor categories =
       attributes.by_category ? as_type(on_place(in[2], host), DataType::INT64) : Tensor();
   const std::vector<int64_t> kept =
