@@ -1,5 +1,6 @@
 // The kernels of batch_norm.h, each for one channel.
 
+#include "cpu/norm/long_sums_simd.h"
 #include "cpu/simd/activations.h"
 
 template <class Body>
@@ -55,23 +56,6 @@ template <class Body>
 PADDLE_EXT_INLINE void walk(const BatchNorm& norm, int64_t channel, const Body& body) {
   walk(norm, channel, body, [] {});
 }
-
-// Short sums in float32, added up in float64.
-struct Sum {
-  typedef double Doubles __attribute__((vector_size(2 * kVectorBytes)));
-  Lanes recent{};
-  Doubles total{};
-
-  PADDLE_EXT_INLINE void carry() {
-    total += __builtin_convertvector(recent, Doubles);
-    recent = Lanes{};
-  }
-  PADDLE_EXT_INLINE double result() const {
-    double sum = 0;
-    for (int lane = 0; lane < kWidth; ++lane) sum += total[lane];
-    return sum;
-  }
-};
 
 // The sums of a and of a * b, where terms(place) gives {a, b}.
 template <class Terms>

@@ -1,9 +1,7 @@
 // The kernels of rows.h.
 
+#include "cpu/norm/long_sums_simd.h"
 #include "cpu/simd/floats.h"
-
-// Long sums are made of short ones, which keeps the rounding error low.
-constexpr int64_t kShortSum = 64;
 
 // The lanes past `count` hold `filler`.
 PADDLE_EXT_INLINE Lanes filled(Lanes value, int64_t count, float filler) {
@@ -11,18 +9,26 @@ PADDLE_EXT_INLINE Lanes filled(Lanes value, int64_t count, float filler) {
 }
 
 // Adds up term(index, how many numbers are left) over the vectors of a row.
-template <class Term>
-PADDLE_EXT_INLINE float sum_over(int64_t count, const Term& term) {
-  Lanes total{};
-  for (int64_t start = 0; start < count; start += kShortSum * kWidth) {
-    Lanes sum{}, other{};  // two chains, to hide the latency of adding
-    for (int64_t i = start; i < std::min(start + kShortSum * kWidth, count); i += kWidth) {
-      const Lanes next = sum + filled(term(i, count - i), count - i, 0);
-      sum = other, other = next;
+template <class Total = float, class Term>
+PADDLE_EXT_INLINE Total sum_over(int64_t count, const Term& term) {
+  constexpr int64_t kShortSum = 64 * kWidth, kStretch = 4 * kShortSum;
+  const auto sum_of_stretch = [&](int64_t first) PADDLE_EXT_INLINE_LAMBDA {
+    Lanes total{};
+    for (int64_t start = first; start < std::min(first + kStretch, count); start += kShortSum) {
+      Lanes sum{}, other{};  // two chains, to hide the latency of adding
+      for (int64_t i = start; i < std::min(start + kShortSum, count); i += kWidth) {
+        const Lanes next = sum + filled(term(i, count - i), count - i, 0);
+        sum = other, other = next;
+      }
+      total += sum + other;
     }
-    total += sum + other;
-  }
-  return sum_of_lanes<float>(total);
+    return total;
+  };
+  if (__builtin_expect(count <= kStretch, true)) return sum_of_lanes<float>(sum_of_stretch(0));
+  Sum sum;
+  for (int64_t first = 0; first < count; first += kStretch)
+    sum.recent = sum_of_stretch(first), sum.carry();
+  return sum.result();
 }
 
 // The largest of sign * x, times sign.
@@ -38,7 +44,7 @@ float extreme_of(const float* x, int64_t count, float sign) {
 float reduce_row(Reduction reduction, const float* x, int64_t count) {
   if (reduction >= Reduction::kMax)
     return extreme_of(x, count, reduction == Reduction::kMax ? 1 : -1);
-  const float sum = sum_over(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
+  const double sum = sum_over<double>(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
     return load_some(x + i, left);
   });
   return reduction == Reduction::kMean ? sum / count : sum;
@@ -136,37 +142,48 @@ void pass_layer_norm(Matrix x, const float* scale, float epsilon, Matrix dy, Mat
 }
 
 // A few rows at a time, so that memory is read nearly in order.
-template <class Join>
-PADDLE_EXT_INLINE void fold_down(Matrix x, float* out, Extent extent, const Join& join) {
-  constexpr int64_t kRows = 16;
-  for (int64_t top = 0; top < extent.rows; top += kRows) {
+constexpr int64_t kFewRows = 16;
+
+// Joins each few rows, and calls take(the first of them, column, how many are left, the result).
+template <class Join, class Take>
+PADDLE_EXT_INLINE void fold_down(Matrix x, Extent extent, const Join& join, const Take& take) {
+  for (int64_t top = 0; top < extent.rows; top += kFewRows) {
     for (int64_t i = 0, left = extent.columns; left > 0; i += kWidth, left -= kWidth) {
       Lanes value = load_some(x.row(top) + i, left);
-      for (int64_t row = top + 1; row < std::min(top + kRows, extent.rows); ++row) {
+      for (int64_t row = top + 1; row < std::min(top + kFewRows, extent.rows); ++row) {
         value = join(value, load_some(x.row(row) + i, left));
       }
-      store_some(out + i, left, top == 0 ? value : join(value, load_some(out + i, left)));
+      take(top, i, left, value);
     }
   }
 }
 
 void reduce_down(Reduction reduction, Matrix x, float* out, Extent extent) {
-  if (reduction == Reduction::kMax) {
-    return fold_down(x, out, extent,
-                     [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return larger(a, b); });
+  const auto fold_into_out = [=](const auto& join) PADDLE_EXT_INLINE_LAMBDA {
+    fold_down(x, extent, join,
+              [=](int64_t top, int64_t i, int64_t left, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
+                store_some(out + i, left, top == 0 ? value : join(value, load_some(out + i, left)));
+              });
+  };
+  if (reduction == Reduction::kMax)
+    return fold_into_out([=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return larger(a, b); });
+  if (reduction == Reduction::kMin)
+    return fold_into_out([=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return smaller(a, b); });
+
+  const auto add = [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return a + b; };
+  if (extent.rows <= 4 * kFewRows) {
+    fold_into_out(add);
+    for (int64_t i = 0; reduction == Reduction::kMean && i < extent.columns; ++i)
+      out[i] /= extent.rows;
+    return;
   }
-  if (reduction == Reduction::kMin) {
-    return fold_down(x, out, extent,
-                     [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return smaller(a, b); });
-  }
-  constexpr int64_t kRowsASum = 16 * kShortSum;
-  const Scratch<float> part(extent.columns);
-  for (int64_t top = 0; top < extent.rows; top += kRowsASum) {
-    fold_down(x.from(top, 0), top == 0 ? out : part.data(),
-              {std::min(kRowsASum, extent.rows - top), extent.columns},
-              [=](Lanes a, Lanes b) PADDLE_EXT_INLINE_LAMBDA { return a + b; });
-    for (int64_t i = 0; top > 0 && i < extent.columns; ++i) out[i] += part[i];
-  }
-  for (int64_t i = 0; reduction == Reduction::kMean && i < extent.columns; ++i)
-    out[i] /= extent.rows;
+  const int64_t padded = round_up(extent.columns, kWidth);
+  const Scratch<double> room(padded);
+  double* const totals = room.data();
+  clear(totals, padded);
+  fold_down(x, extent, add, [=](int64_t, int64_t i, int64_t, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
+    add_widened(totals + i, value);
+  });
+  const double factor = reduction == Reduction::kMean ? 1.0 / extent.rows : 1;
+  for (int64_t i = 0; i < extent.columns; ++i) out[i] = totals[i] * factor;
 }
