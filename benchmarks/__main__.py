@@ -45,6 +45,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "iou-memory": iou.memory,
     "rotated-iou": rotated.iou,
     "nms": rotated.nms,
+    "nms-growth": rotated.nms_growth,
     "py_func": py_func.cost,
     "dataflow": dataflow.throughput,
 }

@@ -35,6 +35,9 @@ PAIRS = [
     Pairs(300, 300, 30),
 ]
 DETECTIONS = [Detections(300, 30), Detections(2000, 20), Detections(2000, 500)]
+# The steps in x and y from one box to the next, along each line of a layout.
+LINES = {"column": [(0, 1)], "row": [(1, 0)], "diagonal": [(1, 1)], "cross": [(0, 1), (1, 0)]}
+COUNTS_IN_LINES = [8_000, 80_000, 800_000]
 
 
 def _scattered(count: int, spread: float, seed: int) -> np.ndarray:
@@ -83,6 +86,20 @@ def our_nms(case: Detections, rotated: bool) -> Call:
     return partial(paddle_ext.nms, *inputs, THRESHOLD, box_format="cxcywha" if rotated else "xyxy")
 
 
+def our_nms_of_lines(case: tuple[str, int]) -> Call:
+    """Neighbours overlap too little to drop each other, so nearly every box is kept."""
+    import paddle
+
+    import paddle_ext
+
+    steps, count = LINES[case[0]], case[1]
+    places = 10 * (np.arange(count // len(steps)) - count // len(steps) // 2)
+    corners = np.vstack([places[:, None] * step for step in steps])
+    boxes = np.hstack([corners, corners + 12]).astype("float32")
+    scores = np.random.default_rng(0).random(count, "float32")
+    return partial(paddle_ext.nms, *map(paddle.to_tensor, (boxes, scores)), THRESHOLD)
+
+
 def stock_nms(case: Detections) -> Call:
     import paddle
 
@@ -123,3 +140,14 @@ def nms() -> None:
     ]:
         ours = {"ours": partial(our_nms, rotated=rotated)}
         _report(title, labels, harness.compare(ours, peer, DETECTIONS))
+
+
+def nms_growth() -> None:
+    rows = []
+    for layout in LINES:
+        cases = [(layout, count) for count in COUNTS_IN_LINES]
+        times = [row["ours"] for row in harness.compare({"ours": our_nms_of_lines}, {}, cases)]
+        growth = max(after / before for before, after in zip(times, times[1:]))
+        rows.append([layout, *map(micros, times), f"{growth:.1f}"])
+    header = ["layout", *(f"{count} boxes" for count in COUNTS_IN_LINES), "largest step"]
+    table("NMS of boxes in lines, 1 thread (µs)", header, rows)

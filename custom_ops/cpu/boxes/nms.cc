@@ -10,7 +10,8 @@ namespace paddle_ext::cpu {
 namespace {
 
 constexpr int kStrip = 256;
-constexpr double kPairCost = 200;  // roughly, in scalar operations
+constexpr int kBlock = 16 * kStrip;  // places whose boxes stay in cache together
+constexpr double kPairCost = 200;    // roughly, in scalar operations
 
 // Boxes of any format.
 class Candidates {
@@ -65,105 +66,164 @@ struct Entry {
   }
 };
 
+// A box at its place on the shelf.
+struct Slot {
+  Bounds bounds;
+  int32_t index, rank;
+  int32_t begin, end;  // the places of its category
+};
+
 // Orders some places so that each strip holds neighbours. It halves them at a strip's end, across
 // whichever axis has room for more boxes side by side: lines of text lie in one tall column.
-void gather_neighbours(const std::vector<Bounds>& bounds, Entry* entries, Range places) {
+void gather_neighbours(Slot* slots, Range places) {
   const int64_t first = places.begin / kStrip, last = ceil_div(places.end, kStrip);
   if (last - first < 2) return;
   Bounds corners = kEmpty;
   double widths = 0, heights = 0;
   for (int64_t place = places.begin; place < places.end; ++place) {
-    const Bounds& box = bounds[entries[place].index];
+    const Bounds& box = slots[place].bounds;
     if (!std::isfinite(box.x1 - box.x0 + box.y1 - box.y0)) continue;
     corners.include({box.x0, box.y0, box.x0, box.y0});
     widths += box.x1 - box.x0, heights += box.y1 - box.y0;
   }
   const bool is_tall = (corners.y1 - corners.y0) * widths > (corners.x1 - corners.x0) * heights;
-  for (int64_t place = places.begin; place < places.end; ++place) {
-    const Bounds& box = bounds[entries[place].index];
-    entries[place].key = is_tall ? box.y0 : box.x0;
-  }
+  const auto edge = is_tall ? &Bounds::y0 : &Bounds::x0;
   const int64_t middle = (first + last) / 2 * kStrip;
-  std::nth_element(entries + places.begin, entries + middle, entries + places.end);
-  gather_neighbours(bounds, entries, {places.begin, middle});
-  gather_neighbours(bounds, entries, {middle, places.end});
+  std::nth_element(slots + places.begin, slots + middle, slots + places.end,
+                   [=](const Slot& a, const Slot& b) { return a.bounds.*edge < b.bounds.*edge; });
+  gather_neighbours(slots, {places.begin, middle});
+  gather_neighbours(slots, {middle, places.end});
 }
 
-// The boxes that are still undecided.
+enum class Verdict : uint8_t { kOpen, kKept, kDropped };
+
 class Shelf {
  public:
-  Shelf(const Candidates& boxes, int32_t count, const int64_t* categories)
-      : boxes_(boxes), entries_(count), place_(count), category_(count) {
-    std::vector<Bounds> by_index(count);
-    for (int32_t index = 0; index < count; ++index) {
-      entries_[index] = {categories ? categories[index] : 0, 0, index};
-      by_index[index] = boxes.bounds(index);
+  Shelf(const Candidates& boxes, const std::vector<Entry>& ranking, const int64_t* categories,
+        float threshold)
+      : boxes_(boxes),
+        threshold_(threshold),
+        slots_(ranking.size()),
+        place_(ranking.size()),
+        verdict_(ranking.size()) {
+    const int32_t count = ranking.size();
+    std::vector<int32_t> rank_of(count);
+    for (int32_t rank = 0; rank < count; ++rank) rank_of[ranking[rank].index] = rank;
+    std::vector<Entry> by_category(categories ? count : 0);
+    for (int32_t index = 0; categories && index < count; ++index)
+      by_category[index] = {categories[index], 0, index};
+    std::sort(by_category.begin(), by_category.end());
+    for (int32_t begin = 0, end = categories ? 0 : count; begin < count; begin = end) {
+      while (end < count && by_category[end].group == by_category[begin].group) ++end;
+      for (int32_t place = begin; place < end; ++place) {
+        const int32_t index = categories ? by_category[place].index : place;
+        slots_[place] = {boxes.bounds(index), index, rank_of[index], begin, end};
+      }
+      gather_neighbours(slots_.data(), {begin, end});
     }
-    if (categories) std::sort(entries_.begin(), entries_.end());
-    for (int32_t begin = 0, end = 0; begin < count; begin = end) {
-      while (end < count && entries_[end].group == entries_[begin].group) ++end;
-      std::fill(category_.begin() + begin, category_.begin() + end, Range{begin, end});
-      gather_neighbours(by_index, entries_.data(), {begin, end});
-    }
-    const int strips = ceil_div(count, kStrip);
-    bounds_.reset(count);
-    strip_bounds_.reset(strips);
-    reached_.resize(strips);
-    Bounds strip = kEmpty;
+    strips_.resize(ceil_div(count, kStrip));
+    reached_.resize(strips_.size());
+    bounds_.reset(count), strip_bounds_.reset(strips_.size());
     for (int32_t place = 0; place < count; ++place) {
-      const Bounds& bounds = by_index[entries_[place].index];
-      place_[entries_[place].index] = place;
-      bounds_.set(place, bounds);
-      if (place % kStrip == 0) strip = kEmpty;
-      strip.include(bounds);
-      strip_bounds_.set(place / kStrip, strip);
+      place_[slots_[place].rank] = place;
+      bounds_.set(place, slots_[place].bounds);
+      strips_[place / kStrip].bounds.include(slots_[place].bounds);
     }
+    for (size_t i = 0; i < strips_.size(); ++i) strip_bounds_.set(i, strips_[i].bounds);
   }
 
-  bool holds(int32_t index) const { return place_[index] != kGone; }
+  // Scores lead from place to place at random, so a large shelf would wait for memory at each box.
+  // This decides most of them a block at a time instead.
+  void decide_by_blocks() {
+    std::vector<int32_t> order(place_.size()), filled(ceil_div(place_.size(), kBlock));
+    for (int32_t place : place_) order[place / kBlock * kBlock + filled[place / kBlock]++] = place;
+    for (int32_t place : order) decide(place);
+  }
 
-  // Takes a box off, and with it those of its category that it overlaps by more than `threshold`.
-  void keep(int32_t index, float threshold) {
-    const Range category = category_[place_[index]];
-    const Bounds bounds = boxes_.bounds(index);
-    remove(index);
-    const int first = category.begin / kStrip, last = ceil_div(category.end, kStrip);
-    const int strips = strip_bounds_.find(bounds, first, last, reached_.data());
-    poll_interrupt(last - first);
-    for (int i = 0; i < strips; ++i) {
-      const int64_t start = int64_t(reached_[i]) * kStrip;
-      const Range places{std::max(start, category.begin), std::min(start + kStrip, category.end)};
-      if (places.size() > 0) drop_within(places, index, bounds, threshold);
-    }
+  // Every better box must have been asked about.
+  bool keeps(int32_t rank) {
+    decide(place_[rank]);
+    return verdict_[place_[rank]] == Verdict::kKept;
   }
 
  private:
-  static constexpr int32_t kGone = -1;
+  struct Strip {
+    Bounds bounds = kEmpty;
+    Range neighbours{0, 0};  // the strips that it may meet; empty until they are needed
+  };
 
-  void remove(int32_t index) { bounds_.set(std::exchange(place_[index], kGone), kAbsent); }
+  void settle(int32_t place, Verdict verdict) {
+    verdict_[place] = verdict, bounds_.set(place, kAbsent);
+  }
 
-  void drop_within(Range places, int32_t index, const Bounds& bounds, float threshold) {
-    int32_t near[kStrip];
-    const int found = bounds_.find(bounds, places.begin, places.end, near);
-    int count = 0;
-    for (int i = 0; i < found; ++i) {
-      if (near[i] >= places.begin && near[i] < places.end) near[count++] = entries_[near[i]].index;
+  // Keeps an open box and drops those that it overlaps too much, unless a better one that is still
+  // open reaches it.
+  void decide(int32_t place) {
+    if (verdict_[place] != Verdict::kOpen) return;
+    const Slot& box = slots_[place];
+    if (!collect(place)) return;
+    settle(place, Verdict::kKept);
+    for_each_block({0, int64_t(near_places_.size())}, kStrip, [&](Range some) {
+      poll_interrupt(kPairCost * some.size());
+      double values[kStrip];
+      boxes_.compare(box.index, &near_indices_[some.begin], some.size(), values);
+      for (int i = 0; i < some.size(); ++i) {
+        if (float(values[i]) > threshold_) settle(near_places_[some.begin + i], Verdict::kDropped);
+      }
+    });
+  }
+
+  // Writes to reached_ which of some strips meet `bounds`, and returns how many.
+  int find_strips(const Bounds& bounds, Range among) {
+    poll_interrupt(among.size());
+    return strip_bounds_.find(bounds, among.begin, among.end, reached_.data());
+  }
+
+  Range neighbours_of(int64_t number) {
+    Strip& strip = strips_[number];
+    if (strip.neighbours.size() > 0) return strip.neighbours;
+    const Slot &first = slots_[number * kStrip],
+               &last = slots_[std::min<int64_t>((number + 1) * kStrip, slots_.size()) - 1];
+    const int found = find_strips(strip.bounds, {first.begin / kStrip, ceil_div(last.end, kStrip)});
+    Range span{number, number + 1};
+    for (int i = 0; i < found; ++i)
+      span = {std::min<int64_t>(span.begin, reached_[i]),
+              std::max<int64_t>(span.end, reached_[i] + 1)};
+    return strip.neighbours = span;
+  }
+
+  // Lists the other open boxes of its category that a box reaches. It stops, and returns false, at
+  // a better one.
+  bool collect(int32_t place) {
+    const Slot& box = slots_[place];
+    near_places_.clear(), near_indices_.clear();
+    const Range around = neighbours_of(place / kStrip);
+    const int strips = find_strips(box.bounds, {std::max<int64_t>(around.begin, box.begin / kStrip),
+                                                std::min(around.end, ceil_div(box.end, kStrip))});
+    for (int i = 0; i < strips; ++i) {
+      const int32_t begin = std::max(reached_[i] * kStrip, box.begin),
+                    end = std::min((reached_[i] + 1) * kStrip, box.end);
+      if (begin >= end) continue;
+      poll_interrupt(kStrip);
+      int32_t near[kStrip];
+      const int found = bounds_.find(box.bounds, begin, end, near);
+      for (int j = 0; j < found; ++j) {
+        if (near[j] < begin || near[j] >= end || near[j] == place) continue;
+        if (slots_[near[j]].rank < box.rank) return false;
+        near_places_.push_back(near[j]), near_indices_.push_back(slots_[near[j]].index);
+      }
     }
-    poll_interrupt(kStrip + kPairCost * count);
-    if (count == 0) return;
-    double values[kStrip];
-    boxes_.compare(index, near, count, values);
-    for (int i = 0; i < count; ++i) {
-      if (float(values[i]) > threshold) remove(near[i]);
-    }
+    return true;
   }
 
   const Candidates& boxes_;
-  std::vector<Entry> entries_;    // by place
-  std::vector<int32_t> place_;    // by index
-  std::vector<Range> category_;   // by place: the places of that box's category
-  std::vector<int32_t> reached_;  // room for the strips that one box reaches
-  BoundsList bounds_, strip_bounds_;
+  float threshold_;
+  std::vector<Slot> slots_;       // by place
+  std::vector<int32_t> place_;    // by rank
+  std::vector<Verdict> verdict_;  // by place
+  std::vector<Strip> strips_;
+  BoundsList bounds_, strip_bounds_;  // of the open boxes, and of the strips
+  std::vector<int32_t> reached_, near_places_, near_indices_;  // room for one box's search
 };
 
 }  // namespace
@@ -179,13 +239,12 @@ std::vector<int64_t> nms(BoxFormat format, int32_t count, const double* boxes, c
   std::sort(ranking.begin(), ranking.end());
 
   const Candidates candidates(format, count, boxes);
-  Shelf shelf(candidates, count, categories);
+  Shelf shelf(candidates, ranking, categories, threshold);
+  if (count > kBlock && most > count / 4)
+    shelf.decide_by_blocks();  // a few are found sooner by rank
   std::vector<int64_t> kept;
-  for (const Entry& entry : ranking) {
-    if (int64_t(kept.size()) == most) break;
-    if (!shelf.holds(entry.index)) continue;
-    kept.push_back(entry.index);
-    shelf.keep(entry.index, threshold);
+  for (int32_t rank = 0; rank < count && int64_t(kept.size()) != most; ++rank) {
+    if (shelf.keeps(rank)) kept.push_back(ranking[rank].index);
   }
   return kept;
 }

@@ -5,7 +5,8 @@
 //   strips   [ 256 boxes ][ 256 boxes ][ 256 boxes ][ 256 boxes ] ...
 //                      '-- a kept box --'
 //
-// A box leaves its strip once it is kept or dropped, so no pair is measured twice.
+// Each strip also knows the run of strips that it meets, so a box does not look along the whole
+// shelf for those. A box leaves its strip once it is kept or dropped, so no pair is measured twice.
 #pragma once
 
 #include "core/box_shape.h"
