@@ -100,6 +100,35 @@ def long_network():
         return "KeyboardInterrupt" if time.monotonic() - start < 30 else "too late"
 
 
+class Recurrence(paddle.nn.LSTM):
+    def __init__(self):
+        super().__init__(1, 1024)
+
+    def forward(self, x):
+        return paddle.nn.LSTM.forward(self, x)[0]
+
+
+class Gram(paddle.nn.PReLU):
+    def forward(self, x):
+        rows = (x[0] * self._weight).tile([1, 6144])
+        return paddle.matmul(rows, rows, transpose_y=True)
+
+
+def one_long_op(make, length):
+    """Whole, it would take several seconds."""
+    name = make.__name__
+    paddle.jit.save(make(), f"{name}/model", [InputSpec([1, None, 1])])
+    pe.optimize_saved(name, f"optimised {name}")
+    predictor, x = modes.open_predictor(f"optimised {name}/model"), np.ones((1, length, 1), "f")
+    modes.predict(predictor, x[:, :1])
+    start = time.process_time()
+    press_inside_the_next_op(0.9)
+    try:
+        modes.predict(predictor, x)
+    except KeyboardInterrupt:
+        return "KeyboardInterrupt" if time.process_time() - start < 1.9 else "too late"
+
+
 class Chain(paddle.nn.Layer):
     """Four callbacks in a row, of which the first to run one way presses Ctrl-C."""
 
@@ -172,6 +201,8 @@ STOPPED = {
         for mode in ("dygraph", *modes.STATIC, "to_static", "predictor")
     },
     "an optimised network": long_network,
+    "a long LSTM": functools.partial(one_long_op, Recurrence, 16_000),
+    "a large product": functools.partial(one_long_op, Gram, 7000),
     "bbox_match on three threads": functools.partial(long_match, "dygraph", 3),
     **{
         f"a callback's {way} in {mode}": functools.partial(callback, mode, way)

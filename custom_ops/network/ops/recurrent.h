@@ -85,7 +85,9 @@ Views plan(const Site& at, Layout& layout) {
       const cpu::Scratch<float> gates(rows.size() * weights.columns());
       const Cell cell{weights, rows.size(), weights.depth(), {gates.data(), weights.columns()}};
       cpu::Matrix state = first.matrix(buffers).from(rows.begin, 0);
+      constexpr double kCostOfAStep = 4000, kCostOfAGate = 50;  // besides the product, which polls
       for (int64_t i = 0; i < steps; ++i) {
+        cpu::poll_interrupt(kCostOfAStep + kCostOfAGate * rows.size() * weights.columns());
         const int64_t row = (is_reversed ? steps - 1 - i : i) * batch + rows.begin;
         const cpu::Matrix next = y.matrix(buffers).from(row, 0);
         Kind::advance(cell, x.matrix(buffers).from(row, 0), std::exchange(state, next), next);
