@@ -19,6 +19,9 @@ from .tensors import EagerTensor, Tensor
 
 run_eager_op: Callable[..., list[Tensor]] = delivering_ctrl_c(core.eager._run_custom_op)
 
+# The versions whose phi/common/thread_data_registry.h has the layout that lost_threads.cc mirrors.
+_CHECKED_LAYOUTS = ("2.6.", "3.0.", "3.1.", "3.2.", "3.3.")
+
 
 def paddle_build() -> tuple[Any, ...]:
     """Tells apart builds of Paddle whose libraries do not mix."""
@@ -33,6 +36,8 @@ def extension_flags() -> tuple[list[str], list[str]]:
     add_standard = extension_utils.add_std_without_repeat
     add_standard(cflags, "unix", *[True] * (len(inspect.signature(add_standard).parameters) - 2))
     cflags = ["-std=c++17" if flag in ("-std=c++11", "-std=c++14") else flag for flag in cflags]
+    if paddle.__version__.startswith(_CHECKED_LAYOUTS):
+        cflags.append("-DPADDLE_EXT_PRIVATE_LAYOUTS_WERE_CHECKED")
     cflags += [f"-isystem{folder}" for folder in extension.include_dirs]
     ldflags = [f"-L{folder}" for folder in extension.library_dirs]
     for folder in extension.runtime_library_dirs:

@@ -1,6 +1,10 @@
 // Paddle lists its threads' memory statistics by pointers into each thread's own storage, and a
 // thread that ends adds its numbers to another's. In a forked child those others are gone and their
 // storage is freed, so that write would spoil the heap. A child therefore forgets them.
+//
+// That means rewriting a private struct, so it is compiled only for the versions of Paddle that
+// paddle_ext/_paddle/custom_ops.py lists as checked.
+#ifdef PADDLE_EXT_PRIVATE_LAYOUTS_WERE_CHECKED
 #include <pthread.h>
 
 #include <cstdint>
@@ -44,3 +48,6 @@ extern "C" void paddle_ext_forget_threads_at_forks() {
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, paddle_ext::ops::forget_other_threads);
 }
+#else
+extern "C" void paddle_ext_forget_threads_at_forks() {}
+#endif
