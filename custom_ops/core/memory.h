@@ -1,27 +1,12 @@
 // Refuses results that cannot fit, before Linux grants the memory and later kills the process.
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
 
 #include "core/error.h"
+#include "core/memory_limit.h"
 
 namespace paddle_ext {
-
-// The machine's memory, or the container's limit when that is lower.
-inline double host_memory_bytes() {
-  static const double bytes = [] {
-    double least = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-    for (const char* file :
-         {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-      if (double limit; std::ifstream(file) >> limit) least = std::min(least, limit);
-    }
-    return least;
-  }();
-  return bytes;
-}
 
 inline void require_room(const Dims& dims, size_t element_bytes, double limit, const char* remedy) {
   constexpr double kGiB = 1 << 30;
