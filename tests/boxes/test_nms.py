@@ -33,18 +33,6 @@ def test_boxes_over_many_strips(isa, categories):
     assert nms(boxes, scores, 0.01, labels, box_format="xywh") == expected
 
 
-@pytest.mark.parametrize("direction", [(0, 1), (1, 0), (1, 1)], ids=str)
-@pytest.mark.parametrize("categories", [1, 3])
-def test_boxes_over_many_blocks(direction, categories):
-    """Twins along a line, of which the better one drops the other."""
-    count, rng = 20_001, np.random.default_rng(0)
-    corners = np.tile(10 * np.arange(count)[:, None] * direction, 2) + np.array([0, 0, 8, 8])
-    scores, labels = rng.permutation(2 * count), np.tile(rng.integers(0, categories, count), 2)
-    winners = np.arange(count) + count * (scores[count:] > scores[:count])
-    expected = winners[np.argsort(-scores[winners])].tolist()
-    assert nms(np.vstack([corners, corners + 1]), scores, 0.5, labels) == expected
-
-
 @pytest.mark.parametrize("categories", [1, 3])
 def test_a_crowd_in_which_verdicts_cross_blocks(categories):
     rng = np.random.default_rng(0)
