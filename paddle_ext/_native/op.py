@@ -13,7 +13,7 @@ import paddle
 from .. import _paddle
 from .._paddle import Tensor
 from .._paddle.graph import Call
-from .._paddle.interrupts import delivering_ctrl_c
+from .._paddle.interrupts import deliver_ctrl_c_from_graphs, delivering_ctrl_c
 from .._paddle.third_derivatives import refuse_third_derivatives
 from .library import library
 
@@ -68,6 +68,7 @@ class Op:
         wanted: int = -1,
     ) -> Call:
         """Describes the op on the values of a Graph."""
+        deliver_ctrl_c_from_graphs()
         return Call(
             self.type,
             dict(zip(self.schema.inputs, inputs)),
@@ -78,6 +79,7 @@ class Op:
     def run(
         self, inputs: Sequence[Tensor], attributes: Mapping[str, Any], name: str | None = None
     ) -> list[Tensor]:
+        deliver_ctrl_c_from_graphs()
         if _paddle.in_dygraph():
             refuse_third_derivatives(_count_second_derivatives)
             wanted = sum(1 << i for i, x in enumerate(inputs) if not x.stop_gradient)

@@ -8,7 +8,6 @@ from .. import _paddle
 from .._native import checks
 from .._native.op import Op
 from .._paddle import Tensor
-from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 
 _IOU, _MATCH = Op("paddle_ext_bbox_iou"), Op("paddle_ext_bbox_match")
 
@@ -81,7 +80,6 @@ def _compare(
         return results
     checks.tensor(function, "boxes1", sets[0], NUMBER_TYPES)
     checks.tensor(function, "boxes2", sets[1], NUMBER_TYPES)
-    deliver_ctrl_c_from_graphs()
     return op.run(sets, options, name)
 
 

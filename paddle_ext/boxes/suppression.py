@@ -8,7 +8,6 @@ from .. import _paddle
 from .._native import checks
 from .._native.op import Op
 from .._paddle import Tensor
-from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 from .iou import INTEGER_TYPES, NUMBER_TYPES
 
 _NMS = Op("paddle_ext_nms")
@@ -55,7 +54,6 @@ def nms(
     inputs = [boxes, scores, scores if category_idxs is None else category_idxs]
     if results := _NMS.run_directly(inputs, options):
         return results[0]
-    deliver_ctrl_c_from_graphs()
     (kept,) = _NMS.run(inputs, options, name)
     kept.stop_gradient = True
     return kept

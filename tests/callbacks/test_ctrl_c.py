@@ -56,6 +56,28 @@ def test_ctrl_c_just_after_a_callback_has_returned_is_not_lost():
     assert process.python(code) == "stopped\n"
 
 
+@pytest.mark.parametrize("way", ["dygraph", "to_static"])
+def test_ctrl_c_in_a_backward_pass_of_a_process_that_only_trains(way):
+    code = """
+        import signal, sys, paddle, paddle_ext as pe
+        from tests.callbacks.ctrl_c_cases import press_inside_the_next_op
+        from tests.training.test_regions import traced
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        prepare = traced if sys.argv[1] == "to_static" else pe.accelerate
+        model = prepare(paddle.nn.Sequential(paddle.nn.Linear(2048, 2048)))
+        x = paddle.ones([4096, 2048])
+        x.stop_gradient = False
+        model(x).sum().backward()
+        loss = model(x).sum()
+        press_inside_the_next_op(0.1)
+        try:
+            loss.backward()
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert process.python(code, way) == "stopped\n"
+
+
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     printed = process.finish(
