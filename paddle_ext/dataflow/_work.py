@@ -82,6 +82,10 @@ class Place(NamedTuple):
 _place = contextvars.ContextVar[Place]("place")
 
 
+def is_in_a_node() -> bool:
+    return _place.get(None) is not None
+
+
 def get_running_device_id() -> int | None:
     """Inside a node, the device field of its place in the deploy file. None elsewhere."""
     return getattr(_place.get(None), "device", None)

@@ -90,6 +90,17 @@ def test_choice_output_and_abort_leave_joins_aligned():
     assert graph.fetch([1]) == ([[1, 3]], 0)
 
 
+def test_outputs_that_are_fetched_together_belong_to_one_item():
+    data = df.FlowData()
+    graph = df.FlowGraph(route.fnode()(data))
+    assert [values for values, _ in stream(graph, data, [0, 2, 4, 1, 4, 6], 4)] == [
+        [0, None],
+        [2, None],
+        [None, 1],
+        [6, None],
+    ]
+
+
 @on_threads
 def test_an_output_that_is_never_chosen_never_fills_up():
     data = df.FlowData()

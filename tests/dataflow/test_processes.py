@@ -41,6 +41,7 @@ def test_ctrl_c_and_exit_with_a_node_that_never_returns():
         import signal, threading, paddle_ext.dataflow as df
         from tests.dataflow.helpers import node, single
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        df._run.drain._SECONDS_TO_STALL = 0
         df._run.session._SECONDS_TO_FINISH = df._run.session._SECONDS_TO_UNWIND = 0
         df.init({})
         graph, data = single(node(lambda x: (print("busy", flush=True), threading.Event().wait())))
@@ -94,6 +95,7 @@ def test_exit_while_a_node_is_inside_paddle():
     code = """
         import threading, paddle, paddle_ext.dataflow as df
         from tests.dataflow.helpers import node, single
+        df._run.drain._SECONDS_TO_STALL = 0
         df._run.session._SECONDS_TO_FINISH, df._run.session._SECONDS_TO_UNWIND = 0, 10**6
         started = threading.Event()
         def multiply(size):

@@ -7,6 +7,25 @@ from tests.dataflow.helpers import node, on_threads, single
 from tests.dataflow.test_running import Tally, count_up, divide
 
 
+def timed(data, *options):
+    return node(sum, batch=df.TimeBatch(*options))(data)
+
+
+def pairs(data):
+    return node(sum, batch=df.CountBatch(2))(data)
+
+
+def half_timed(data):
+    made = node(max, 2)
+    made.map_input(0, made._point, 0, [df.TimeBatch(4)])
+    return made(data, data)
+
+
+@df.pyflow(choice_output=lambda x: x > 0)
+def positive(x):
+    return x
+
+
 def twice(data):
     made = node(abs)
     return made(made(data))
@@ -23,6 +42,12 @@ def twice(data):
         (lambda x: node(abs, name="a")(node(abs, name="a")(x)), "two nodes are named 'a'"),
         (lambda x: node(max, 2)(x, count_up.fnode()(x)), "node 'max': .* would not line up"),
         (lambda x: node(max, 2)(x, node(sum, batch=df.CountBatch(2))(x)), "would not line up"),
+        (lambda x: node(max, 2)(x, timed(x, 4)), "node 'max': .* would not line up"),
+        (lambda x: node(max, 2)(timed(x, 4), timed(x, -1)), "would not line up"),
+        (lambda x: node(max, 2)(timed(x, 4), timed(x, 4, -1, True)), "would not line up"),
+        (lambda x: node(max, 2)(timed(x, 2), pairs(x)), "would not line up"),
+        (lambda x: node(max, 2)(pairs(positive.fnode()(x)), pairs(x)), "would not line up"),
+        (half_timed, "node 'max': .* would not line up"),
         (lambda x: node(abs, batch=df.CountBatch())(x), "node 'abs': map_input: batch_size"),
         (lambda x: Tally.fnode(), "Tally.fnode takes the constructor's arguments: missing"),
         (lambda x: Tally.fnode(0).subtract(x), "node 'Tally' has no @method called 'subtract'"),
@@ -36,6 +61,15 @@ def test_mistakes_are_named(wire, text):
     with pytest.raises(df.DfException, match=text) as caught:
         df.FlowGraph([wire(df.FlowData())])
     assert caught.value.error_code == 145000
+
+
+@on_threads
+def test_equal_time_batches_may_be_joined(deploy):
+    data = df.FlowData()
+    graph = df.FlowGraph([node(lambda a, b: (a.tolist(), b), 2)(timed(data, 2), timed(data, 2, 0))])
+    for second in range(4):
+        graph.feed_data({data: [second]}, df.FlowInfo(second, second + 1))
+    assert [graph.fetch()[0] for _ in range(2)] == [[([1], 1)], [([5], 5)]]
 
 
 def test_the_template_names_every_node(tmp_path):

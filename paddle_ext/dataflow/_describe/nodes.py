@@ -52,6 +52,7 @@ class FlowNode:
         self._sources: dict[int, Source] = {}
         self._batching: dict[int, Batch] = {}
         self._depth = 16
+        self._used_outputs: set[int] = set()  # by other nodes, or by graphs
         self.input_num = count(f"node {self._label!r}: input_num", input_num, 1)
         self.output_num = count(f"node {self._label!r}: output_num", output_num, 0)
         stem = name or self._cann_stem
@@ -68,6 +69,8 @@ class FlowNode:
                 f"{'a second; give that a node of its own' if self._point else repr(pp)}."
             )
         self._point = pp
+        if self._sources and pp._returns_nothing(None):
+            self._hang_from(list(self._sources.values()))
 
     def map_input(
         self,
@@ -141,11 +144,28 @@ class FlowNode:
         if self._sources.keys() & step.inputs:
             raise DfException(f"{subject} is already wired; make another node.")
         self._sources.update(zip(step.inputs, inputs))
+        mark_used(inputs)
         outputs = tuple(FlowOutput(self, index) for index in step.outputs)
-        if not outputs:
-            for data in _origins(inputs):
-                data._sinks.append(self)
+        if self._is_sink(step):
+            self._hang_from(inputs)
         return outputs[0] if len(outputs) == 1 else outputs or None
+
+    def _is_sink(self, step: Step) -> bool:
+        """Whether it is wired only for what it does: it has no result that anything uses."""
+        if not step.outputs:
+            return True
+        is_void = self._point is not None and self._point._returns_nothing(step.method)
+        return is_void and self._used_outputs.isdisjoint(step.outputs)
+
+    def _hang_from(self, sources: Sequence[Source]) -> None:
+        for data in _origins(sources):
+            data._sinks.append(self)
+
+
+def mark_used(sources: Sequence[Source]) -> None:
+    for source in sources:
+        if isinstance(source, FlowOutput):
+            source.node._used_outputs.add(source.index)
 
 
 _ONLY_POLICY = "_flow_attr_enqueue_policy", "FIFO"

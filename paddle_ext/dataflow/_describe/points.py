@@ -17,6 +17,7 @@ from .._work import Step, is_generator
 from .nodes import FlowNode
 from .paddle_targets import CustomOp, Preopened, SavedModel
 from .process_point import ProcessPoint
+from .returns import returns_nothing
 
 
 class Framework(enum.Enum):
@@ -96,6 +97,9 @@ class FuncProcessPoint(ProcessPoint):
         if inspect.isclass(self._function):
             return flow_func._steps(self._function, input_num, output_num)
         return [Step(range(input_num), range(output_num), None, is_generator(self._function))]
+
+    def _returns_nothing(self, method: str | None) -> bool:
+        return returns_nothing(self._function)
 
     def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         if self._function is None:

@@ -15,6 +15,9 @@ class ProcessPoint:
     def _steps(self, input_num: int, output_num: int) -> list[Step]:
         return [Step(range(input_num), range(output_num))]
 
+    def _returns_nothing(self, method: str | None) -> bool:
+        return False
+
     def _opener(self, input_num: int, output_num: int) -> Callable[[], Any]:
         """Checks the point against its node, and returns what makes the callable to run."""
         raise NotImplementedError

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import dataclasses
 import functools
 import inspect
@@ -15,6 +14,7 @@ from .._errors import DfException, check_call, count
 from .._work import Step, is_generator
 from .nodes import FlowNode
 from .process_point import ProcessPoint
+from .returns import returns_nothing, tuple_length
 
 _Hook = typing.Optional[Callable[[], object]]
 
@@ -34,6 +34,7 @@ def pyflow(
     A function's node has an input for each positional parameter. Its outputs number
     ``num_returns``, else the length of the tuple it is annotated to return, else one. A generator
     emits once for each yield. An output for which ``choice_output`` is false is not emitted.
+    A function that returns nothing runs even though its output is unused.
     A class's ``fnode`` takes the constructor's arguments, and its methods have their own options.
 
     Each replica calls ``env_hook_func`` before anything else. ``resources`` and
@@ -86,9 +87,15 @@ def _check_options(stream_input: Any, **functions: Any) -> None:
 
 
 class _Point(ProcessPoint):
-    def __init__(self, name: str, make: Callable[[], Any], hook: _Hook, steps: list[Step]) -> None:
-        self.name, self._open, self.steps = name, functools.partial(_open, hook, make), steps
+    def __init__(
+        self, target: Any, make: Callable[[], Any], hook: _Hook, steps: list[Step]
+    ) -> None:
+        self.name, self._target, self.steps = target.__name__, target, steps
+        self._open = functools.partial(_open, hook, make)
         self.is_class = any(step.method for step in steps)
+
+    def _returns_nothing(self, method: str | None) -> bool:
+        return returns_nothing(getattr(self._target, method) if method else self._target)
 
     def _steps(self, input_num: int, output_num: int) -> list[Step]:
         return self.steps
@@ -126,7 +133,7 @@ def _arity(steps: Sequence[Step]) -> tuple[int, int]:
 
 def _function_node(hook: _Hook, function: Any, step: Step) -> FlowNode:
     check_call(f"{function.__name__} takes more than its inputs", function, *step.inputs)
-    return _Node(_Point(function.__name__, lambda: function, hook, [step]))
+    return _Node(_Point(function, lambda: function, hook, [step]))
 
 
 def _class_node(hook: _Hook, cls: type, /, *arguments: Any, **options: Any) -> FlowNode:
@@ -146,7 +153,7 @@ def _class_node(hook: _Hook, cls: type, /, *arguments: Any, **options: Any) -> F
             )
     if not steps:
         raise DfException(f"pyflow: {cls.__name__} has no method marked with @method.")
-    return _Node(_Point(cls.__name__, functools.partial(cls, *arguments, **options), hook, steps))
+    return _Node(_Point(cls, functools.partial(cls, *arguments, **options), hook, steps))
 
 
 def _step(function: Any, num_returns: int | None, keeps: Any, skip: int = 0) -> Step:
@@ -161,24 +168,6 @@ def _step(function: Any, num_returns: int | None, keeps: Any, skip: int = 0) -> 
             f"{signature}."
         )
     if num_returns is None:
-        num_returns = _tuple_length(signature.return_annotation)
+        num_returns = tuple_length(signature.return_annotation)
     outputs = count(f"pyflow: num_returns of {function.__name__}", num_returns, 0)
     return Step(range(inputs), range(outputs), None, is_generator(function), keeps)
-
-
-def _tuple_length(annotation: Any) -> int:
-    if not isinstance(annotation, str):
-        items = typing.get_args(annotation) if typing.get_origin(annotation) is tuple else ()
-        return len(items) if items and ... not in items else 1
-    # Parsed, not evaluated: it may name types that are imported only for type checkers.
-    try:
-        tree = ast.parse(annotation, mode="eval").body
-    except SyntaxError:
-        return 1
-    if (
-        isinstance(tree, ast.Subscript)
-        and ast.unparse(tree.value).lower().split(".")[-1] == "tuple"
-    ):
-        names = [ast.unparse(item) for item in getattr(tree.slice, "elts", [tree.slice])]
-        return len(names) if names and "..." not in names else 1
-    return 1

@@ -10,8 +10,8 @@ from typing import Any
 
 from .._errors import DfException
 from .._work import Step
-from .batches import CountBatch
-from .nodes import FlowData, FlowNode, FlowOutput, Source
+from .batches import Batch, TimeBatch
+from .nodes import FlowData, FlowNode, FlowOutput, Source, mark_used
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Use:
     @property
     def sources(self) -> list[Source]:
         return [self.node._sources[index] for index in self.step.inputs]
+
+    @property
+    def is_sink(self) -> bool:
+        return self.node._is_sink(self.step)
 
 
 class Topology:
@@ -38,7 +42,12 @@ class Topology:
             )
         self.outputs: list[FlowOutput] = list(outputs)
         self.openers: dict[FlowNode, Callable[[], Any]] = {}
-        self._uses_of: dict[FlowNode, list[Use]] = {}
+        self._steps_of: dict[FlowNode, list[Step]] = {}
+        mark_used(self.outputs)
+        self.arrange()
+
+    def arrange(self) -> None:
+        """Finds the graph in the nodes as they are wired now."""
         self.uses = self._in_order()
         self.inputs = list(
             dict.fromkeys(s for use in self.uses for s in use.sources if isinstance(s, FlowData))
@@ -52,7 +61,7 @@ class Topology:
 
     def _uses(self, node: FlowNode) -> list[Use]:
         """Checks the node when it is first met."""
-        if node not in self._uses_of:
+        if node not in self._steps_of:
             try:
                 if node._point is None:
                     raise DfException("it has no process point; call add_process_point.")
@@ -61,13 +70,11 @@ class Topology:
             except DfException as error:
                 message = f"node {node._label!r}: {error.message}"
                 raise DfException(message, error.error_code) from error
-            self._uses_of[node] = [
-                Use(node, step) for step in steps if step.inputs[0] in node._sources
-            ]
-        return self._uses_of[node]
+            self._steps_of[node] = steps
+        return [Use(node, step) for step in self._steps_of[node] if step.inputs[0] in node._sources]
 
     def _in_order(self) -> list[Use]:
-        """What the outputs need, and the steps without outputs that hang from that."""
+        """What the outputs need, and the sinks that hang from that."""
         needs: dict[Use, list[Use]] = {}
         pending = [self.producer(output) for output in reversed(self.outputs)]
         while pending:
@@ -79,19 +86,26 @@ class Topology:
         return list(graphlib.TopologicalSorter(needs).static_order())
 
     def _dead_ends(self, nodes: Iterable[FlowNode]) -> list[Use]:
-        return [use for node in nodes for use in self._uses(node) if not use.step.outputs]
+        return [use for node in nodes for use in self._uses(node) if use.is_sink]
 
     def _paces(self) -> dict[Use, tuple[Hashable, ...]]:
         """A join takes one item from each input, so they must all arrive at the same pace."""
         paces: dict[Use, tuple[Hashable, ...]] = {}
+        choices: dict[Use, set[FlowOutput]] = {}  # upstream of it, with a choice_output
+
+        def choices_before(sources: Iterable[Source]) -> set[FlowOutput]:
+            outputs = [source for source in sources if isinstance(source, FlowOutput)]
+            own = {output for output in outputs if self.producer(output).step.keeps}
+            return own.union(*(choices[self.producer(output)] for output in outputs))
 
         def pace(use: Use, index: int, source: Source) -> tuple[Hashable, ...]:
             upstream = () if isinstance(source, FlowData) else paces[self.producer(source)]
-            batch = use.node._batching.get(index)
-            if not isinstance(batch, CountBatch):  # the times that are fed set a TimeBatch's pace
+            batching = use.node._batching
+            if (batch := batching.get(index)) is None:
                 return upstream
-            # Batches that a clock cuts short differ from node to node.
-            return *upstream, (batch, use if batch.timeout else None)
+            # A batch closes up the gaps that dropped values leave in any of its inputs.
+            inputs = [use.node._sources[i] for i in use.step.inputs if batching.get(i) == batch]
+            return *upstream, (_grouping(batch, use), frozenset(choices_before(inputs)))
 
         for use in self.uses:
             first, *others = (pace(use, *pair) for pair in zip(use.step.inputs, use.sources))
@@ -101,8 +115,17 @@ class Topology:
                     "or batches, so their items would not line up; route them through the same "
                     "ones."
                 )
+            choices[use] = choices_before(use.sources)
             paces[use] = (*first, use) if use.step.is_generator else first
         return paces
+
+
+def _grouping(batch: Batch, use: Use) -> Hashable:
+    """Equal for batches that cut a stream at the same items, however they then join them."""
+    if isinstance(batch, TimeBatch):
+        return "time", batch.time_window, batch.drop_remainder
+    # Batches that a clock cuts short differ from node to node.
+    return "count", batch, use if batch.timeout else None
 
 
 def _unique_names(nodes: Sequence[FlowNode]) -> dict[FlowNode, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import ctypes
 import queue
@@ -15,12 +16,10 @@ from .._describe.nodes import FlowData, FlowNode, Source
 from .._describe.topology import Topology, Use
 from .._errors import log
 from .._work import Place, Replica
-from .channels import Channel, Closed, Port, Switchboard
+from .channels import CallersPort, Channel, Closed, Port, Switchboard
 from .dask import DaskReplica
-from .stages import BatchStage, NodeStage, Stage
-
-# Programs for CANN may feed this many items before their first fetch.
-_UNFETCHED_RESULTS = 256
+from .results import Fetcher, Results
+from .stages import BatchStage, Call, NodeStage, Stage
 
 
 class Engine:
@@ -30,9 +29,11 @@ class Engine:
         self, owner: object, topology: Topology, places: Mapping[FlowNode, list[Place]], client: Any
     ) -> None:
         self.board = Switchboard()
-        self.feeder, self.fetcher = Port(self.board), Port(self.board)
+        self.feeder, self.fetcher = CallersPort(self.board), Fetcher(self.board)
         self.inputs: dict[FlowData, list[Channel]] = {data: [] for data in topology.inputs}
-        self._stages: dict[Use, Stage] = {}
+        self.outputs: list[Results] = []
+        self._stages: dict[Use, NodeStage] = {}
+        self._batchers: list[BatchStage] = []  # those upstream first
         self._threads: list[threading.Thread] = []
         self._topology = topology
         self._replicas: dict[FlowNode, list[Any]] = {}
@@ -48,12 +49,15 @@ class Engine:
         for use in topology.uses:
             self._add_stage(use, topology.names[use.node])
         for output in topology.outputs:
-            self._connect(*self._tap(output), self.fetcher, _UNFETCHED_RESULTS)
+            writer, readers = self._tap(output)
+            self.outputs.append(Results(writer, self.fetcher))
+            readers.append(self.outputs[-1])
+        self._stage_threads = list(self._threads)
 
         # The collector may call back on a thread that holds any lock. Only this queue is safe then.
         self._unwanted: queue.SimpleQueue[None] = queue.SimpleQueue()
         weakref.finalize(owner, self._unwanted.put, None)
-        self._add_thread("cleaner", self._stop_when_unwanted, len(self._threads))
+        self._add_thread("cleaner", self._stop_when_unwanted)
         for thread in self._threads:
             thread.start()
 
@@ -67,6 +71,7 @@ class Engine:
             for index, readers in zip(indices, batcher.readers):
                 self._connect(*taps[index], batcher.inlet, node._depth)
                 taps[index] = batcher.outlet, readers
+            self._batchers.append(batcher)
             self._add_thread(name, batcher.run)
         for tap in taps.values():
             self._connect(*tap, stage.inlet, node._depth)
@@ -83,9 +88,7 @@ class Engine:
         return stage.outlet, stage.readers[use.step.outputs.index(source.index)]
 
     def _connect(self, writer: Port, readers: list[Channel], reader: Port, capacity: int) -> None:
-        channel = Channel(writer, reader, capacity, is_fetched=reader is self.fetcher)
-        readers.append(channel)
-        reader.channels.append(channel)
+        readers.append(Channel(writer, reader, capacity))
 
     def _add_thread(self, name: str, loop: Callable[..., None], *arguments: Any) -> None:
         def run() -> None:
@@ -95,14 +98,53 @@ class Engine:
         # A daemon, so that a node that never returns cannot hold up the exit.
         self._threads.append(threading.Thread(target=run, name=f"dataflow {name}", daemon=True))
 
-    def _stop_when_unwanted(self, stage_threads: int) -> None:
+    def _stop_when_unwanted(self) -> None:
         self._unwanted.get()
-        self.board.close_when_idle(stage_threads)
+        with self.board.lock:
+            while not self.board.closed:
+                if self.awake():
+                    self.board.fell_asleep.wait()
+                elif not self.unblock():
+                    break
+            if self.board.closed:
+                return
+            self.close()
         self.release()
 
+    def calls(self) -> list[Call]:
+        return [call for stage in self._stages.values() for call in stage.calls.values()]
+
+    def awake(self) -> list[Call | None]:
+        """For each thread that can go on, the call that it is in, if any. Needs the lock."""
+        calls = {call.thread: call for call in self.calls()}
+        return [
+            calls.get(thread)
+            for thread in self._stage_threads
+            if thread.is_alive() and not self.board.waits_in_vain(thread)
+        ]
+
+    def unblock(self) -> bool:
+        """Removes one thing that waits for a feed or a fetch. False if there is none."""
+        has_sink = any(use.is_sink for use in self._topology.uses)
+        for results, pace in zip(self.outputs, self._topology.output_paces):
+            # A generator may be endless, so it is not kept going only to fill an output.
+            if results.is_full() and (has_sink or not any(isinstance(p, Use) for p in pace)):
+                results.discard()
+                return True
+        return any(batcher.flush() for batcher in self._batchers)
+
     def close(self) -> None:
-        self.board.close()
+        with self.board.lock:
+            dropped = collections.Counter[str]()
+            stages: list[Stage] = [*self._batchers, *self._stages.values()]
+            for stage in () if self.board.closed else stages:
+                dropped[stage.name] += stage.held()
+            self.board.close()
         self._unwanted.put(None)
+        if +dropped:
+            log.warning(
+                "a graph ended, and dropped unfinished items at these nodes: %s", dict(+dropped)
+            )
 
     def join(self, deadline: float) -> None:
         for thread in self._busy_threads():

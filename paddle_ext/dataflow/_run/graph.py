@@ -76,7 +76,10 @@ class FlowGraph:
     def fetch(
         self, indexes: Sequence[int] | None = None, timeout: float = -1
     ) -> tuple[list[Any], int]:
-        """The next result of all outputs, or of ``indexes``; ``([], 145000)`` if it failed."""
+        """The next result of all outputs, or of ``indexes``; ``([], 145000)`` if it failed.
+
+        Where only some of them dropped the item's value, those give None.
+        """
         values, _, code = self._fetch(indexes, timeout, lambda value: value)
         return values, code
 
@@ -91,7 +94,7 @@ class FlowGraph:
 
     def _started(self) -> Engine | None:
         with sessions.lock:
-            session = sessions.current
+            session = sessions.of_this_thread()
             if session is None:
                 log.error("call init before feeding or fetching")
                 return None
@@ -102,6 +105,7 @@ class FlowGraph:
                 )
                 return None
             if self._engine not in session.engines:
+                self._topology.arrange()  # nodes may have been wired since
                 path, places = self._deploy_path or session.deploy_path, {}
                 if path and path.exists():
                     places = deploy.read(path, self._topology.names)
@@ -156,13 +160,14 @@ class FlowGraph:
         if engine is None:
             return [], FlowInfo(), NOT_INITIALISED
         try:
-            packets = engine.fetcher.take(
-                [engine.fetcher.channels[i] for i in _chosen(self._topology.output_paces, indexes)],
+            row = engine.fetcher.fetch(
+                [engine.outputs[i] for i in _chosen(self._topology.output_paces, indexes)],
                 _deadline(timeout),
             )
+            packets = [packet for packet in row if packet]
             if has_gap(packets, Gap.FAILED):
                 return [], packets[0].info, INVALID_PARAMETER
-            return [convert(packet.value) for packet in packets], packets[0].info, SUCCESS
+            return [packet and convert(packet.value) for packet in row], packets[0].info, SUCCESS
         except (DfException, TimeoutError, Closed) as error:
             return [], FlowInfo(), _code(error)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -26,12 +28,28 @@ class Stage:
                 (channel, packet)
                 for channels, packet in zip(self.readers, row)
                 for channel in channels
-                if packet.value is not Gap.SKIPPED or not channel.is_fetched
             ]
+        )
+
+    def held(self) -> int:
+        """How many items it has yet to finish."""
+        return max(
+            sum(type(packet.value) is not Gap for packet in channel.packets)
+            for channel in self.inlet.channels
         )
 
     def report(self, info: FlowInfo) -> None:
         log.exception("node %r failed on transaction %s", self.name, info.transaction_id)
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    """The work of one replica on one item."""
+
+    stage: NodeStage
+    thread: threading.Thread
+    began: float
+    must_stop: bool = False  # a generator then ends at its next yield, and its replica with it
 
 
 class NodeStage(Stage):
@@ -40,23 +58,41 @@ class NodeStage(Stage):
     def __init__(self, board: Switchboard, name: str, step: Step) -> None:
         super().__init__(board, name, len(step.outputs))
         self._step, self._tickets, self._turn = step, itertools.count(), 0
+        self.calls: dict[threading.Thread, Call] = {}
+        self.longest_seconds = 0.0  # that it has taken for one result
 
     def run(self, replica: Any, has_siblings: bool) -> None:
-        lock = self.inlet.board.lock
+        lock, thread = self.inlet.board.lock, threading.current_thread()
         while True:
             with lock:
                 inputs, ticket = self.inlet.take(self.inlet.channels), next(self._tickets)
-            rows = self._rows(replica, inputs)
+                call = self.calls[thread] = Call(self, thread, time.monotonic())
+            rows = self._timed(self._rows(replica, inputs))
             if has_siblings:
                 rows = iter(list(rows))
                 with lock:
                     self.outlet.wait(lambda: self._turn == ticket)  # noqa: B023
             for row in rows:
                 self.emit(row)
-            if has_siblings:
-                with lock:
+                if call.must_stop and self._step.is_generator:
+                    return
+            with lock:
+                del self.calls[thread]
+                if has_siblings:
                     self._turn += 1
                     self.outlet.changed.notify_all()
+
+    def held(self) -> int:
+        return super().held() + len(self.calls)
+
+    def _timed(self, rows: Iterator[Row]) -> Iterator[Row]:
+        while True:
+            began = time.monotonic()
+            row = next(rows, None)
+            self.longest_seconds = max(self.longest_seconds, time.monotonic() - began)
+            if row is None:
+                return
+            yield row
 
     def _rows(self, replica: Any, inputs: Row) -> Iterator[Row]:
         if any(type(packet.value) is Gap for packet in inputs):
@@ -79,7 +115,7 @@ class BatchStage(Stage):
         self._batch = batch
         self._window: list[Row] = []
         self._infos: list[FlowInfo] = []
-        self._has_news = False  # a sliding window also holds items that were already sent
+        self._unsent = 0  # a sliding window also holds items that were already sent
         self._deadline: float | None = None
 
     def run(self) -> None:
@@ -95,20 +131,35 @@ class BatchStage(Stage):
                 self._send()
                 self.emit(row)
 
+    def held(self) -> int:
+        return super().held() + self._unsent
+
+    def flush(self) -> bool:
+        """Has a partial batch move on, as the end of a stream does. False if none can."""
+        channels = self.inlet.channels
+        is_blocked = any(channel.is_full() for readers in self.readers for channel in readers)
+        if not self._unsent or is_blocked or all(channel.packets for channel in channels):
+            return False
+        end = Packet(Gap.SKIPPED, FlowInfo(flow_flags=FlowFlag.DATA_FLOW_FLAG_EOS))
+        for channel in channels:
+            channel.packets.appendleft(end)  # before any item that lacks its other inputs
+        self.inlet.changed.notify_all()
+        return True
+
     def _add(self, row: Row) -> None:
-        if self._batch.timeout and not self._has_news:
+        if self._batch.timeout and not self._unsent:
             self._deadline = time.monotonic() + self._batch.timeout / 1000
         self._window.append(row)
         self._infos.append(row[0].info)
-        self._has_news = True
+        self._unsent += 1
         if self._batch._is_complete(self._infos):
             self._send(self._batch.slide_stride or None)
 
     def _send(self, stride: int | None = None) -> None:
-        if self._has_news:
+        if self._unsent:
             self.emit(self._joined())
         del self._window[:stride], self._infos[:stride]
-        self._has_news, self._deadline = False, None
+        self._unsent, self._deadline = 0, None
 
     def _joined(self) -> Row:
         failure = [Packet(Gap.FAILED, self._infos[-1])] * len(self.readers)
