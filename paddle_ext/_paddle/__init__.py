@@ -23,6 +23,7 @@ from .modes import (
     is_program,
     runs_in_every_mode,
 )
+from .out_variables import write_into
 from .overrides import layer_input
 from .programs import read_graph
 from .tensors import (
@@ -34,7 +35,6 @@ from .tensors import (
     is_same,
     is_tensor,
     npu_uses_private_formats,
-    write_into,
 )
 
 __all__ = [

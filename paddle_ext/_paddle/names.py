@@ -9,7 +9,8 @@ from typing import Any
 import paddle
 
 from .modes import in_legacy_graph, in_to_static
-from .tensors import Tensor, write_into
+from .out_variables import write_into
+from .tensors import Tensor
 
 # Finds the value of a name among a PIR program's ops, or returns None.
 Finder = Callable[[list[Any], str], Any]

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from typing import Any
 
 import paddle
 from paddle.base import core
 from paddle.base.data_feeder import convert_dtype
-from paddle.framework import in_pir_mode
 
-from .modes import in_dygraph, in_legacy_graph, in_to_static
+from .modes import in_dygraph, in_to_static
 
 # A dygraph Tensor, a PIR Value or a legacy Variable.
 Tensor = Any
@@ -65,30 +63,3 @@ def npu_uses_private_formats() -> bool:
 
 def is_same(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, _PirValue) and isinstance(b, _PirValue) and a.is_same(b))
-
-
-def write_into(target: Tensor, result: Tensor, is_input: bool) -> Tensor:
-    """Has a tensor that the caller declared receive a result, and returns what now holds it."""
-    if in_legacy_graph():
-        result.op._rename_output(result.name, target.name)
-        target.op, target.stop_gradient = result.op, result.stop_gradient
-        return target
-    if is_input and not target.persistable:  # a gradient, or the caller, may still read it
-        return result
-    if in_pir_mode() and is_graph_value(target) and not target.persistable:
-        declaration, block = target.get_defining_op(), result.get_defining_op().get_parent_block()
-        if declaration is not None and declaration.name() == "pd_op.data":
-            if in_to_static() or not target.use_empty() or declaration.get_parent_block() != block:
-                return result  # only a feed can fill it
-            target.value_assign(result)
-            block.remove_op(declaration)  # or the executor would ask for it to be fed
-            return target
-    if not result.stop_gradient:
-        warnings.warn(
-            "py_func: the variable given as out receives the values but no gradient; use the "
-            "returned tensor, and give an InputSpec as out.",
-            stacklevel=1,
-        )
-    with paddle.no_grad():
-        paddle.assign(result.detach(), target)
-    return result

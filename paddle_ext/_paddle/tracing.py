@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import dis
 import functools
+import inspect
+import traceback
+from typing import Any
 
 import paddle
 from paddle.jit.sot import psdb
-from paddle.jit.sot.utils import no_eval_frame
+from paddle.jit.sot.utils import FallbackError, no_eval_frame
 
 from .modes import Function, runs_in_every_mode
+
+_CONTAINERS = (list, dict, set)
 
 
 def runs_eagerly() -> bool:
@@ -22,6 +28,31 @@ def never_traced(function: Function) -> Function:
     It then runs the caller in dygraph, and tries afresh on each function called from there.
     """
     return runs_in_every_mode(functools.wraps(function)(no_eval_frame(function)))  # type: ignore[return-value]
+
+
+def leave_sot_if_it_may_have_copied(*functions: Any) -> None:
+    """SOT makes a method, a partial or an inner function around copies of lists, dicts and sets.
+
+    What the function adds to them would be lost, so the caller is sent back to dygraph.
+    """
+    if not any(map(_may_hold_a_copy, functions)):
+        return
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    if "paddle.jit.sot.infer_meta" in modules:
+        raise FallbackError("a callback holds a list, a dict or a set")
+
+
+def _may_hold_a_copy(function: Any) -> bool:
+    if isinstance(function, functools.partial):
+        held = [*function.args, *function.keywords.values()]
+        return any(isinstance(x, _CONTAINERS) for x in held) or _may_hold_a_copy(function.func)
+    if not inspect.isfunction(function):
+        return isinstance(getattr(function, "__self__", None), _CONTAINERS)
+    # In a function that SOT made, all that comes from outside is SOT's wrapper, even the module.
+    if isinstance(function.__module__, (str, type(None))):
+        return False
+    reads_globals = any(op.opname == "LOAD_GLOBAL" for op in dis.get_instructions(function))
+    return reads_globals or bool(function.__closure__ or function.__defaults__)
 
 
 def has_been_traced(layer: paddle.nn.Layer) -> bool:

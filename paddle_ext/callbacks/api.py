@@ -11,7 +11,7 @@ import paddle
 from .. import _paddle
 from .._native import checks
 from .._paddle import Tensor
-from .._paddle.tracing import never_traced
+from .._paddle.tracing import leave_sot_if_it_may_have_copied, never_traced
 from . import arguments, eager, graph, registry
 from .registry import Callback, Function
 from .results import Spec
@@ -30,8 +30,8 @@ def py_func(
 ) -> Any:
     """Calls a NumPy function as an op, like ``paddle.static.py_func`` but in every mode.
 
-    A graph may drop a call whose outputs are unused, and may run calls that do not depend on each
-    other in any order or at once. The static ``Executor`` drops none unless asked to prune.
+    A graph may drop a call whose outputs are unused, but none with ``out=None``. It may run calls
+    that do not depend on each other in any order or at once.
 
     Args:
         func: Any callable. It gets its own copy of each input, as an ndarray or a
@@ -50,6 +50,8 @@ def py_func(
         The outputs: one tensor, a list or None, following ``out``.
     """
     callback = Callback.of("py_func", func, backward_func, name)
+    if not _paddle.in_dygraph():
+        leave_sot_if_it_may_have_copied(func, backward_func)
     if callback.name_is_unique:
         registry.define(callback)
     return _call(callback, _listed(x), out, skip_vars_in_backward_input)

@@ -64,9 +64,11 @@ def _forward(site: Site, arrays: list[Array]) -> list[Array]:
 
 def _backward(site: Site, arrays: list[Array]) -> list[Array]:
     split = len(arrays) - len(site.outputs)
+    operands = split - len(site.outputs)
     inputs = [Spec(array.shape, array.dtype.name) for array in arrays[: site.inputs]]
-    kept = registry.without(arrays[:split], site.skipped)
-    return _callback(site).backward(kept, arrays[split:], inputs)
+    kept = registry.without([*arrays[: site.inputs], *arrays[operands:split]], site.skipped)
+    gradients = _callback(site).backward(kept, arrays[split:], inputs)
+    return gradients + [np.zeros(*PLACEHOLDER) for _ in range(operands - site.inputs)]
 
 
 def _read(description: Sequence[int]) -> list[Array]:

@@ -11,16 +11,15 @@ import paddle
 from .. import _paddle
 from .._native import checks
 from .._native.op import Op
-from .._paddle import Tensor, patches
+from .._paddle import Tensor, patches, side_effects
 from .._paddle.names import make_fetchable
 from . import registry
 from .results import Spec
-from .site import DTYPES, PLACEHOLDER, Site
+from .site import DTYPES, OP_PREFIX, PLACEHOLDER, Site
 
-# The arities that custom_ops/ops/py_func/py_func.cc registers.
+# custom_ops/ops/py_func/py_func.cc registers these arities, and one more input.
 MAX_INPUTS, MAX_OUTPUTS = 16, 8
 
-_OP_PREFIX = "paddle_ext_py_func_"
 _serials = itertools.count()
 
 
@@ -50,10 +49,14 @@ def call(
         callback.layout,
         names,
     )
+    if not site.legacy_ir and side_effects.could_be_folded(inputs, OP_PREFIX):
+        inputs = [*inputs, side_effects.unfoldable_value()]
     inputs, slots = inputs or [paddle.full(PLACEHOLDER.shape, 0.0)], specs or [PLACEHOLDER]
     outputs = [number for spec in slots for number in _numbers(spec)]
-    op = Op(f"{_OP_PREFIX}{len(inputs)}_{len(slots)}")
+    op = Op(f"{OP_PREFIX}{len(inputs)}_{len(slots)}")
     results = op.run(inputs, {"site": site.encode(), "outputs": outputs})
+    if site.legacy_ir:
+        side_effects.forbid_folding(results[0])
 
     flows = callback.backward_function and not all(x.stop_gradient for x in inputs)
     for result, spec in zip(results, slots):
@@ -66,7 +69,7 @@ def call(
 
 def _find_output(pir_ops: Sequence[Any], name: str) -> Tensor | None:
     for op in pir_ops:
-        if op.name().startswith(f"custom_op.{_OP_PREFIX}"):
+        if op.name().startswith(f"custom_op.{OP_PREFIX}"):
             names = Site.decode(op.attrs()["site"]).output_names
             if name in names:
                 return op.result(names.index(name))

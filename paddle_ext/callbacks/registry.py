@@ -17,9 +17,11 @@ from typing import Any
 import numpy as np
 
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs
+from .._paddle.side_effects import keep_in_exports
 from . import arguments
 from .migration import explaining_stock_spellings
 from .results import Array, Spec, checked
+from .site import OP_PREFIX, is_call_without_outputs
 
 Function = Callable[..., Any]
 
@@ -109,6 +111,7 @@ _foreign_token_of_name: dict[str, str] = {}
 def define(callback: Callback) -> None:
     """Lets models saved by other processes find the callback by its name."""
     deliver_ctrl_c_from_graphs()
+    keep_in_exports(is_call_without_outputs, OP_PREFIX)
     with _lock:
         previous = _newest_of_name.get(callback.name, callback)
         if not callback.name_is_unique and previous.identity != callback.identity:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from .arguments import Argument
 from .results import Spec
@@ -16,6 +16,8 @@ DTYPES = (
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 )
 
+OP_PREFIX = "paddle_ext_py_func_"
+
 # An op needs an input and an output, so a call without any gets a placeholder.
 PLACEHOLDER = Spec((1,), "float32")
 
@@ -25,7 +27,7 @@ class Site(NamedTuple):
 
     name: str
     token: str
-    inputs: int
+    inputs: int  # the op may have a placeholder after these
     outputs: list[Spec]
     skipped: list[int]  # indices into the inputs followed by the outputs
     serial: int  # to_static merges ops that are equal
@@ -44,3 +46,7 @@ class Site(NamedTuple):
             outputs=[Spec(*output) for output in site.outputs],
             layout=[Argument(*argument) for argument in site.layout],
         )
+
+
+def is_call_without_outputs(op_type: str, attribute: Callable[[str], Any]) -> bool:
+    return op_type.startswith(OP_PREFIX) and not Site.decode(attribute("site")).outputs

@@ -152,7 +152,61 @@ def test_a_sparse_gradient_is_refused():
         rows.sum().backward()
 
 
-def test_a_variable_that_gets_no_gradient_is_warned_of():
-    x = paddle.to_tensor(X, stop_gradient=False)
-    with pytest.warns(UserWarning, match="receives the values but no gradient"):
-        pe.py_func(np.square, x, paddle.zeros([3]), square_gradient)
+def test_the_gradient_passes_through_a_variable_given_as_out(mode):
+    def apply(x):
+        out = paddle.zeros([3])
+        pe.py_func(np.square, x, out, square_gradient)
+        return out + x
+
+    y, dx = modes.run(mode, apply, X, upstream=DY)
+    assert (y.tolist(), dx.tolist()) == ((X * X + X).tolist(), ((2 * X + 1) * DY).tolist())
+
+
+@pytest.mark.parametrize("backward", [square_gradient, None])
+def test_the_earlier_values_of_out_get_only_their_own_gradient(mode, backward):
+    def apply(x):
+        out = x * 5
+        before = out + x
+        pe.py_func(np.square, x, out, backward)
+        return before + out
+
+    y, dx = modes.run(mode, apply, X, upstream=DY)
+    assert y.tolist() == (X * X + 6 * X).tolist()
+    assert dx.tolist() == ((6 + (2 * X if backward else 0)) * DY).tolist()
+
+
+def test_one_tensor_may_be_out_at_every_step():
+    x, out = paddle.to_tensor(X, stop_gradient=False), paddle.zeros([3])
+    for step in (1, 2):
+        pe.py_func(np.square, x, out, square_gradient)
+        out.sum().backward()
+        assert x.grad.tolist() == (2 * X * step).tolist()
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"),
+    [("dygraph", "parameter"), ("legacy", "input")]
+    + modes.HAS_PIR * [("pir", "parameter"), ("pir", "outer"), ("to_static", "argument")],
+)
+def test_a_variable_that_no_gradient_can_pass_is_refused(mode, kind):
+    def apply(x, argument):
+        if kind == "outer":
+            out = paddle.zeros([3])
+            paddle.static.nn.cond(
+                x[0] > 0, lambda: pe.py_func(np.square, x, out, square_gradient), lambda: x
+            )
+        out = paddle.create_parameter([3], "float32") if kind == "parameter" else argument
+        return pe.py_func(np.square, x, x if kind == "input" else out, square_gradient)
+
+    with pytest.raises(ValueError, match="no gradient can pass through a variable given as out"):
+        modes.run(mode, apply, X, X, upstream=DY)
+
+
+def test_the_gradient_of_a_call_on_a_parameter(static_mode):
+    with modes.program(static_mode) as (main, startup):
+        start = paddle.nn.initializer.Assign(X)
+        weight = paddle.static.create_parameter([3], "float32", default_initializer=start)
+        y = pe.py_func(np.square, weight, InputSpec([3]), square_gradient)
+        executor, gradients = paddle.static.Executor(), paddle.static.gradients([y], [weight])
+        executor.run(startup)
+        assert executor.run(main, fetch_list=gradients)[0].tolist() == (2 * X).tolist()

@@ -181,15 +181,41 @@ def test_an_existing_variable_receives_the_result(static_mode):
     assert result.tolist() == (-X).tolist()
 
 
-def test_side_effects_run_each_time(plain_mode):
+def test_side_effects_run_each_time(mode):
+    seen = []
+
+    def record(x):
+        seen.append(x)
+
+    def apply(x):
+        assert [pe.py_func(record, x, None) for _ in range(3)] == [None] * 3
+        return paddle.assign(x)
+
+    modes.run(mode, apply, X)
+    assert [array.tolist() for array in seen] == [X.tolist()] * 3
+
+
+SEEN = []
+
+
+def test_a_function_made_under_sot_changes_the_real_list():
     seen = []
 
     def apply(x):
-        assert [pe.py_func(seen.append, x, None) for _ in range(3)] == [None] * 3
-        return paddle.assign(x)
+        pe.py_func(lambda a: seen.append(a[0]), x * 2, None)
+        return x + 1
 
-    modes.run(plain_mode, apply, X)
-    assert [array.tolist() for array in seen] == [X.tolist()] * 3
+    def apply_with_a_global(x):
+        pe.py_func(lambda a: SEEN.append(a[0]), x * 3, None)
+        return x + 1
+
+    def apply_with_a_method(x):
+        pe.py_func(seen.append, x[0] * 4, None)
+        return x + 1
+
+    for function in (apply, apply_with_a_global, apply_with_a_method):
+        modes.run("sot", function, X)
+    assert (seen, SEEN) == ([2, 4], [3])
 
 
 def test_an_exception_reaches_the_caller_and_the_executor_survives(static_mode):
@@ -258,6 +284,15 @@ def test_a_tensor_as_out_is_written_in_every_mode(mode):
         return out
 
     assert modes.run(mode, apply, X)[0].tolist() == (-X).tolist()
+
+
+@pytest.mark.parametrize("mode", ["dygraph", "to_static", "sot"])
+def test_an_argument_as_out_is_written(mode):
+    def apply(x, out):
+        pe.py_func(np.negative, x, out)
+        return out * 2
+
+    assert modes.run(mode, apply, X, X)[0].tolist() == (-2 * X).tolist()
 
 
 @pytest.mark.parametrize("mode", ["dygraph", modes.DEFAULT_IR, "to_static"])

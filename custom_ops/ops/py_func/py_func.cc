@@ -27,7 +27,8 @@ inline std::atomic<Dispatcher> dispatcher{nullptr};
 namespace {
 
 constexpr char kOp[] = "py_func";
-constexpr int kMaxInputs = 16, kMaxOutputs = 8;
+// Users get 16 inputs. One more keeps a call on constants from being folded.
+constexpr int kMaxInputs = 17, kMaxOutputs = 8;
 
 // A type's code is its index. Saved models hold the codes: only ever append.
 const std::vector<DataType> kTypes{DataType::BOOL,    DataType::UINT8,     DataType::INT8,
