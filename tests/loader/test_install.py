@@ -1,5 +1,6 @@
 """The package as users get it: installed away from the checkout, and loaded in a new process."""
 
+import importlib.metadata
 import shutil
 import subprocess
 
@@ -43,6 +44,11 @@ def test_installed_package_works(checkout, source, tmp_path):
     assert out.startswith(str(site / "paddle_ext" / "custom_ops"))
     assert "depthwise_conv2d  ok" in out
     assert "paddle_ext: compiling" not in err, "the installed sources differ from the checkout's"
+
+
+def test_what_build_makes_asks_for_paddle(checkout):
+    (wheel,) = importlib.metadata.distributions(path=list(map(str, checkout.glob("dist/*.whl"))))
+    assert "paddlepaddle>=2.6.2" in wheel.requires
 
 
 def test_importing_compiles_and_patches_nothing(tmp_path):
