@@ -130,6 +130,8 @@ def _check_positions(encoder: Encoder, given: Arguments, tokens: Tokens) -> None
     limit, reason = _position_table(encoder, encoder.family.position_offset)
     given.check_range(name, positions, limit, reason, _truncate(limit))
     if length > 2 and positions.max() <= 1:
+        if tokens.ids is not None and np.array_equal(positions, tokens.ids != encoder.pad_id):
+            given.refuse(name, "number the tokens", "the mask of their padding", by_name)
         given.warn(
             f"{name} holds only 0 and 1 in rows of {length} tokens, like token types or like a "
             f"mask; {by_name}"

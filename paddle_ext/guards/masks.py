@@ -34,12 +34,10 @@ def visible_tokens(
     seen = np.asarray(visible.any((1, 2)))
     if _NAME in given and ids is not None:
         is_padding = ids == encoder.pad_id
-        if (inverted := (seen == is_padding).all(1) & ~is_padding.all(1)).any():
-            given.warn(
-                f"attention_mask hides every real token of row {inverted.argmax()}, so it looks "
-                "inverted; use 1 to keep a token and 0 for padding"
-            )
-            return visible
+        is_mixed = is_padding.any(1) & ~is_padding.all(1)
+        if (inverted := (seen == is_padding).all(1) & is_mixed).any():
+            got = f"only the padding of row {inverted.argmax()} kept, so it looks inverted"
+            given.refuse(_NAME, "keep real tokens", got, "use 1 to keep a token and 0 for padding")
     if (empty := ~seen.any(1)).any():
         name = (
             "attention_mask hides all of" if _NAME in given else "input_ids holds only padding in"
@@ -51,10 +49,12 @@ def visible_tokens(
 def _visible_by_default(encoder: Encoder, given: Arguments, ids: Array) -> Array:
     hidden_id = {"padding": encoder.pad_id, "id 0": 0, "nothing": -1}[encoder.family.hides]
     visible = np.asarray(ids != hidden_id)
-    if (visible & (ids == encoder.pad_id)).any():
-        given.warn(
-            f"input_ids is padded, but {encoder.family.prefix}Model does not hide padding by "
-            "itself, so it changes the real tokens' outputs; pass attention_mask"
+    if (attended := visible & (ids == encoder.pad_id)).any():
+        given.refuse(
+            _NAME,
+            f"be given, since {encoder.family.prefix}Model does not hide padding by itself",
+            f"none, and padding at {first_place(attended)}",
+            "pass the tokenizer's, or all ones if the real tokens are meant to attend to padding",
         )
     return visible
 

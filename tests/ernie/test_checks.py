@@ -48,6 +48,8 @@ def run(kind="ErnieForTokenClassification", **inputs):
             {"token_type_ids": MASK.sum(1)},
             r"token_type_ids must have shape \[6, 12\], got \[6\]; .*lengths",
         ),
+        ({"position_ids": MASK}, "got the mask of their padding; the third positional argument"),
+        ({"attention_mask": 1 - MASK}, "looks inverted"),
         ({"position_ids": MASK > 0}, "pass attention_mask by name"),
         ({"position_ids": np.arange(12) + 5}, "position_ids must be from 0 to 15"),
         (
@@ -124,8 +126,7 @@ def test_errors(inputs, text):
 @pytest.mark.parametrize(
     ("inputs", "text"),
     [
-        ({"position_ids": MASK}, "like a mask; the third positional argument"),
-        ({"attention_mask": 1 - MASK}, "row 0, so it looks inverted"),
+        ({"position_ids": TYPES}, "like a mask; the third positional argument"),
         (
             {"attention_mask": changed(MASK, 2, 0) * (IDS != 7), "input_ids": changed(IDS, 2, 0)},
             "hides all of row 2",

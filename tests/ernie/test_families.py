@@ -68,8 +68,10 @@ def test_encoders_give_the_stock_results_in_slices(prefix, padding):
 def test_encoders_that_need_a_mask_to_hide_padding(prefix):
     stock, guarded = pair(f"{prefix}Model", drop_padding=True)
     inputs = tensors(**{**inputs_for(stock), "attention_mask": None})
-    with pytest.warns(UserWarning, match=f"{prefix}Model does not hide padding"):
-        np.testing.assert_allclose(guarded(**inputs)[0], stock(**inputs)[0], atol=1e-4)
+    with pytest.raises(ValueError, match=f"{prefix}Model does not hide padding"):
+        guarded(**inputs)
+    inputs["attention_mask"] = inputs["input_ids"] * 0 + 1
+    np.testing.assert_allclose(guarded(**inputs)[0], stock(**inputs)[0], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -95,8 +95,21 @@ def test_errors(config, inputs, text):
 
 
 def test_warnings_name_this_function():
-    with pytest.warns(UserWarning, match="^check_ernie_inputs: .* looks inverted"):
-        pe.check_ernie_inputs(SIZES, input_ids=IDS, attention_mask=~MASK)
+    with pytest.warns(UserWarning, match="^check_ernie_inputs: .* hides all of row 0"):
+        pe.check_ernie_inputs(SIZES, input_ids=IDS, attention_mask=MASK & False)
+
+
+@pytest.mark.parametrize(
+    ("config", "inputs", "text"),
+    [
+        (SIZES, {"attention_mask": ~MASK}, "padding of row 1 kept, so it looks inverted"),
+        (SIZES, {"position_ids": MASK * 1}, "got the mask of their padding"),
+        (PAGES, {"bbox": BOXES}, "does not hide padding by itself, got none, and padding at row 1"),
+    ],
+)
+def test_what_certainly_gives_a_wrong_answer_is_an_error(config, inputs, text):
+    with pytest.raises(ValueError, match=text):
+        pe.check_ernie_inputs(config, input_ids=IDS, **inputs)
 
 
 def test_roberta_counts_only_real_tokens():
