@@ -38,7 +38,7 @@ template <Dot kDot, int kRows, int kVectors>
         for (int r = 0; r < kRows; ++r) {
           Ints* const own = totals + r * kVectors;
           const Ints word = splat(words[r * step]);
-          if constexpr (kDot == Dot::kPairs) add_pair_products(own, word, weights);
+          if constexpr (kDot == Dot::kPairs) add_pair_products<kVectors>(own, word, weights);
 #pragma GCC unroll 4
           for (int v = 0; v < kVectors; ++v) {
             if constexpr (kDot == Dot::kPairsByVnni)

@@ -15,8 +15,9 @@ struct PanelJob {
   int64_t ahead_step;
 };
 
-template <int kVectors, int kSums>
-PADDLE_EXT_INLINE void finish_tile(const PanelJob& job, int64_t row, Lanes (&sums)[kSums]) {
+template <int kVectors, class Sums>
+PADDLE_EXT_INLINE void finish_tile(const PanelJob& job, int64_t row, Sums& sums) {
+  constexpr int kSums = sizeof sums / sizeof(Lanes);  // std::extent gives 0 for Lanes[1] in g++
   const auto column = [last = job.last_column](int i) PADDLE_EXT_INLINE_LAMBDA {
     return i % kVectors == kVectors - 1 ? last : i % kVectors * kWidth;
   };

@@ -133,8 +133,9 @@ struct Epilogue {
     f.slope *= f.scale, f.offset *= f.scale, f.low *= f.scale, f.high *= f.scale;
   }
 
-  template <int kCount>
-  PADDLE_EXT_INLINE void apply(Lanes (&sums)[kCount]) const {
+  // An array of Lanes. g++ 9 refuses to bind `Lanes (&)[1]` under a target pragma.
+  template <class Sums>
+  PADDLE_EXT_INLINE void apply(Sums& sums) const {
     if (f.kind == Function::kClamp) {
 #pragma GCC unroll 32
       for (Lanes& sum : sums) sum = Activation<Function::kClamp>{f}.value(sum);

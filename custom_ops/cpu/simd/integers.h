@@ -74,8 +74,8 @@ PADDLE_EXT_INLINE V pair_products(V a, V b) {
 
 // The products come before the sums, which is a fifth faster on Zen 3. As assembly, or the compiler
 // would regroup them, and spill.
-template <class V, int kCount>
-PADDLE_EXT_INLINE void add_pair_products(V* sums, V a, const V (&b)[kCount]) {
+template <int kCount, class V>
+PADDLE_EXT_INLINE void add_pair_products(V* sums, V a, const V* b) {
   V products[kCount];
 #pragma GCC unroll 4
   for (int i = 0; i < kCount; ++i) products[i] = pair_products(a, b[i]);
@@ -91,15 +91,27 @@ PADDLE_EXT_INLINE void add_pair_products(V* sums, V a, const V (&b)[kCount]) {
   }
 }
 
+// binutils before 2.36 cannot assemble AVX-VNNI, so its instructions are given as bytes: the VEX
+// prefix for 256.66.0F38.W0, the opcode, and ModRM. The loop finds the registers' numbers.
+#define PADDLE_EXT_VEX_BYTES(opcode)                                      \
+  ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"        \
+  ".ifc %0, %%ymm\\n; .Lsum = \\n; .endif\n"                              \
+  ".ifc %1, %%ymm\\n; .La = \\n; .endif\n"                                \
+  ".ifc %2, %%ymm\\n; .Lb = \\n; .endif\n"                                \
+  ".endr\n"                                                               \
+  ".byte 0xc4, 0xe2 - (.Lsum & 8) * 16 - (.Lb & 8) * 4, 0x7d - .La * 8\n" \
+  ".byte " #opcode ", 0xc0 + (.Lsum & 7) * 8 + (.Lb & 7)"
+
 // As assembly, so that VNNI needs no second copy of a whole kernel family.
-#define PADDLE_EXT_BY_VNNI(name)                                                      \
+#define PADDLE_EXT_BY_VNNI(name, opcode)                                              \
   if constexpr (sizeof a == 64) asm(name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); \
-  if constexpr (sizeof a == 32) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  if constexpr (sizeof a == 32)                                                       \
+    asm inline(PADDLE_EXT_VEX_BYTES(opcode) : "+x"(sum) : "x"(a), "x"(b));
 
 template <class V>
 PADDLE_EXT_INLINE void add_pair_products_by_vnni(V& sum, V a, V b) {
 #if defined(__x86_64__) && !defined(PADDLE_EXT_EMULATE_AVX512)
-  PADDLE_EXT_BY_VNNI("vpdpwssd")
+  PADDLE_EXT_BY_VNNI("vpdpwssd", 0x52)
 #else
   sum += pair_products(a, b);
 #endif
@@ -109,7 +121,7 @@ PADDLE_EXT_INLINE void add_pair_products_by_vnni(V& sum, V a, V b) {
 template <class V>
 PADDLE_EXT_INLINE void add_byte_products(V& sum, V a, V b) {
 #if defined(__x86_64__) && !defined(PADDLE_EXT_EMULATE_AVX512)
-  PADDLE_EXT_BY_VNNI("vpdpbusd")
+  PADDLE_EXT_BY_VNNI("vpdpbusd", 0x50)
   if constexpr (sizeof a > 16) return;
 #endif
   using Halves = Vec<int16_t>;
@@ -118,4 +130,5 @@ PADDLE_EXT_INLINE void add_byte_products(V& sum, V a, V b) {
 }
 
 #undef PADDLE_EXT_BY_VNNI
+#undef PADDLE_EXT_VEX_BYTES
 #undef PADDLE_EXT_ON_X86

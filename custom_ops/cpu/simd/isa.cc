@@ -1,5 +1,9 @@
 #include "cpu/simd/isa.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -10,6 +14,13 @@ namespace {
 
 #ifdef __x86_64__
 constexpr int kBaselineFeatures = kPairs;
+
+// __builtin_cpu_supports knows it only from g++ 11 on. Its bit is in subleaf 1 of leaf 7.
+[[maybe_unused]] bool has_avx_vnni() {
+  unsigned last_subleaf, features, unused;
+  return __get_cpuid_count(7, 0, &last_subleaf, &unused, &unused, &unused) && last_subleaf >= 1 &&
+         __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && (features & 1 << 4);
+}
 #else
 constexpr int kBaselineFeatures = 0;
 #endif
@@ -28,7 +39,7 @@ bool is_supported(const InstructionSet& set) {
   return set.isa == Isa::kAvx512 || has_avx2;
 #else
   const bool needs_vnni = set.features & kVnni;
-  if (set.isa == Isa::kAvx2) return has_avx2 && (!needs_vnni || __builtin_cpu_supports("avxvnni"));
+  if (set.isa == Isa::kAvx2) return has_avx2 && (!needs_vnni || has_avx_vnni());
   return has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
          (!needs_vnni || __builtin_cpu_supports("avx512vnni"));
