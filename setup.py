@@ -4,6 +4,7 @@ A compiled op is tied to one Paddle build, and pip's isolated build cannot see t
 """
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,8 +26,12 @@ def installs_beside_paddle() -> bool:
     words = os.fsdecode(file.read_bytes()).split("\0") if file.exists() else []
     if next((word for word in words if word in ("install", "wheel", "build")), None) != "install":
         return False
-    # pip hides the installed packages through variables, which -E ignores.
-    installed = subprocess.check_output([sys.executable, "-E", "-c", LIST_PACKAGES], text=True)
+    # pip hides the installed packages behind a new environment, or variables that -E ignores.
+    path = os.pathsep.join(p for p in os.get_exec_path() if "pip-build-env" not in p)
+    python = shutil.which(words[0], path=path) if "python" in Path(words[0]).name else None
+    installed = subprocess.check_output(
+        [python or sys.executable, "-E", "-c", LIST_PACKAGES], text=True
+    )
     names = [*installed.split(), *(os.path.basename(word) for word in words)]
     return any(name.lower().startswith("paddlepaddle") for name in names)
 
