@@ -12,6 +12,7 @@ from typing import Any
 from .. import _paddle
 from .._paddle import patches
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs
+from .._paddle.setup_scripts import let_extensions_take_arguments_of_load
 from . import build, checks, interrupts
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -48,11 +49,14 @@ def _ldflags() -> list[str]:
 
 
 def extension_args() -> dict[str, Any]:
-    """Arguments that build the raw ops: ``cpp_extension.load(name="mine", **extension_args())``."""
+    """Arguments that build the raw ops, for ``cpp_extension.load`` and for ``CppExtension``."""
+    let_extensions_take_arguments_of_load()
+    # Left to itself, Paddle 2.6 would compile C++14.
+    standard = [flag for flag in _paddle.extension_flags()[0] if flag.startswith("-std=")]
     return {
         "sources": [str(path) for path in build.files_in(SOURCES, build.SOURCE_SUFFIXES)],
         "extra_include_paths": [str(SOURCES)],
-        "extra_cxx_cflags": list(CFLAGS),
+        "extra_cxx_cflags": [*standard, *CFLAGS],
         "extra_ldflags": _ldflags(),
     }
 

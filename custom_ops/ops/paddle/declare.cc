@@ -64,6 +64,8 @@ bool is_registered(const std::string& type) {
   return paddle::OpMetaInfoMap::Instance().GetMap().count(type) > 0;
 }
 
+// This does the work of PD_BUILD_OP(name). Paddle's setup() searches the sources for those words,
+// and writes Python functions for the ops only if it finds them, so this comment must keep them.
 paddle::OpMetaInfoBuilder register_with_paddle(const Schema& schema, size_t order, Names inputs,
                                                Names outputs) {
   constexpr const char* kTypeNames[] = {"bool", "int", "float", "std::string", "std::vector<int>"};
