@@ -23,7 +23,8 @@ struct ConvRows {
 struct Filters {
   const float *weights, *bias;
   int64_t outputs, inputs_a_group, height, width, groups;
-  int64_t spacing;  // the dilation, if the strides are 1 and both axes have the same one; else 0
+  // The dilation, if the strides are 1 and both axes have the same one. 0 rules out Winograd.
+  int64_t spacing;
   Rounding rounding{};
 
   int64_t taps() const { return height * width; }

@@ -163,8 +163,9 @@ View Layout::copied(const View& view, const Order& order) {
   return copy;
 }
 
-View Layout::as_plain(const View& view) {
-  const Order order = plain_order(view.dims.size());
+View Layout::as_plain(const View& view) { return as_dense(view, plain_order(view.dims.size())); }
+
+View Layout::as_dense(const View& view, const Order& order) {
   View dense = View::dense(view.buffer, view.type, view.dims, order);
   dense.offset = view.offset;
   return view == dense ? dense : copied(view, order);

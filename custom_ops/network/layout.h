@@ -38,6 +38,7 @@ class Layout {
   // These copy a view that does not already lie so.
   View as_rows(const View&);
   View as_plain(const View&);
+  View as_dense(const View&, const Order& order);
   View as_images(int value);  // later readers get the copy too
   View copied(const View&, const Order& order);
 

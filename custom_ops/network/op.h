@@ -27,7 +27,11 @@ struct Site {
   const Dims& input(size_t index) const { return graph.values[node.inputs[index]].dims; }
   const Dims& result(size_t index = 0) const { return graph.values[node.results[index]].dims; }
   Type result_type() const { return graph.values[node.results[0]].type; }
-  int64_t size(size_t index) const { return input(index)[0]; }
+  int64_t number(size_t index) const { return input(index)[0]; }
+  // The same, held where no rule's arithmetic on it can overflow. No tensor is so large.
+  int64_t size(size_t index) const {
+    return std::clamp(number(index), -kMostElements, kMostElements);
+  }
   Dims sizes_from(size_t first) const {
     Dims sizes;
     for (size_t i = first; i < node.inputs.size(); ++i) sizes.push_back(size(i));

@@ -1,7 +1,9 @@
 #include "network/plan.h"
 
 #include <chrono>
+#include <utility>
 
+#include "core/fork_safe_mutex.h"
 #include "core/memory.h"
 #include "cpu/threads.h"
 #include "network/layout.h"
@@ -49,17 +51,31 @@ void Plan::locate(const Memory& memory, Buffers& starts) const {
   }
 }
 
+static std::string step_log;
+
+static void log(const Plan::Entry& step, double seconds) {
+  std::ostringstream line;
+  line.precision(15);
+  line << step.label << '\t' << step.names << '\t' << step.multiply_adds << '\t' << step.bytes
+       << '\t' << seconds << '\n';
+  const std::lock_guard lock(fork_safe_mutex<Plan>());
+  step_log += line.str();
+}
+
+std::string take_log() {
+  const std::lock_guard lock(fork_safe_mutex<Plan>());
+  return std::exchange(step_log, {});
+}
+
 void Plan::run(Range some_steps, const Buffers& starts) const {
   using Clock = std::chrono::steady_clock;
-  const Observer tell = observer;
+  const bool is_logged = logs_steps;
   for (int64_t i = some_steps.begin; i < some_steps.end; ++i) {
     const Entry& step = steps[i];
     cpu::poll_interrupt(step.multiply_adds + step.bytes);
-    const Clock::time_point start = tell ? Clock::now() : Clock::time_point();
+    const Clock::time_point start = is_logged ? Clock::now() : Clock::time_point();
     step.run(starts);
-    if (tell)
-      tell(step.label.c_str(), step.names.c_str(), step.multiply_adds, step.bytes,
-           std::chrono::duration<double>(Clock::now() - start).count());
+    if (is_logged) log(step, std::chrono::duration<double>(Clock::now() - start).count());
   }
 }
 

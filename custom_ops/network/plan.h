@@ -13,10 +13,11 @@ namespace paddle_ext::network {
 using Watcher = void (*)(int64_t key, const float* data, int64_t rows, int64_t columns);
 inline std::atomic<Watcher> watcher{nullptr};
 
-// Called after each step, by those who profile.
-using Observer = void (*)(const char* label, const char* names, double multiply_adds, double bytes,
-                          double seconds);
-inline std::atomic<Observer> observer{nullptr};
+// While it is set, each step that runs adds a line to a log, with tabs between its label, names,
+// multiply-adds, bytes and seconds. A callback into Python would wait for ever on Paddle's threads.
+inline std::atomic<bool> logs_steps{false};
+// Returns the log, and empties it.
+std::string take_log();
 
 struct Plan {
   struct Entry {

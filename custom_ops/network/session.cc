@@ -56,6 +56,15 @@ Session::~Session() {
   return_free_memory();
 }
 
+void Session::release_scratch() {
+  {
+    std::list<Workspace> unused;  // it dies after the lock is released
+    const std::lock_guard lock(fork_safe_mutex<Session>());
+    unused.swap(idle_);
+  }
+  return_free_memory();
+}
+
 void Session::run(const Plan& plan, const void* const* inputs, void* const* outputs) {
   Lease lease(idle_);
   Workspace& space = lease.workspace();

@@ -32,6 +32,9 @@ class Session {
   // than those before it allocates any. Throws BadArgument or cpu::Interrupted.
   void run(const Plan&, const void* const* inputs, void* const* outputs);
 
+  // Frees the memory that earlier runs worked in.
+  void release_scratch();
+
  private:
   // What one run works in.
   struct Workspace {

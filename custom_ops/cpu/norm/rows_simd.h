@@ -55,7 +55,7 @@ void softmax_rows(Matrix x, Matrix out, Extent extent) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* const from = x.row(row);
     float* const to = out.row(row);
-    const float peak = std::max(extreme_of(from, count, 1), std::numeric_limits<float>::lowest());
+    const float peak = extreme_of(from, count, 1);
     const float share = 1 / sum_over(count, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
                           const Lanes below = load_some(from + i, left) - peak;
                           const Lanes weight =

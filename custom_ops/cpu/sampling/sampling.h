@@ -38,6 +38,7 @@ struct GridRules {
 
   bool is_nearest, aligns_corners;
   Outside outside;
+  bool rounds_ties_away = false;  // from zero, and not to the even pixel
 };
 
 // Each row of `points` is an x and a y, from -1 to 1 across the image. It makes a row of `out`.

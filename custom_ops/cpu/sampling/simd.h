@@ -1,6 +1,21 @@
 // The kernels of sampling.h.
 
+#include "cpu/norm/long_sums_simd.h"
 #include "cpu/simd/floats.h"
+
+constexpr int64_t kMostInFloat32 = 256;  // a total of more would lose digits
+
+PADDLE_EXT_INLINE Lanes sum_of_many(const float* first, int64_t left, Range rows, int64_t row_step,
+                                    Range columns, int64_t column_step) {
+  Sum sum;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t column = columns.begin; column < columns.end; ++column) {
+      sum.recent = load_some(first + row * row_step + column * column_step, left);
+      sum.carry();
+    }
+  }
+  return __builtin_convertvector(sum.total, Lanes);
+}
 
 template <bool kTakesMax>
 void pool(Image x, int64_t channels, Window down, const std::vector<Window>& across, Matrix out) {
@@ -9,6 +24,12 @@ void pool(Image x, int64_t channels, Window down, const std::vector<Window>& acr
     const Range columns = across[pixel].inputs;
     const float divisor = down.divisor * across[pixel].divisor;
     for (int64_t i = 0, left = channels; left > 0; i += kWidth, left -= kWidth) {
+      if (!kTakesMax && down.inputs.size() * columns.size() > kMostInFloat32) {
+        store_some(
+            out.row(pixel) + i, left,
+            sum_of_many(x.data + i, left, down.inputs, row_step, columns, x.pixel_step) / divisor);
+        continue;
+      }
       Lanes value = splat(kTakesMax ? std::numeric_limits<float>::lowest() : 0);
       for (int64_t row = down.inputs.begin; row < down.inputs.end; ++row) {
         for (int64_t column = columns.begin; column < columns.end; ++column) {
@@ -106,6 +127,9 @@ PADDLE_EXT_INLINE float place_of(const GridRules& rules, float point, float size
 }
 
 void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
+  const auto nearest = [&](float place) PADDLE_EXT_INLINE_LAMBDA {
+    return rules.rounds_ties_away ? std::round(place) : std::nearbyint(place);
+  };
   for (int64_t pixel = 0; pixel < extent.rows; ++pixel) {
     float across = place_of(rules, points.row(pixel)[0], x.width),
           down = place_of(rules, points.row(pixel)[1], x.rows_held);
@@ -113,7 +137,7 @@ void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent e
       std::fill_n(out.row(pixel), extent.columns, NAN);
       continue;
     }
-    if (rules.is_nearest) across = std::nearbyint(across), down = std::nearbyint(down);
+    if (rules.is_nearest) across = nearest(across), down = nearest(down);
     const int64_t left = std::floor(across), top = std::floor(down);
     const float* sources[4];
     float weights[4];

@@ -1,6 +1,7 @@
 // Convolutions of every kind, with constant weights.
 #pragma once
 
+#include "cpu/dense/gapped.h"
 #include "network/chain.h"
 #include "network/model.h"
 #include "network/ops/rules.h"
@@ -37,7 +38,7 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
   const Dims dilations = node.integers("dilations");
   const bool is_even = node.integers("strides") == Dims{1, 1} && dilations[0] == dilations[1];
   return cpu::Convolution::pack({weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups,
-                                 is_even ? dilations[0] : 0,
+                                 is_even && !node.integer("direct") ? dilations[0] : 0,
                                  packing.rounding(node, dims[1] * groups)});
 }
 
@@ -85,6 +86,7 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
   packing.spend(double(weight.dims[0]) * taps[0] * taps[1], double(phases) * outputs);
 
   std::vector<float> filters(groups * phases * outputs * inputs * taps[0] * taps[1]), biases;
+  std::vector<bool> is_real(filters.size() / inputs);
   const float* from = weight.data;
   for (int64_t input = 0; input < weight.dims[0]; ++input) {
     for (int64_t output = 0; output < outputs; ++output) {
@@ -95,6 +97,7 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
         const int64_t flipped =
             (taps[0] - 1 - y / stride[0]) * taps[1] + taps[1] - 1 - x / stride[1];
         filters[(filter * inputs + input % inputs) * taps[0] * taps[1] + flipped] = *from++;
+        is_real[filter * taps[0] * taps[1] + flipped] = true;
       }
     }
   }
@@ -102,9 +105,20 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
     const float* const first = bias.data + set / phases * outputs;
     biases.insert(biases.end(), first, first + outputs);
   }
-  return cpu::Convolution::pack({filters.data(), biases.data(), int64_t(biases.size()), inputs,
-                                 taps[0], taps[1], groups, 1,
-                                 packing.rounding(node, weight.dims[0])});
+  const cpu::Filters by_phase{filters.data(),
+                              biases.data(),
+                              int64_t(biases.size()),
+                              inputs,
+                              taps[0],
+                              taps[1],
+                              groups,
+                              !node.integer("direct"),
+                              packing.rounding(node, weight.dims[0])};
+  const bool has_gaps = height * width < phases * taps[0] * taps[1];
+  std::shared_ptr<const cpu::Convolution> packed =
+      has_gaps ? std::make_unique<cpu::GappedConvolution>(by_phase, std::move(is_real))
+               : cpu::Convolution::pack(by_phase);
+  return packed;
 }
 
 inline ConvAxis axis_at(const Site& at, size_t axis) {
@@ -153,12 +167,13 @@ inline Views plan(const Site& at, Layout& layout) {
 
 inline constexpr Op kOps[] = {
     Op{"conv", "tccc*>t",
-       "strides:pp dilations:pp pads:wwww same:b groups:n precision?float32|int16|int8",
+       "strides:pp dilations:pp pads:wwww same:b groups:n precision?float32|int16|int8 direct?b",
        plain::shape, plain::plan, plain::pack, Op::kEndsInFunction | Op::kFeedsChain}
         .with(&Op::takes_addend, plain::takes_addend)
         .with(&Op::layer, plain::layer),
     Op{"conv_transpose", "tccc*>t",
-       "strides:pp dilations:pp pads:wwww output_pads:ww groups:n precision?float32|int16|int8",
+       "strides:pp dilations:pp pads:wwww output_pads:ww groups:n precision?float32|int16|int8 "
+       "direct?b",
        transposed::shape, transposed::plan, transposed::pack, Op::kEndsInFunction}
         .with(&Op::layer, transposed::layer),
 };

@@ -1,9 +1,7 @@
-// Integers and booleans: their arithmetic, comparisons, choices and casts. Such tensors are small
-// or cheap beside a network's, so these are plain loops.
+// Integers and booleans: their arithmetic, comparisons, choices and casts.
 #pragma once
 
-#include <limits>
-
+#include "cpu/logic/logic.h"
 #include "network/ops/rules.h"
 
 namespace paddle_ext::network::logic {
@@ -20,105 +18,37 @@ View elementwise(Layout& layout, size_t inputs, const Body& body) {
   return out;
 }
 
-// As on x86, a float that an integer cannot hold becomes the least one.
-template <class To, class From>
-To converted(From x) {
-  if constexpr (std::is_same_v<To, uint8_t> || std::is_same_v<From, uint8_t>) {
-    return x != 0;
-  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    constexpr To kLeast = std::numeric_limits<To>::min();
-    return std::abs(x) < -From(kLeast) ? To(x) : kLeast;
-  } else {
-    return To(x);
-  }
-}
-
 inline Views cast(const Site& at, Layout& layout) {
   return elementwise(
       layout, 1, [from = layout.input(0).type, to = at.result_type()](const Nest::Block& block) {
         with_type(from, [&](auto source) {
           with_type(to, [&](auto target) {
-            const auto x = block.of<decltype(source)>(1);
-            const auto out = block.of<decltype(target)>(0);
-            block.for_each_element([&](int64_t r, int64_t c) {
-              out.at(r, c) = converted<decltype(target)>(x.at(r, c));
-            });
+            using T = decltype(target);
+            cpu::Logic<T>::cast(block.of<decltype(source)>(1), block.of<T>(0), block.extent);
           });
         });
       });
 }
 
-enum Relation { kEqual, kUnequal, kLess, kAtMost };
-
 inline Views compare(const Site& at, Layout& layout) {
-  return elementwise(layout, 2,
-                     [type = layout.input(0).type,
-                      relation = at.node.integer("relation")](const Nest::Block& block) {
-                       with_type(type, [&](auto zero) {
-                         const auto x = block.of<decltype(zero)>(1),
-                                    y = block.of<decltype(zero)>(2);
-                         block.for_each_element([&](int64_t r, int64_t c) {
-                           const auto a = x.at(r, c), b = y.at(r, c);
-                           block.of<uint8_t>(0).at(r, c) = relation == kEqual     ? a == b
-                                                           : relation == kUnequal ? a != b
-                                                           : relation == kLess    ? a < b
-                                                                                  : a <= b;
-                         });
-                       });
-                     });
+  const auto relation = cpu::Relation(at.node.integer("relation"));
+  return elementwise(layout, 2, [=, type = layout.input(0).type](const Nest::Block& block) {
+    with_type(type, [&](auto zero) {
+      using T = decltype(zero);
+      cpu::Logic<T>::compare(relation, block.of<T>(1), block.of<T>(2), block.of<uint8_t>(0),
+                             block.extent);
+    });
+  });
 }
 
 inline Views where(const Site& at, Layout& layout) {
   return elementwise(layout, 3, [type = at.result_type()](const Nest::Block& block) {
     with_type(type, [&](auto zero) {
       using T = decltype(zero);
-      const auto out = block.of<T>(0), x = block.of<T>(2), y = block.of<T>(3);
-      block.for_each_element([&](int64_t r, int64_t c) {
-        out.at(r, c) = block.of<uint8_t>(1).at(r, c) ? x.at(r, c) : y.at(r, c);
-      });
+      cpu::Logic<T>::choose(block.of<uint8_t>(1), block.of<T>(2), block.of<T>(3), block.of<T>(0),
+                            block.extent);
     });
   });
-}
-
-enum class Whole {
-  kAdd,
-  kSubtract,
-  kMultiply,
-  kFloorDivide,
-  kRemainder,
-  kMaximum,
-  kMinimum,
-  kAnd,
-  kOr,
-  kXor
-};
-
-// Overflow wraps round, and division is Python's.
-inline int64_t combined(Whole op, int64_t a, int64_t b) {
-  switch (op) {
-    case Whole::kAdd:
-      return uint64_t(a) + b;
-    case Whole::kSubtract:
-      return uint64_t(a) - b;
-    case Whole::kMultiply:
-      return uint64_t(a) * b;
-    case Whole::kFloorDivide:
-      require(b != 0, "an integer is divided by zero");
-      return b == -1 ? -uint64_t(a) : a / b - (a % b != 0 && (a < 0) != (b < 0));
-    case Whole::kRemainder:
-      return a - uint64_t(combined(Whole::kFloorDivide, a, b)) * b;
-    case Whole::kMaximum:
-      return std::max(a, b);
-    case Whole::kMinimum:
-      return std::min(a, b);
-    case Whole::kAnd:
-      return a & b;
-    case Whole::kOr:
-      return a | b;
-    case Whole::kXor:
-      return a ^ b;
-  }
-  __builtin_unreachable();
 }
 
 inline Shapes integer_shape(const Site& at) {
@@ -127,25 +57,22 @@ inline Shapes integer_shape(const Site& at) {
 }
 
 inline Views integer(const Site& at, Layout& layout) {
-  return elementwise(
-      layout, 2,
-      [type = at.result_type(), op = Whole(at.node.integer("operator"))](const Nest::Block& block) {
-        with_type(type, [&](auto zero) {
-          using T = decltype(zero);
-          const auto out = block.of<T>(0), x = block.of<T>(1), y = block.of<T>(2);
-          block.for_each_element(
-              [&](int64_t r, int64_t c) { out.at(r, c) = combined(op, x.at(r, c), y.at(r, c)); });
-        });
-      });
+  const auto op = cpu::IntegerOperator(at.node.integer("operator"));
+  return elementwise(layout, 2, [op, type = at.result_type()](const Nest::Block& block) {
+    with_type(type, [&](auto zero) {
+      using T = decltype(zero);
+      cpu::Logic<T>::combine(op, block.of<T>(1), block.of<T>(2), block.of<T>(0), block.extent);
+    });
+  });
 }
 
 inline Shapes scalar_shape(const Site&) { return Dims{}; }
 
 inline Views from_size(const Site& at, Layout& layout) {
   const View out = layout.plain_result();
-  const Step step = [out, size = at.size(0)](const Buffers& buffers) {
+  const Step step = [out, size = at.number(0)](const Buffers& buffers) {
     with_type(out.type, [&](auto zero) {
-      *out.data<decltype(zero)>(buffers) = converted<decltype(zero)>(size);
+      *out.data<decltype(zero)>(buffers) = cpu::converted<decltype(zero)>(size);
     });
   };
   layout.add_step(step, {out});
@@ -165,23 +92,25 @@ inline Views arange(const Site& at, Layout& layout) {
   return out;
 }
 
-// Along the last axis.
-inline Views cumsum(const Site&, Layout& layout) {
-  const View out = layout.copied(layout.input(0), plain_order(layout.input(0).dims.size()));
-  const Step step = [out](const Buffers& buffers) {
-    with_type(out.type, [&](auto zero) {
-      auto* const x = out.data<decltype(zero)>(buffers);
-      for (int64_t i = 0, count = out.count(); i < count; ++i) {
-        if (i % out.dims.back() == 0) continue;
-        if constexpr (std::is_integral_v<decltype(zero)>) {
-          x[i] = combined(Whole::kAdd, x[i], x[i - 1]);
-        } else {
-          x[i] += x[i - 1];
-        }
-      }
+// Along the last axis, wherever that lies in memory: a transpose would cost more than the sums.
+inline Views cumsum(const Site& at, Layout& layout) {
+  const Order order = layout.input(0).order();
+  const View x = layout.as_dense(layout.input(0), order),
+             out = layout.temporary(x.dims, order, at.result_type());
+  const Step step = [x, out](const Buffers& buffers) {
+    const int64_t length = out.dims.back(), lanes = out.steps.back();
+    in_parallel(out.count() / length, kMove * out.count(), [&](Range units) {
+      for_each_group(units, lanes, [&](int64_t plane, Range own) {
+        with_type(out.type, [&](auto zero) {
+          using T = decltype(zero);
+          const int64_t first = plane * length * lanes + own.begin;
+          cpu::Logic<T>::accumulate({x.data<T>(buffers) + first, lanes},
+                                    {out.data<T>(buffers) + first, lanes}, {length, own.size()});
+        });
+      });
     });
   };
-  layout.add_step(step, {out});
+  layout.add_step(step, {out, x});
   return out;
 }
 

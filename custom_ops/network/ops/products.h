@@ -86,7 +86,10 @@ inline cpu::Matrix matrix_in(const View& view, const Buffers& buffers, int64_t i
 inline Step step(const View& a, const View& b, const Function& function, cpu::Precision narrowest,
                  const View& out) {
   constexpr int64_t kRowsToRepayRounding = 32;  // that of the right matrix, on every run
-  if (a.dims.end()[-2] < kRowsToRepayRounding) narrowest = cpu::Precision::kFloat32;
+  // In a longer row of attention's weights, those that round to zero would add up to much.
+  constexpr int64_t kMostRoundedDepth = 128;
+  if (a.dims.end()[-2] < kRowsToRepayRounding || a.dims.back() > kMostRoundedDepth)
+    narrowest = cpu::Precision::kFloat32;
   return [=](const Buffers& buffers) {
     const int64_t rows = a.dims.end()[-2], depth = a.dims.back(), columns = b.dims.back();
     in_parallel(out.count() / columns, double(out.count()) * depth, [&](Range units) {

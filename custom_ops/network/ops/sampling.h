@@ -201,9 +201,9 @@ inline Shapes grid_shape(const Site& at) {
 inline Views grid_sample(const Site& at, Layout& layout) {
   const View x = layout.as_images(at.node.inputs[0]), grid = layout.as_rows(layout.input(1));
   const View out = layout.result(kChannelsLast);
-  const cpu::GridRules rules{bool(at.node.integer("nearest")),
-                             bool(at.node.integer("align_corners")),
-                             cpu::GridRules::Outside(at.node.integer("outside"))};
+  const cpu::GridRules rules{
+      bool(at.node.integer("nearest")), bool(at.node.integer("align_corners")),
+      cpu::GridRules::Outside(at.node.integer("outside")), bool(at.node.integer("ties_away"))};
   const Step step = [=, from = Images(x), to = Images(out)](const Buffers& buffers) {
     const int64_t pixels = to.height * to.width;
     in_parallel(grid.dims[0], grid.dims[0] * (60 + kMove * to.channels), [&](Range units) {
@@ -241,8 +241,8 @@ inline constexpr Op kOps[] = {
      unpool<true, adaptive_windows>},
     {"resize_nearest_grad", "tsst>t", kResize, gradient_shape<resize_shape>, unresize<false>},
     {"resize_bilinear_grad", "tsst>t", kResize, gradient_shape<resize_shape>, unresize<true>},
-    {"grid_sample", "tt>t", "nearest:b align_corners:b outside:zeros|border|reflection", grid_shape,
-     grid_sample},
+    {"grid_sample", "tt>t", "nearest:b align_corners:b outside:zeros|border|reflection ties_away?b",
+     grid_shape, grid_sample},
 };
 
 }  // namespace paddle_ext::network::sampling

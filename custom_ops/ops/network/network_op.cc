@@ -1,5 +1,6 @@
 // paddle_ext_network_<inputs>_<outputs>: a region of a model, as one op. There is a type for each
 // arity, because an op with a list of outputs aborts under PIR.
+#include "ops/network/fresh_copy.h"
 #include "ops/network/sessions.h"
 #include "ops/paddle/declare.h"
 
@@ -32,22 +33,40 @@ void check_tensor(const Tensor& x, network::Type type) {
           x.dtype(), "; cast the input, and leave the model's weights as they are");
 }
 
+// Paddle's own ops take int32 ids where a model declares int64, and tokenisers give those.
+Tensor as_declared(const Tensor& x, network::Type type) {
+  const bool is_narrow = x.dtype() == DataType::INT32 && type == network::Type::kInt64;
+  check_tensor(x, is_narrow ? network::Type::kInt32 : type);
+  return is_narrow && x.numel() > 0 ? as_type(x, DataType::INT64) : x;
+}
+
+// Paddle may declare a loop's counter to have no axis, and then give it one, or the reverse.
+Dims declared_shape(const Tensor& x, const network::Graph& graph, size_t input) {
+  if (x.numel() != 1 || x.dims().size() > 1 || input >= graph.inputs.size()) return x.shape();
+  const auto node = std::find_if(graph.nodes.begin(), graph.nodes.end(), [&](const auto& each) {
+    return !each.results.empty() && each.results[0] == graph.inputs[input];
+  });
+  const size_t rank = node->integers("shape").size();
+  return rank <= 1 ? Dims(rank, 1) : x.shape();
+}
+
 // Inputs: the weights, then the graph's own.
 Tensors forward(const Tensors& in, const Attributes& attributes) {
   check_tensor(in[0], network::Type::kFloat32);
   require(in[0].initialized() && in[0].numel() > 0, "the model's weights have not been loaded");
   const auto session = Sessions::of(in[0], attributes.graph);
   if (threads_wanted > 0) session->set_threads(threads_wanted);
+  const network::Graph& graph = session->model().graph();
   std::vector<Dims> shapes;
-  for (size_t i = 1; i < in.size(); ++i) shapes.push_back(in[i].shape());
+  for (size_t i = 1; i < in.size(); ++i) shapes.push_back(declared_shape(in[i], graph, i - 1));
   const auto plan = session->plan(shapes);
   require(plan->outputs.size() <= kMaxOutputs, "the stored graph has too many outputs");
 
-  const network::Graph& graph = session->model().graph();
+  Tensors given;
   const void* inputs[kMaxInputs];
   for (size_t i = 1; i < in.size(); ++i) {
-    check_tensor(in[i], graph.values[graph.inputs[i - 1]].type);
-    inputs[i - 1] = in[i].numel() > 0 ? in[i].data() : nullptr;
+    given.push_back(as_declared(in[i], graph.values[graph.inputs[i - 1]].type));
+    inputs[i - 1] = in[i].numel() > 0 ? given.back().data() : nullptr;
   }
   Tensors results;
   void* outputs[kMaxOutputs];
@@ -96,7 +115,12 @@ void paddle_ext_define_networks() {
           .forward<forward, output_shapes, output_types>();
     }
   }
+  fresh_copy::declare();
   register_for_graphs_only();
+}
+
+void paddle_ext_release_scratch() {
+  for (const auto& session : Sessions::all()) session->release_scratch();
 }
 
 size_t paddle_ext_count_packed_models() { return network::Model::count_alive(); }
@@ -111,7 +135,13 @@ bool paddle_ext_gains_from_integers(int depth, int columns) {
 
 void paddle_ext_want_threads(int count) { threads_wanted = count; }
 
-void paddle_ext_observe_networks(network::Observer function) { network::observer = function; }
+void paddle_ext_log_steps(bool logs) { network::logs_steps = logs; }
+
+// The text lasts until this thread's next call.
+const char* paddle_ext_take_step_log() {
+  thread_local std::string text;
+  return (text = network::take_log()).c_str();
+}
 }
 
 }  // namespace paddle_ext::ops

@@ -31,6 +31,15 @@ class Sessions {
     return made;
   }
 
+  static std::vector<std::shared_ptr<network::Session>> all() {
+    std::vector<std::shared_ptr<network::Session>> sessions;
+    const std::lock_guard lock(fork_safe_mutex<Sessions>());
+    for (const auto& owner : owners()) {
+      for (const Entry& entry : owner.second.entries) sessions.push_back(entry.session);
+    }
+    return sessions;
+  }
+
  private:
   struct Entry {
     const float* data;

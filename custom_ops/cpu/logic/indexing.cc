@@ -1,0 +1,138 @@
+#include "cpu/logic/indexing.h"
+
+#include <cstring>
+#include <limits>
+
+#include "cpu/scratch.h"
+#include "cpu/threads.h"
+
+namespace paddle_ext::cpu {
+namespace {
+
+[[noreturn]] void refuse(const IndexRules& rules, int64_t size, int64_t index) {
+  throw BadArgument(message(rules.owner, ": an index must lie in [",
+                            rules.counts_from_end ? -size : 0, ", ", size, "), got ", index));
+}
+
+// With kBytes, the size of a slice is known, and copying it is one instruction.
+template <class Index, int64_t kBytes>
+void gather_sized(Slices x, const Dims& sizes, const IndexRules& rules, const Index* indices,
+                  int64_t count, char* out) {
+  const int64_t bytes = kBytes ? kBytes : x.bytes, depth = sizes.size();
+  const int64_t* const extents = sizes.data();
+  const bool counts_from_end = rules.counts_from_end;
+  for (int64_t pick = 0; pick < count; ++pick, indices += depth, out += bytes) {
+    int64_t place = 0;
+    for (int64_t axis = 0; axis < depth; ++axis) {
+      const int64_t size = extents[axis], given = indices[axis];
+      const int64_t index = given + (given < 0 && counts_from_end ? size : 0);
+      if (uint64_t(index) >= uint64_t(size)) refuse(rules, size, given);
+      place = place * size + index;
+    }
+    std::memcpy(out, x.data + place * x.step, bytes);
+  }
+}
+
+template <class Index>
+void gather_by(Slices x, const Dims& sizes, const IndexRules& rules, const void* indices,
+               int64_t count, char* out) {
+  const auto kernel = x.bytes == 4   ? gather_sized<Index, 4>
+                      : x.bytes == 8 ? gather_sized<Index, 8>
+                                     : gather_sized<Index, 0>;
+  kernel(x, sizes, rules, static_cast<const Index*>(indices), count, out);
+}
+
+// Integers in the order of the ranking, the best least. These compare faster than floats.
+void rank_row(Ranking ranking, const float* x, int64_t length, int32_t* ranks) {
+  constexpr int32_t kInfinity = 0x7f800000;
+  // A NaN that is skipped ties with the worst number, so that a row with no other gives 0.
+  const int32_t sign = ranking.is_least ? 1 : -1,
+                nan_rank = ranking.skips_nan ? kInfinity : sign * (kInfinity + 1);
+  for (int64_t i = 0; i < length; ++i) {
+    int32_t bits;
+    std::memcpy(&bits, x + i, sizeof bits);
+    const int32_t size = bits & std::numeric_limits<int32_t>::max();
+    ranks[i] = size > kInfinity ? nan_rank : (bits < 0) == (sign < 0) ? size : -size;
+  }
+}
+
+int64_t first_least(const int32_t* ranks, int64_t length) {
+  int32_t least = ranks[0];
+  for (int64_t i = 1; i < length; ++i) least = std::min(least, ranks[i]);
+  return std::find(ranks, ranks + length, least) - ranks;
+}
+
+struct Candidate {
+  int32_t rank;
+  int64_t column;
+};
+
+// Leaves, in their order, candidates that include the `count` best. Returns how many.
+int64_t shortlist(const int32_t* ranks, int64_t length, int64_t count, Candidate* candidates) {
+  // The row is dealt into lanes. The best of `count` lanes set a bar that so many are sure to meet.
+  int32_t bar = std::numeric_limits<int32_t>::max();
+  if (length >= 4 * count) {
+    const int64_t lanes = std::max<int64_t>(2 * count, std::min<int64_t>(length, 32));
+    const Scratch<int32_t> least(lanes);
+    std::copy_n(ranks, lanes, least.data());
+    for (int64_t first = lanes; first < length; first += lanes) {
+      for (int64_t i = 0, own = std::min(lanes, length - first); i < own; ++i)
+        least[i] = std::min(least[i], ranks[first + i]);
+    }
+    std::nth_element(least.data(), least.data() + count - 1, least.data() + lanes);
+    bar = least[count - 1];
+  }
+  int64_t kept = 0;
+  for (int64_t i = 0; i < length; ++i) {
+    candidates[kept] = {ranks[i], i};
+    kept += ranks[i] <= bar;
+  }
+  return kept;
+}
+
+// Equals keep their order. Comparisons would mispredict half of their branches, so many go by
+// radix.
+void sort_by_rank(Candidate* candidates, int64_t count) {
+  if (count <= 64) {
+    return std::sort(candidates, candidates + count, [](const Candidate& a, const Candidate& b) {
+      return a.rank != b.rank ? a.rank < b.rank : a.column < b.column;
+    });
+  }
+  const Scratch<Candidate> spare(count);
+  Candidate *from = candidates, *to = spare.data();
+  for (int shift = 0; shift < 32; shift += 8, std::swap(from, to)) {
+    const auto digit = [shift](const Candidate& c) {
+      return (uint32_t(c.rank) ^ 1u << 31) >> shift & 255;
+    };
+    int64_t starts[257] = {};
+    for (int64_t i = 0; i < count; ++i) ++starts[digit(from[i]) + 1];
+    for (int i = 1; i < 256; ++i) starts[i] += starts[i - 1];
+    for (int64_t i = 0; i < count; ++i) to[starts[digit(from[i])]++] = from[i];
+  }
+}
+
+}  // namespace
+
+void gather(Slices x, const Dims& sizes, const IndexRules& rules, const void* indices,
+            int64_t count, char* out) {
+  rules.is_wide ? gather_by<int64_t>(x, sizes, rules, indices, count, out)
+                : gather_by<int32_t>(x, sizes, rules, indices, count, out);
+}
+
+void find_top(Ranking ranking, Matrix x, Extent extent, int64_t count, int64_t* out) {
+  const int64_t length = extent.columns;
+  const Scratch<int32_t> ranks(length);
+  const Scratch<Candidate> candidates(count > 1 ? length : 0);
+  for (int64_t row = 0; row < extent.rows; ++row, out += count) {
+    poll_interrupt(8.0 * length);
+    rank_row(ranking, x.row(row), length, ranks.data());
+    if (count == 1) {
+      *out = first_least(ranks.data(), length);
+    } else {
+      sort_by_rank(candidates.data(), shortlist(ranks.data(), length, count, candidates.data()));
+      for (int64_t i = 0; i < count; ++i) out[i] = candidates[i].column;
+    }
+  }
+}
+
+}  // namespace paddle_ext::cpu
