@@ -6,6 +6,7 @@ content differs. Ninja then recompiles exactly what a change of content reaches.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import platform
@@ -75,8 +76,9 @@ def build(
     workspace = cache_dir() / f"{name}-{_key(platform.machine(), _compiler_identity())}.build"
     try:
         workspace.mkdir(parents=True, exist_ok=True)
-        with (workspace / "lock").open("w") as lock:
+        with (workspace / "lock").open("w") as lock, contextlib.ExitStack() as held:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            held.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a fork would keep it from closing
             if not _is_whole(library):
                 print(f"paddle_ext: compiling {name} once, into {library}", file=sys.stderr)
                 _mirror(sources, workspace / "source")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _paddle
-from .._paddle import patches
+from .._paddle import patches, predictor_hooks
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 from .._paddle.setup_scripts import let_extensions_take_arguments_of_load
 from . import build, checks, interrupts
@@ -43,6 +43,15 @@ _threads: int | None = None
 _listeners: list[Callable[[ctypes.CDLL], None]] = []
 
 
+def _renew_lock() -> None:
+    """A fork may find it held by a thread that it does not have."""
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
 def _ldflags() -> list[str]:
     # A second OpenMP runtime beside Paddle's would compete with it for the cores.
     return ["-l:libiomp5.so" if _paddle.uses_intel_openmp() else "-fopenmp", "-ldl"]
@@ -72,6 +81,11 @@ def load_ops() -> None:
     # A saved model may hold any of our ops.
     patches.refuse_second_derivatives_in_pir()
     deliver_ctrl_c_from_graphs()
+    predictor_hooks.after_shrinking(_release_scratch)
+
+
+def _release_scratch() -> None:
+    library().paddle_ext_release_scratch()
 
 
 def library() -> ctypes.CDLL:
@@ -88,7 +102,7 @@ def library() -> ctypes.CDLL:
 def _open(path: Path) -> ctypes.CDLL:
     _paddle.register_ops(path)
     opened = ctypes.CDLL(str(path))
-    for function in ("cap_isa", "isa", "take_shape_error"):
+    for function in ("cap_isa", "isa", "take_shape_error", "take_step_log"):
         getattr(opened, f"paddle_ext_{function}").restype = ctypes.c_char_p
     opened.paddle_ext_set_threads(get_num_threads())
     _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or INSTRUCTION_SETS[0])

@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import paddle
 from paddle.base import framework
 from paddle.utils import inplace_utils
 
+from .kernels import DIVIDES_BY_A_NUMBER
 from .modes import HAS_PIR
 from .tensors import dtype_name, is_graph_value
 
@@ -57,6 +57,19 @@ def _rebind(target: Any, result: Any, name: str) -> None:
     )
 
 
+def dividing_as_dygraph_does() -> Any:
+    """In a graph ``x / 47`` multiplies by a rounded reciprocal, and gives less than 1 for 47."""
+    divide = _GraphValue.__truediv__
+
+    def divide_exactly(value: Any, divisor: Any) -> Any:
+        if type(divisor) in (int, float) and DIVIDES_BY_A_NUMBER:
+            value = value.astype("float32") if "int" in dtype_name(value.dtype) else value
+            divisor = paddle.full([], divisor, value.dtype)
+        return divide(value, divisor)
+
+    return mock.patch.object(_GraphValue, "__truediv__", divide_exactly)
+
+
 def _is_users(depth: int) -> bool:
     package = sys._getframe(depth + 1).f_globals.get("__name__", "").partition(".")[0]
     return package not in ("paddle", "paddle_ext")
@@ -67,7 +80,6 @@ def noticing_open_sizes() -> Iterator[list[str]]:
     """Yields a list that gets the name of each function that takes an open size for a number."""
     culprits: list[str] = []
     shape, hash_of, item = _GraphValue.shape, _GraphValue.__hash__, _GraphValue.__getitem__
-    multiply = _GraphValue.__mul__
 
     class WatchedShape(list[int]):
         def __getitem__(self, index: Any) -> Any:
@@ -98,25 +110,11 @@ def noticing_open_sizes() -> Iterator[list[str]]:
             raise ValueError("it loops over a size that varies")  # which would never end
         return item(value, index)
 
-    def watched_product(value: Any, factor: Any) -> Any:
-        # In a graph's float32, int(90 * 0.7) is 63. In Python it is 62.
-        is_size = dtype_name(value.dtype).startswith("int") and not shape.__get__(value)
-        if (
-            is_size
-            and isinstance(factor, float)
-            and float(np.float32(factor)) != factor
-            and _is_users(1)
-        ):
-            culprits.append(sys._getframe(1).f_code.co_name)
-        return multiply(value, factor)
-
     with mock.patch.multiple(
         _GraphValue,
         shape=property(watched_shape),
         __hash__=watched_hash,
         __getitem__=watched_item,
-        __mul__=watched_product,
-        __rmul__=watched_product,
     ):
         yield culprits
 

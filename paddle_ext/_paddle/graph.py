@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 
 @dataclasses.dataclass(eq=False)
@@ -15,6 +15,11 @@ class Value:
     shape: tuple[int, ...] | None  # -1 for a size that is not known; None if not a dense tensor
     dtype: str
     handle: Any  # a PIR Value, or a legacy variable's name
+
+    @property
+    def variable(self) -> Any:
+        """The same for every Value that a legacy variable takes, in any block."""
+        return self.handle if isinstance(self.handle, str) else self
 
 
 @dataclasses.dataclass(eq=False)
@@ -50,6 +55,8 @@ class Call(NamedTuple):
 class Graph(abc.ABC):
     """A program's ops in order, and the edits that write through to the program."""
 
+    frees_values: ClassVar[bool]  # whether a predictor frees each after its last reader
+
     def __init__(self, program: Any) -> None:
         self.program = program
         self.blocks: list[list[Node]] = []  # the outermost first
@@ -62,6 +69,10 @@ class Graph(abc.ABC):
     def insert(self, call: Call, before: Node) -> None: ...
 
     @abc.abstractmethod
+    def interpose(self, call: Call, after: Node) -> None:
+        """Puts a call between a node's output and its readers. It may read a feed too."""
+
+    @abc.abstractmethod
     def insert_gradient(
         self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node
     ) -> None:
@@ -69,6 +80,9 @@ class Graph(abc.ABC):
 
     def hoist_from_loops(self, types: Collection[str]) -> None:  # noqa: B027  only PIR's form can
         """Moves ops of these types in front of their loop, if no pass changes what they read."""
+
+    def mend_kernels(self) -> None:  # noqa: B027  only PIR's form needs it
+        """Spells out each op that Paddle's executors would run wrongly."""
 
     def detached_except(
         self, inputs: Sequence[Value], trained: Container[int], before: Node

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ _NESTED = (core.AttrType.BLOCK, core.AttrType.BLOCKS)
 
 
 class LegacyGraph(Graph):
+    frees_values = False
+
     def __init__(self, program: Any) -> None:
         super().__init__(program)
         self._inputs_of: dict[Value, list[str]] = {}
@@ -45,6 +48,21 @@ class LegacyGraph(Graph):
         outputs = {slot: value.handle for slot, value in call.outputs.items()}
         _insert_op(neighbour, call.type, dict(zip(call.inputs, names)), outputs, call.attributes)
 
+    def interpose(self, call: Call, after: Node) -> None:
+        maker, (name, *feeds) = after.handles[0], [x.handle for x in call.inputs.values()]
+        block, outputs = maker.block, dict.fromkeys(call.outputs, name)
+        source = _variable_like(block._var_recursive(name), block)
+        maker.desc._rename_output(name, source)
+        inputs = dict(zip(call.inputs, [source, *feeds]))
+        _insert_op(maker, call.type, inputs, outputs, call.attributes, follows=True)
+        while block.idx > 0:  # an executor frees what the op around a block does not list
+            inner, block = block.idx, self.program.block(block.parent_idx)
+            for op in block.ops:
+                if op.has_attr("sub_block") and op._block_attr_id("sub_block") == inner:
+                    slot = "X" if op.type == "while" else "Input"
+                    op.desc.set_input(slot, list(dict.fromkeys([*op.input(slot), *feeds])))
+        self.program.desc.flush()
+
     def insert_gradient(
         self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node
     ) -> None:
@@ -70,7 +88,11 @@ class LegacyGraph(Graph):
 
 
 def _variable_like(model: Any, block: Any) -> str:
-    return str(block.create_var(shape=model.shape, dtype=model.dtype).name)
+    """Paddle's own names would start again from those that a loaded program has."""
+    taken = {name for each in block.program.blocks for name in each.vars}
+    names = (f"paddle_ext_variable_{index}" for index in itertools.count())
+    name = next(name for name in names if name not in taken)
+    return str(block.create_var(name=name, shape=model.shape, dtype=model.dtype).name)
 
 
 def _insert_op(
@@ -79,10 +101,11 @@ def _insert_op(
     inputs: Mapping[str, str],
     outputs: Mapping[str, str],
     attributes: Mapping[str, Any],
+    follows: bool = False,
 ) -> None:
     """Through the description, since Paddle's own way knows no grad ops and infers shapes anew."""
     block = neighbour.block
-    index = block.ops.index(neighbour)
+    index = block.ops.index(neighbour) + follows
     desc = block.desc._insert_op(index)
     desc.set_type(op_type)
     for slot, name in inputs.items():
@@ -130,7 +153,8 @@ class _BlockReader:
     def _read(self, name: str) -> Value:
         if name not in self._current:
             value = self._new_value(name)
-            if value.shape is not None and self._block._var_recursive(name).persistable:
+            variable = self._block.desc.find_var_recursive(name.encode())
+            if value.shape is not None and variable.persistable():
                 self.nodes.append(Node("parameter", [], [value], {"parameter_name": name}, []))
         return self._current[name]
 

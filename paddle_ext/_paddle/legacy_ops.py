@@ -116,6 +116,7 @@ SPELLINGS = {
     "gather_nd": Spelling("gather_nd", "X Index"),
     "grid_sampler": Spelling("grid_sample", "X Grid", "Output"),
     "group_norm": Spelling("group_norm", "X Scale Bias", "Y", "data_layout:data_format"),
+    "index_put": Spelling("index_put", "x *indices value", "out"),
     "index_sample": Spelling("index_sample", "X Index"),
     "instance_norm": Spelling("instance_norm", "X Scale Bias", "Y"),
     "linspace": Spelling("linspace", "Start Stop Num"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import gc
+import math
 import sys
 import traceback
 from collections.abc import Collection, Container, Iterator, Sequence
@@ -29,6 +30,8 @@ _BOOKKEEPING = {
 
 
 class PirGraph(Graph):
+    frees_values = True
+
     def __init__(self, program: Any) -> None:
         super().__init__(program)
         self._values: dict[int, Value] = {}
@@ -65,6 +68,28 @@ class PirGraph(Graph):
                 else:
                     varying.update(node.outputs)
         if loops:
+            self._read_program()
+
+    def mend_kernels(self) -> None:
+        """PIR runs dequantize_linear on the kernel of quantize_linear."""
+        nodes = [
+            n for block in self.blocks for n in block if n.type.startswith("dequantize_linear")
+        ]
+        for node in nodes:
+            (x, scale), settings = (value.handle for value in node.inputs[:2]), node.attributes
+            with self._inserting_before(node.handles[-1]):
+                if settings.get("only_observer"):
+                    y = paddle.assign(x)
+                else:
+                    most = settings.get("qmax") or 2 ** (settings["bit_length"] - 1) - 1
+                    steps = paddle.divide(scale, paddle.full([], most, scale.dtype))
+                    later_axes = [1] * (x.ndim - 1 - settings["quant_axis"] % max(x.ndim, 1))
+                    shape = [] if math.prod(scale.shape) == 1 else [-1, *later_axes]
+                    y = paddle.multiply(x.astype(scale.dtype), steps.reshape(shape))
+            self._take_over(node.outputs[:1], [y])
+        if nodes:
+            self.remove(nodes, has_other_owners=False)
+            self._values = {}
             self._read_program()
 
     def _read_block(self, block: Any) -> list[Node]:
@@ -149,6 +174,19 @@ class PirGraph(Graph):
         with self._inserting_before(before.handles[-1]):
             results = paddle._C_ops._run_custom_op(call.type, *inputs, *call.attributes.values())
         self._take_over(list(call.outputs.values()), results)
+
+    def interpose(self, call: Call, after: Node) -> None:
+        outermost = self.program.global_block().ops
+        for op in reversed([op for op in outermost if op.name() in ("pd_op.data", "pd_op.feed")]):
+            if op.id() != (front := self.program.global_block().front()).id():
+                op.move_before(front)
+        ops = after.handles[-1].get_parent_block().ops
+        following = ops[[op.id() for op in ops].index(after.handles[-1].id()) + 1]
+        inputs = [value.handle for value in call.inputs.values()]
+        with self._inserting_before(following):
+            results = paddle._C_ops._run_custom_op(call.type, *inputs, *call.attributes.values())
+        self._take_over(list(call.outputs.values()), results)
+        results[0].get_defining_op().operand(0).set_source(inputs[0])
 
     def insert_gradient(
         self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node

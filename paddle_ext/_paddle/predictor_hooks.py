@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-import re
 import sys
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import paddle.inference
@@ -18,12 +17,19 @@ from paddle.base import core
 class Plan(NamedTuple):
     """How to create a predictor, which keeps this, as its clones do."""
 
-    config: Any
-    threads: int = 0  # for our ops; 0 leaves them alone
-    held: Any = None  # whatever must last as long as it does, since a clone reads the files again
+    # A context that yields its config, and in which Paddle can read its model. A clone does too.
+    opening: Callable[[], contextlib.AbstractContextManager[Any]]
+    threads: int = 0  # for our ops; 0 for a stock predictor
+    stock_config: Any = None  # answers the calls that our op refuses
+
+    @staticmethod
+    def as_it_is(config: Any, threads: int = 0) -> Plan:
+        return Plan(lambda: contextlib.nullcontext(config), threads)
 
 
 _plans: weakref.WeakKeyDictionary[Any, Plan] = weakref.WeakKeyDictionary()
+_stand_ins: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_OUR_ERROR = "network: "
 
 
 @functools.cache
@@ -32,8 +38,12 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
     predictor_class = core.PaddleInferPredictor
     run, clone = predictor_class.run, predictor_class.clone
     pool_class, pools = core.PredictorPool, weakref.WeakKeyDictionary[Any, Any]()
-    make_pool = inspect.unwrap(pool_class.__init__)
+    make, make_pool = (inspect.unwrap(each.__init__) for each in (predictor_class, pool_class))
     pick = getattr(pool_class, "retrieve", None) or pool_class.retrive  # in 2.6
+
+    def plan_of(config: Any) -> Plan:
+        is_config = isinstance(config, paddle.inference.Config)
+        return plan_for(config) if is_config else Plan.as_it_is(config)
 
     def planned(predictor: Any, plan: Plan | None) -> Any:
         if plan and plan.threads:
@@ -41,17 +51,26 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
         return predictor
 
     def create_predictor(config: Any) -> Any:
-        plan = plan_for(config) if isinstance(config, paddle.inference.Config) else Plan(config)
-        return planned(core.create_predictor(plan.config), plan)
+        with (plan := plan_of(config)).opening() as own:
+            return planned(core.create_predictor(own), plan)
+
+    def open_predictor(self: Any, config: Any) -> None:
+        with (plan := plan_of(config)).opening() as own:
+            make(self, own)
+        planned(self, plan)
 
     def open_pool(self: Any, config: Any, size: int) -> None:
-        plan = plan_for(config)
-        make_pool(self, plan.config, size)
+        with (plan := plan_of(config)).opening() as own:
+            make_pool(self, own, size)
         pools[self] = plan, {}
 
     def retrieve(self: Any, index: int) -> Any:
         plan, members = pools.get(self, (None, {}))
         return planned(members.setdefault(index, pick(self, index)), plan)
+
+    def clone_with_its_plan(self: Any, *stream: Any) -> Any:
+        with (plan := _plans.get(self, Plan.as_it_is(None))).opening():
+            return planned(clone(self, *stream), plan)
 
     @functools.wraps(run)
     def run_on_its_threads(self: Any, *arguments: Any, **options: Any) -> Any:
@@ -60,11 +79,15 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
         want_threads(plan.threads)
         try:
             return run(self, *arguments, **options)
+        except ValueError as error:
+            if plan.stock_config is None or _OUR_ERROR not in str(error):
+                raise
         finally:
             want_threads(0)
+        return _run_as_stock(self, plan.stock_config, *arguments, **options)
 
-    predictor_class.run = run_on_its_threads
-    predictor_class.clone = lambda self, *more: planned(clone(self, *more), _plans.get(self))
+    predictor_class.run, predictor_class.clone = run_on_its_threads, clone_with_its_plan
+    predictor_class.__init__ = open_predictor
     pool_class.__init__, pool_class.retrieve, pool_class.retrive = open_pool, retrieve, retrieve
     # Also wherever a module has already imported it by name.
     for module in list(sys.modules.values()):
@@ -74,32 +97,31 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
                 vars(module)["create_predictor"] = create_predictor
 
 
-def is_for_the_cpu(config: Any) -> bool:
-    """And for Paddle's own engine. Only the summary tells of a custom device."""
-    others = ("use_gpu", "use_xpu", "onnxruntime_enabled", "openvino_engine_enabled")
-    if any(getattr(config, name, bool)() for name in others):
-        return False
-    try:
-        return not re.search(r"use_(custom_device|npu|ipu)\W+true", config.summary())
-    except UnicodeDecodeError as error:  # it quotes a model that is in memory
-        return not re.search(rb"use_(custom_device|npu|ipu)\W+true", error.object)
+def _run_as_stock(predictor: Any, config: Any, *arguments: Any, **options: Any) -> Any:
+    """Paddle's own ops take some inputs that a model does not declare, such as a lower rank."""
+    if predictor not in _stand_ins:
+        _stand_ins[predictor] = core.create_predictor(paddle.inference.Config(config))
+    stock = _stand_ins[predictor]
+    if arguments or options:
+        return stock.run(*arguments, **options)
+    for name in predictor.get_input_names():
+        stock.get_input_handle(name).copy_from_cpu(predictor.get_input_handle(name).copy_to_cpu())
+    outcome = stock.run()
+    for own, its in zip(predictor.get_output_names(), stock.get_output_names()):
+        # An output's own handle is read-only.
+        predictor.get_input_handle(own).copy_from_cpu(stock.get_output_handle(its).copy_to_cpu())
+    return outcome
 
 
-def model_of(config: Any) -> tuple[bytes, bytes]:
-    """The content of its graph file, and of its parameters' file. Raises OSError."""
-    if config.model_from_memory():
-        return _buffer(config.prog_file), _buffer(config.params_file)
-    if not config.prog_file():
-        raise FileNotFoundError("its config names no graph file")
-    parameters = config.params_file()
-    return Path(config.prog_file()).read_bytes(), Path(
-        parameters
-    ).read_bytes() if parameters else b""
+@functools.cache
+def after_shrinking(release: Callable[[], Any]) -> None:
+    """``try_shrink_memory`` knows only Paddle's own tensors."""
+    shrink = core.PaddleInferPredictor.try_shrink_memory
 
+    @functools.wraps(shrink)
+    def try_shrink_memory(self: Any) -> Any:
+        freed = shrink(self)
+        release()
+        return freed
 
-def _buffer(getter: Callable[[], str]) -> bytes:
-    """Paddle gives it as text, and the error holds what could not be decoded."""
-    try:
-        return getter().encode()
-    except UnicodeDecodeError as error:
-        return error.object
+    core.PaddleInferPredictor.try_shrink_memory = try_shrink_memory

@@ -3,32 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import paddle
-import paddle.inference
 from paddle.base import core
 
 from .modes import BUILDING_A_GRAPH, HAS_PIR
 from .tensors import EagerTensor, Tensor
 
 
-def config_for(graph: Path, is_plain: bool, threads: int = 1) -> Any:
-    """A plain one has no oneDNN and no fusing passes, which fail on some models or err."""
-    parameters = graph.with_suffix(".pdiparams")
-    config = paddle.inference.Config(str(graph), str(parameters) if parameters.exists() else "")
-    config.disable_glog_info()
-    config.set_cpu_math_library_num_threads(threads)
-    if is_plain:
-        config.disable_mkldnn()
-        config.switch_ir_optim(False)
-    return config
-
-
-def open_predictor(graph: Path, is_plain: bool, threads: int = 1) -> Any:
+def open_predictor(config: Any) -> Any:
     with BUILDING_A_GRAPH:
-        return core.create_predictor(config_for(graph, is_plain, threads))
+        return core.create_predictor(config)
 
 
 def run_on_tensors(predictor: Any, inputs: Sequence[Tensor], threads_after: int) -> list[Tensor]:

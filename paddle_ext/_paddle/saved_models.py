@@ -62,6 +62,7 @@ class SavedModel:
         self.arrays: dict[str, np.ndarray[Any, Any]] = {}
         self._records: dict[str, _Record] = {}
         self._read_parameters(graph_file.with_suffix(".pdiparams"), self._parameter_names())
+        self.graph.mend_kernels()
 
     def inputs(self) -> dict[str, Value]:
         """What is fed to the model, by name."""

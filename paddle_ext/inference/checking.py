@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._native.library import library
+from .._paddle import configs
 from .._paddle.graph import Value
 from .._paddle.predictors import open_predictor
-from .comparison import difference, disagreement, made_up, relative_error
-from .isolation import MOST_SECONDS, TOO_SLOW, Failed, isolated, one_line
+from .._paddle.saved_models import SavedModel
+from .comparison import difference, disagreement, made_up, relative_error, varied
+from .held import HeldFiles
+from .isolation import MOST_SECONDS, Failed, isolated, one_line
 from .terms import Array
 
 Inputs = Mapping[str, Array]
+Serving = Callable[[Path], Any]  # makes the config under which a graph will serve
 
 # For the sizes that a model leaves open, other than the batch. Few models take every size.
 _SIZES = (64, 224, 48, 320, 640, 3, 1)
@@ -26,6 +31,7 @@ class Verdict(NamedTuple):
     inputs: Inputs
     difference: float  # relative to the largest output
     complaint: str | None
+    is_of_a_later_call: bool = False
 
     @property
     def shapes(self) -> dict[str, list[int]]:
@@ -52,39 +58,70 @@ def guesses(declared: Mapping[str, Value], shapes: Mapping[str, Sequence[int]]) 
         yield {name: made_up(shape, x.dtype) for (name, x), shape in zip(declared.items(), guess)}
 
 
-class SourceFails(ValueError):
+class SourceFails(Failed, ValueError):
     """Paddle itself cannot run the source on these inputs."""
 
 
-def check(source: Path, optimised: Path, inputs: Inputs, seconds: float = MOST_SECONDS) -> Verdict:
-    """In a child, as Paddle crashes on some sizes. Raises ValueError if the source is at fault."""
+@contextlib.contextmanager
+def _as_paddle_can_run_it(source: Path) -> Iterator[Path]:
+    """Reading a model mends the one op that has a wrong kernel."""
+    if source.suffix != ".json" or b"dequantize_linear" not in source.read_bytes():
+        yield source
+        return
+    files = HeldFiles.in_memory({"model.json": b"", "model.pdiparams": b""})
+    with files.linked() as folder:
+        SavedModel(source).write(folder / "model.json", {})
+        yield folder / "model.json"
 
-    def reference() -> Any:
+
+def check(
+    source: Path, optimised: Path, serving: Serving, inputs: Inputs, seconds: float = MOST_SECONDS
+) -> Verdict:
+    """In a child, as Paddle crashes on some sizes. Raises ValueError if the source is at fault.
+
+    Other inputs come between two calls on these, which shows what one call leaves for the next.
+    """
+
+    def compare(reference_graph: Path) -> Verdict | ValueError:
         try:
-            return open_predictor(source, is_plain=True)
+            stock = open_predictor(configs.plain(reference_graph))
         except Exception as error:  # Paddle has no error type of its own
             return ValueError(f"optimize: Paddle cannot open {source}: {one_line(error)}")
+        is_tainted_by_a_call = b"index_put" in source.read_bytes()  # see fresh_buffers.py
 
-    def compare() -> Verdict | ValueError:
-        if isinstance(stock := reference(), ValueError):
-            return stock
-        expected = run(stock, inputs)
+        def expect(given: Inputs) -> list[Array]:
+            return run(stock.clone() if is_tainted_by_a_call else stock, given)
+
+        calls = [(inputs, expect(inputs))]
+        others = dict(zip(inputs, map(varied, inputs.values())))
+        with contextlib.suppress(Exception):  # the integers may have meant something
+            calls.append((others, expect(others)))
+        calls.append((inputs, expect(inputs)))
+
+        def serve() -> list[list[Array]]:
+            predictor = open_predictor(serving(optimised))
+            return [run(predictor, given) for given, _ in calls]
+
         try:
-            results = isolated(lambda: run(open_predictor(optimised, is_plain=True), inputs))
+            answers = isolated(serve)
         except Failed as failure:
+            if failure.may_pass:
+                raise
             return Verdict(inputs, np.inf, f"the optimised model fails ({failure})")
-        complaint = disagreement(
-            lambda arrays: run(stock, dict(zip(inputs, arrays))),
-            list(inputs.values()),
-            expected,
-            results,
-        )
-        return Verdict(inputs, max(map(difference, expected, results), default=0), complaint)
+        largest, reference = 0.0, lambda arrays: expect(dict(zip(inputs, arrays)))
+        for index, ((given, expected), results) in enumerate(zip(calls, answers)):
+            largest = max([largest, *map(difference, expected, results)])
+            if complaint := disagreement(reference, list(given.values()), expected, results):
+                complaint += " in a later call" * (index > 0)
+                return Verdict(inputs, largest, complaint, index > 0)
+        return Verdict(inputs, largest, None)
 
     try:
-        outcome = isolated(compare, seconds)
+        with _as_paddle_can_run_it(source) as graph:
+            outcome = isolated(lambda: compare(graph), seconds)
     except Failed as failure:
-        raise SourceFails(f"optimize: Paddle cannot run {source}: {failure}") from None
+        message = f"optimize: Paddle cannot run {source}: {failure}"
+        raise SourceFails(message, failure.may_pass) from None
     if isinstance(outcome, ValueError):
         raise outcome
     return outcome
@@ -93,30 +130,34 @@ def check(source: Path, optimised: Path, inputs: Inputs, seconds: float = MOST_S
 def check_on_a_guess(
     source: Path,
     optimised: Path,
+    serving: Serving,
     declared: Mapping[str, Value],
     shapes: Mapping[str, Sequence[int]],
 ) -> Verdict:
     """On the first made-up inputs that the source runs. Raises the first SourceFails if on none."""
-    failures, has_loop = [], b"while" in source.read_bytes()
+    failures = []
+    seconds = _SECONDS_FOR_A_LOOP if b"while" in source.read_bytes() else MOST_SECONDS
     for inputs in guesses(declared, shapes):
         try:
-            return check(
-                source, optimised, inputs, _SECONDS_FOR_A_LOOP if has_loop else MOST_SECONDS
-            )
+            return check(source, optimised, serving, inputs, seconds)
         except SourceFails as failure:
-            if TOO_SLOW in str(failure):
+            if failure.may_pass:
                 raise
             failures.append(failure)
     raise failures[0]
 
 
-def rounding_error(exact: Path, reduced: Path, runs: Sequence[Inputs]) -> float:
-    """As on a processor that has every instruction, wherever it is measured."""
+def rounding_errors(exact: Path, reduced: Path, runs: Sequence[Inputs]) -> list[tuple[float, bool]]:
+    """For each output, and whether it holds floats. As on a processor with every instruction."""
 
-    def measure() -> float:
+    def measure() -> list[tuple[float, bool]]:
         library().paddle_ext_insist_on_int8(True)
-        predictors = (open_predictor(graph, is_plain=True) for graph in (exact, reduced))
-        return relative_error(*([run(each, inputs) for inputs in runs] for each in predictors))
+        predictors = (open_predictor(configs.plain(graph)) for graph in (exact, reduced))
+        by_output = (zip(*[run(each, inputs) for inputs in runs]) for each in predictors)
+        return [
+            (relative_error([expected], [results]), expected[0].dtype.kind == "f")
+            for expected, results in zip(*by_output)
+        ]
 
     try:
         return isolated(measure)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from .._paddle import configs
 from . import checking, inputs
-from .precision.choice import Choice
+from .precision.choice import ERROR_BOUNDS, Choice
 from .rewriting import inputs_of, rewrite
 from .saved import Draft, chooser, drafting
+
+_RANKINGS = "nms|topk|argsort"
 
 
 def optimize(
@@ -49,12 +54,22 @@ def _check_reduced(
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
         rewrite(draft.source, exact := Path(folder, draft.source.name), Choice())
-        if runs := _check(draft.source, exact, files, shapes):
-            error = checking.rounding_error(exact, draft.optimised, runs[: len(files) or None])
-            where = "the given" if files else "made-up"
-            print(
-                f"{precision} differs from float32 by {error:.2g} of the outputs, on {where} inputs"
-            )
+        if not (runs := _check(draft.source, exact, files, shapes)):
+            return
+        errors = checking.rounding_errors(exact, draft.optimised, runs[: len(files) or None])
+    of_floats = [error for error, is_float in errors if is_float]
+    worst, bound = max(of_floats or [error for error, _ in errors]), ERROR_BOUNDS[precision]
+    where = "the given" if files else "made-up"
+    finding = f"{precision} differs from float32 by {worst:.2g} of the outputs, on {where} inputs"
+    ops = [*draft.report.taken, *(each.op for each in draft.report.left)]
+    if any(re.search(_RANKINGS, op) for op in ops):
+        finding += "; the model ranks its rows, so near ties that swap count too"
+    elif of_floats and worst > bound:
+        raise ValueError(
+            f"optimize: {finding}, which is past its bound of {bound}, so nothing was written. "
+            "Choose a wider precision, give real inputs with --input, or use --no-check."
+        )
+    print(finding)
 
 
 def _check(
@@ -80,15 +95,27 @@ def _verdicts(
     source: Path, optimised: Path, files: Sequence[str], words: Sequence[str]
 ) -> Iterator[checking.Verdict]:
     for given in _read(source, files):
-        yield checking.check(source, optimised, given)
+        yield _as_served(functools.partial(checking.check, source, inputs=given), source, optimised)
     if files and not words:
         return
     declared = inputs_of(source)
+    shapes = inputs.read_shapes(words, declared)
+    check = functools.partial(checking.check_on_a_guess, source, declared=declared, shapes=shapes)
     try:
-        yield checking.check_on_a_guess(
-            source, optimised, declared, inputs.read_shapes(words, declared)
-        )
+        yield _as_served(check, source, optimised)
     except checking.SourceFails as failure:
         if words:
             raise
         print(f"outputs NOT checked; give --input or --shape. On made-up inputs, {failure}")
+
+
+def _as_served(
+    check: Callable[..., checking.Verdict], source: Path, optimised: Path
+) -> checking.Verdict:
+    """Under Paddle's default config, unless nobody could serve the source itself so."""
+    verdict = check(optimised, configs.default)
+    may_be_paddles = verdict.complaint and not verdict.is_of_a_later_call
+    if may_be_paddles and check(source, configs.default).complaint:
+        print("Paddle's default config fails on the source too; trying without oneDNN and passes")
+        return check(optimised, configs.plain)
+    return verdict

@@ -28,6 +28,17 @@ def made_up(shape: Sequence[int], dtype: Any, is_signed: bool = False, seed: int
     return np.asarray(rng.uniform(0.5, 1.5, shape).astype(dtype))
 
 
+def varied(x: Array) -> Array:
+    """Other numbers that are likely to be as valid: smaller ids and sizes, and another mask."""
+    if x.dtype.kind not in "biu":
+        return np.array(np.flip(x), order="C")
+    if x.max(initial=0) > 1:
+        return np.where(x > 1, x // 2, x)
+    toggled = np.array(x, order="C")
+    toggled.reshape(-1)[::-2] = toggled.reshape(-1)[::-2] == 0
+    return toggled
+
+
 def difference(expected: Array, result: Array) -> float:
     """The largest, relative to the largest number expected."""
     if (expected.shape, expected.dtype) != (result.shape, result.dtype):

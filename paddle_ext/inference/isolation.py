@@ -9,7 +9,6 @@ import os
 import pickle
 import resource
 import signal
-import tempfile
 import warnings
 from collections.abc import Callable
 from typing import IO, NoReturn, TypeVar
@@ -20,12 +19,17 @@ from .._paddle.predictors import use_one_thread
 Result = TypeVar("Result")
 
 _PR_SET_PDEATHSIG = 1
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE)
 MOST_SECONDS = 600  # for one piece of work
-TOO_SLOW = "Paddle did not finish"
 
 
 class Failed(Exception):
     """The function raised, crashed or ran out of time. The message is one line."""
+
+    def __init__(self, message: str, may_pass: bool = False) -> None:
+        """``may_pass`` if the machine could be the cause, so that another try could succeed."""
+        super().__init__(message)
+        self.may_pass = may_pass
 
 
 def one_line(error: BaseException) -> str:
@@ -44,8 +48,8 @@ def allow_seconds(seconds: float) -> None:
 
 def isolated(function: Callable[[], Result], seconds: float = MOST_SECONDS) -> Result:
     """Returns a copy of the function's result, or raises Failed. What it prints is dropped."""
-    # Not a pipe, which a fork on another thread would hold open.
-    with tempfile.TemporaryFile() as answer:
+    # Not a pipe, which a fork on another thread would hold open. Nor on disk: it may hold weights.
+    with open(os.memfd_create("answer"), "w+b") as answer:
         if (child := _fork()) == 0:
             _serve(function, seconds, answer)
         status = _wait_for(child)
@@ -53,11 +57,18 @@ def isolated(function: Callable[[], Result], seconds: float = MOST_SECONDS) -> R
         try:
             result, failure = pickle.load(answer)
         except (EOFError, pickle.UnpicklingError):
-            is_late = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGALRM
-            raise Failed(TOO_SLOW if is_late else "Paddle crashed") from None
+            raise _failure_of(status) from None
     if failure:
-        raise Failed(failure)
+        raise Failed(*failure)
     return result  # type: ignore[no-any-return]
+
+
+def _failure_of(status: int) -> Failed:
+    number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
+    if number in _CRASHES:
+        return Failed("Paddle crashed")
+    cause = "Paddle did not finish" if number == signal.SIGALRM else "the child process was killed"
+    return Failed(cause, may_pass=True)
 
 
 def _fork() -> int:
@@ -94,7 +105,7 @@ def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) ->
             os.dup2(silence, stream)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.set_wakeup_fd(-1)
-        for number in (signal.SIGALRM, signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE):
+        for number in (signal.SIGALRM, signal.SIGTERM, *_CRASHES):
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         allow_seconds(seconds)
@@ -104,7 +115,10 @@ def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) ->
         try:
             content = pickle.dumps((function(), None))
         except Exception as error:
-            content = pickle.dumps((None, one_line(error)))
+            may_pass = isinstance(error, (OSError, MemoryError)) or getattr(
+                error, "may_pass", False
+            )
+            content = pickle.dumps((None, (one_line(error), may_pass)))
         answer.write(content)
         answer.flush()
     finally:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import inspect
 import itertools
@@ -12,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from .._paddle.graph import Node, Value
+from .constants import TOO_LARGE, Constants, fold, is_too_large
 from .ops import RULES
 from .ops.operands import need
 from .terms import DTYPES, Array, Known, RankVaries, Term, Unsupported, are_known, in_order, tensor
+from .usage import Usage
 
 OP_PREFIX = "paddle_ext_network_"
 # As custom_ops/ops/network and custom_ops/network/graph.h allow.
@@ -30,6 +31,7 @@ class Lowering:
     reads: dict[Node, list[Value]]  # for each node that we take, what its terms refer to
     folded: set[Node]  # constants and sizes, which stay only where Paddle's ops read them
     reasons: dict[Node, str]  # why each other node stays
+    arrays: dict[Value, Array]  # what is known of the folded nodes' outputs
 
 
 Rules = Mapping[str, Callable[..., Any]]
@@ -42,9 +44,13 @@ def lower(
     parameters: Mapping[str, Array],
     rules: Rules = RULES,
     veto: Veto = lambda *_: None,
+    *,
+    folds: bool = False,
 ) -> Lowering:
-    """The outermost block comes first."""
-    lowerer = _Lowerer(blocks, parameters, rules, veto)
+    """The outermost block comes first. Unless it ``folds``, ops on constants stay with Paddle."""
+    usage = Usage(blocks)
+    constants = fold(blocks, parameters, usage) if folds else Constants(set(), {}, {})
+    lowerer = _Lowerer(usage, constants, parameters, rules, veto)
     for node in itertools.chain(*blocks):
         lowerer.visit(node)
     return lowerer.found
@@ -53,30 +59,18 @@ def lower(
 class _Lowerer:
     def __init__(
         self,
-        blocks: Sequence[Sequence[Node]],
+        usage: Usage,
+        constants: Constants,
         parameters: Mapping[str, Array],
         rules: Rules,
         veto: Veto,
     ) -> None:
-        self.found, self._parameters = Lowering({}, {}, set(), {}), parameters
-        self._rules, self._veto = rules, veto
-        self._readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
         self._known: dict[Value, Array] = {}
-        self._unranked = set["Value | None"]()
-        for node in itertools.chain(*blocks):
-            for value in node.reads():
-                self._readers[value].append(node)
-        # Changing a value is as good as making a new one, if each pass through the block makes it
-        # afresh and nothing reads it again. These are the others.
-        self._changed = set[Value]()
-        place = {node: index for index, node in enumerate(itertools.chain(*blocks))}
-        for block in blocks:
-            fresh = {y for node in block if node.type != "parameter" for y in node.outputs}
-            for node, x in [(each, x) for each in block for x in each.overwrites]:
-                if x not in fresh or any(
-                    place[reader] > place[node] for reader in self._readers[x]
-                ):
-                    self._changed.add(x)
+        self.found = Lowering({}, {}, set(), {}, self._known)
+        self._readers, self._changed = usage.readers, usage.changed
+        self._constants, self._parameters = constants, parameters
+        self._rules, self._veto = rules, veto
+        self._unranked, self._mistyped = set[Any](), set[Value]()
 
     def visit(self, node: Node) -> None:
         try:
@@ -84,14 +78,20 @@ class _Lowerer:
         except Unsupported as reason:
             self.found.reasons[node] = str(reason)
             if isinstance(reason, RankVaries) and node.type != "reshape":
-                self._unranked.update(node.outputs)
+                self._unranked.update(y.variable for y in node.outputs if y)
 
     def _take(self, node: Node) -> None:
+        need(node not in self._constants.reasons, self._constants.reasons.get(node, ""))
+        if node in self._constants.nodes:
+            computed = self._constants.arrays
+            self._fold(node, {y: computed[y] for y in node.outputs if y and y in computed})
+            return
+        self._check_dtypes(node)
         need(OP_PREFIX not in node.type, "it is already optimised")
         need(not node.captured, "it is control flow; what lies inside is taken apart from it")
         need(node.type in self._rules or node.type == "parameter", "it has no kernel here")
-        if not self._unranked.isdisjoint(node.reads()):
-            raise RankVaries("the rank of an input depends on a size")
+        if any(x.variable in self._unranked for x in node.reads()):
+            raise RankVaries("the rank of an input varies")
         is_ours = (x in self.found.definitions or x in self._known for x in node.overwrites)
         need(
             all(is_ours) and self._changed.isdisjoint(node.overwrites),
@@ -103,6 +103,14 @@ class _Lowerer:
             if not any(self._holds_sizes(x) for x in node.reads()):
                 raise
             self._record(node, self._results(node, keeps_sizes=False))
+
+    def _check_dtypes(self, node: Node) -> None:
+        """Paddle declares ``any`` of integers to be integers, and then computes booleans."""
+        not_booleans = [y for y in node.outputs if y and y.dtype != "bool"]
+        is_misstated = node.type in ("any", "all") and not_booleans
+        if is_misstated or not self._mistyped.isdisjoint(node.reads()):
+            self._mistyped.update(() if node.type == "cast" else not_booleans)
+            raise Unsupported("the model misstates the dtype of a tensor")
 
     def _holds_sizes(self, value: Value) -> bool:
         return value in self._known and self._known[value].dtype == object
@@ -156,12 +164,15 @@ class _Lowerer:
                     "an output that we lack is used",
                 )
                 made[output] = result
+        # The legacy IR declares one rank for a variable, to which a loop may give several.
+        if any(result.ndim != len(output.shape) for output, result in made.items()):
+            raise RankVaries("its output's rank is not the declared one")
         if are_known(*made.values()):
             need(self._changed.isdisjoint([*made, *node.reads()]), "another op changes it in place")
-            self._known.update(
-                {output: _as_output(array, output) for output, array in made.items()}
-            )
-            self.found.folded.add(node)
+            stored = sum(self._known[x].size for x in node.reads() if x in self._known)
+            is_small = not any(is_too_large(array.shape, stored) for array in made.values())
+            need(is_small or node.type == "parameter", TOO_LARGE)
+            self._fold(node, made)
             return
         terms = {output: tensor(result, output.dtype) for output, result in made.items()}
         self._veto(node, terms)
@@ -171,6 +182,10 @@ class _Lowerer:
             term.name = "" if term.op == "value" else node.name
         for output, term in terms.items():
             term.shape = output.shape
+
+    def _fold(self, node: Node, arrays: Mapping[Value, Array]) -> None:
+        self._known.update({output: _as_output(array, output) for output, array in arrays.items()})
+        self.found.folded.add(node)
 
 
 def _as_output(array: Any, output: Value) -> Array:
@@ -194,7 +209,6 @@ def _checked_reads(results: Mapping[Value, Term]) -> list[Value]:
         )
     for output, result in results.items():
         need(result.dtype == output.dtype, f"it has no kernel here for {output.dtype}")
-        need(result.ndim == len(output.shape or ()), "its output's rank is unusual")
     reads = list(dict.fromkeys(term.payload for term in terms if term.op == "value"))
     need(reads, "its inputs are constants")
     need(max(term.ndim for term in terms) <= _MOST_AXES, "it has too many axes")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import ctypes
 import functools
 import tempfile
 import time
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from .._native.library import active_isa, get_num_threads, library, load_ops
+from .._paddle import configs
 from .._paddle.predictors import open_predictor
 from . import checking, files, inputs
 from .isolation import Failed, isolated
@@ -22,8 +22,9 @@ from .precision.choice import Choice
 from .report import Leftover
 from .rewriting import inputs_of, rewrite
 
-_OBSERVER = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, *[ctypes.c_double] * 3)
 _SECONDS, _LEAST_RUNS = 1, 3
+# In a .pdmodel these run their ops on other threads, where a hook would wait for Python's lock.
+_CONTROL_FLOW = {"while", "conditional_block"}
 
 
 class Step(NamedTuple):
@@ -36,17 +37,15 @@ class Step(NamedTuple):
 
 @contextlib.contextmanager
 def observing(take: Callable[[Step], Any]) -> Iterator[None]:
-    """``take`` gets each step that an optimised model runs, on any thread."""
-
-    def tell(label: bytes, names: bytes, *costs: float) -> None:
-        take(Step(label.decode(), unquote(names.decode().replace(" ", ", ")), *costs))
-
-    library().paddle_ext_observe_networks(observer := _OBSERVER(tell))
+    """At its end, ``take`` gets each step that an optimised model has run, on any thread."""
+    library().paddle_ext_log_steps(True)
     try:
         yield
     finally:
-        library().paddle_ext_observe_networks(None)
-        del observer
+        library().paddle_ext_log_steps(False)
+        for line in library().paddle_ext_take_step_log().decode().splitlines():
+            label, names, *costs = line.split("\t")
+            take(Step(label, unquote(names.replace(" ", ", ")), *map(float, costs)))
 
 
 class _Clock:
@@ -73,16 +72,23 @@ class _Clock:
 
 
 def _measure(graph: Path, left: Sequence[Leftover], given: checking.Inputs) -> str:
-    predictor, clock = open_predictor(graph, True, get_num_threads()), _Clock(left)
-    if hasattr(predictor, "register_input_hook"):  # Paddle 2.6 has none
+    predictor, clock = open_predictor(configs.default(graph, get_num_threads())), _Clock(left)
+    takes_hooks = graph.suffix == ".json" or _CONTROL_FLOW.isdisjoint(each.op for each in left)
+    if takes_hooks:
+        predictor.register_output_hook(clock.on_output)
+    if takes_hooks and hasattr(predictor, "register_input_hook"):  # Paddle 2.6 has none
         predictor.register_input_hook(clock.on_input)
-    predictor.register_output_hook(clock.on_output)
     runs, deadline = list[list[Step]](), time.monotonic() + _SECONDS
     while len(runs) < _LEAST_RUNS or time.monotonic() < deadline:
         clock.steps, clock.last = [], time.perf_counter()
         with observing(clock.steps.append):
             checking.run(predictor, given)
-        runs.append(clock.steps)
+            seconds = time.perf_counter() - clock.last
+        if not takes_hooks:
+            rest = seconds - sum(step.seconds for step in clock.steps)
+            kinds = ", ".join(dict.fromkeys(each.op for each in left))
+            clock.steps.append(Step("Paddle's ops together", kinds, 0, 0, rest))
+        runs.append(sorted(clock.steps, key=lambda step: step[:2]))
     shapes = {name: list(x.shape) for name, x in given.items()}
     return f"inputs {shapes}, {active_isa()}, {get_num_threads()} thread(s)\n{_table(runs)}"
 
@@ -118,7 +124,8 @@ def profile(model: str, paths: Sequence[str], words: Sequence[str]) -> str:
             try:
                 isolated(
                     functools.partial(
-                        lambda x: len(checking.run(open_predictor(graph, True), x)), given
+                        lambda x: len(checking.run(open_predictor(configs.default(graph)), x)),
+                        given,
                     )
                 )
             except Failed as failure:

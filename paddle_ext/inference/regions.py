@@ -11,11 +11,12 @@ from .._native.op import Op
 from .._paddle.graph import Graph
 from . import text
 from .cutting import cut, declaration, joined
-from .lowering import MOST_VALUES, OP_PREFIX, lower
+from .lowering import MOST_VALUES, OP_PREFIX, Lowering, lower
 from .passes import simplify
 from .precision.choice import Outcome
+from .precision.sensitivity import exactness_of_products
 from .report import Leftover, Report
-from .terms import Array, Term
+from .terms import Array, Term, in_order
 
 # Has the last word on the terms of each region, given its outputs.
 Marker = Callable[[Sequence[Term]], list[Outcome]]
@@ -32,12 +33,23 @@ def _define_ops(library: ctypes.CDLL) -> None:
     library.paddle_ext_define_networks()
 
 
+def _mark_sensitive_products(graph: Graph, lowering: Lowering) -> None:
+    constants = {x: array for x, array in lowering.arrays.items() if array.dtype != object}
+    for node, exactness in exactness_of_products(graph.blocks, constants).items():
+        own = (lowering.definitions[y] for y in node.outputs if y in lowering.definitions)
+        for term in in_order(own):
+            term.exactness = exactness
+            if term.op in ("conv", "conv_transpose"):
+                term.attributes["direct"] = True
+
+
 def replace_regions(
     graph: Graph, parameters: Mapping[str, Array], marker: Marker
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
     graph.hoist_from_loops(_HOISTED)
-    lowering = lower(graph.blocks, parameters)
+    lowering = lower(graph.blocks, parameters, folds=True)
+    _mark_sensitive_products(graph, lowering)
     regions, kept = cut(graph, lowering, MOST_VALUES)
     weights: dict[str, Array] = {}
     layers: list[Outcome] = []

@@ -30,12 +30,14 @@ class Report:
         left: The ``op``, ``name`` and ``reason`` of each op that stayed with Paddle.
         layers: Under int16 or int8, each layer's ``name`` and ``precision``, and the ``reason`` if
             that is wider than was asked.
+        fresh_buffers: How many buffers would have kept one call's numbers for the next.
     """
 
     regions: int
     taken: collections.Counter[str]
     left: list[Leftover]
     layers: list[Outcome]
+    fresh_buffers: int = 0
 
     def __repr__(self) -> str:
         taken = ", ".join(f"{count} {op}" for op, count in self.taken.most_common())

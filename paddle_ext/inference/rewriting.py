@@ -5,9 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from .._native.library import library
+from .._paddle import read_graph
 from .._paddle.graph import Value
 from .._paddle.saved_models import SavedModel
 from . import files
+from .fresh_buffers import keep_calls_apart
 from .regions import Marker, replace_regions
 from .report import Report
 
@@ -28,5 +30,6 @@ def rewrite(graph: Path, target: Path, marker: Marker) -> Report:
     model = _open(graph)
     with model.editing():
         weights, report = replace_regions(model.graph, model.arrays, marker)
+        report.fresh_buffers = keep_calls_apart(read_graph(model.graph.program))
         model.write(target, weights)
     return report

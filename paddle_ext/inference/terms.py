@@ -1,8 +1,9 @@
-"""The logical graph of a region, and the builders that fold constants as they make it."""
+"""The logical graph of a region, and its builders. Arrays of sizes are moved and combined here."""
 
 from __future__ import annotations
 
 import dataclasses
+import enum
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Union
@@ -25,6 +26,14 @@ class RankVaries(Unsupported):
     """So do the ops that read its results, since a region is planned for the declared ranks."""
 
 
+class Exactness(enum.IntEnum):
+    """How a product must be computed, since a later op could magnify its rounding."""
+
+    ANY = 0
+    DIRECT = 1  # not by Winograd's method
+    FLOAT32 = 2  # nor in integers
+
+
 @dataclasses.dataclass(eq=False)
 class Term:
     """A tensor. Its ops and their attributes are the runtime's, and a few more. "value" stands for
@@ -41,6 +50,7 @@ class Term:
     name: str = ""  # in the user's model
     shape: tuple[int, ...] | None = None  # as the model declares it, with -1 for what varies
     results: int = 1  # how many its op has; the term stands for the first
+    exactness: Exactness = Exactness.ANY
 
 
 class Size(Term):
@@ -87,7 +97,14 @@ def size(number: Any) -> Size:
         return number
     if isinstance(number, Term) or number != int(number):
         raise Unsupported("a size is computed from a tensor's numbers")
-    return Size.of("number", value=max(min(int(number), INT32_MAX), -INT32_MAX))
+    if abs(int(number)) > INT32_MAX:
+        raise Unsupported("a size is too large")
+    return Size.of("number", value=int(number))
+
+
+def bound(index: Any) -> Size:
+    """Of a slice, for which all that lie past an end mean the same."""
+    return size(index if isinstance(index, Term) else max(min(index, INT32_MAX), -INT32_MAX))
 
 
 def dtype_of(*operands: Known) -> str:
@@ -156,38 +173,31 @@ def are_known(*operands: Any) -> bool:
     return not any(isinstance(x, Term) for x in operands)
 
 
-_FOLDS: dict[str, Callable[[Array, Array], Any]] = {
+_OF_SIZES: dict[str, Callable[[Array, Array], Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
-    "divide": operator.truediv,
     "floor_divide": operator.floordiv,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
     "remainder": operator.mod,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
 }
-_OF_SIZES = ("add", "subtract", "multiply", "floor_divide", "remainder")
 _INTEGERS_ONLY = ("floor_divide", "remainder", "and", "or", "xor")
 
 
 def combine(op: str, a: Known, b: Known) -> Known:
-    if isinstance(a, Term) or isinstance(b, Term):
-        is_float = dtype_of(a, b) == "float32"
-        if op in (_INTEGERS_ONLY if is_float else ("divide",)):
-            raise Unsupported(f"it has no kernel here for {dtype_of(a, b)}")
-        return (
-            make(op, a, b)
-            if is_float
-            else typed("integer", dtype_of(a, b), *alike(a, b), operator=op)
-        )
-    has_sizes = object in (a.dtype, b.dtype)
-    if (op == "divide" and dtype_of(a) != "float32") or (has_sizes and op not in _OF_SIZES):
-        raise Unsupported("it computes with a size, or divides integers")
-    with np.errstate(all="ignore"):
-        return np.asarray(_FOLDS[op](a, b))
+    if op in _OF_SIZES and all(isinstance(x, np.ndarray) and x.dtype.kind in "iO" for x in (a, b)):
+        try:
+            with np.errstate(divide="raise", over="ignore"):
+                return np.asarray(_OF_SIZES[op](np.asarray(a), np.asarray(b)))
+        except ArithmeticError:
+            raise Unsupported("it divides by zero") from None
+    if are_known(a, b) and object in (a.dtype, b.dtype):
+        raise Unsupported("it computes with a size")
+    is_float = dtype_of(a, b) == "float32"
+    if op in (_INTEGERS_ONLY if is_float else ("divide",)):
+        raise Unsupported(f"it has no kernel here for {dtype_of(a, b)}")
+    if is_float:
+        return make(op, a, b)
+    return typed("integer", dtype_of(a, b), *alike(a, b), operator=op)
 
 
 def reshape(x: Known, sizes: Sequence[Any]) -> Known:
@@ -235,7 +245,7 @@ def move_axis(x: Known, source: int, target: int) -> Any:
 def take(x: Known, axis: int, begin: Any, end: Any, step: int = 1) -> Known:
     if isinstance(x, np.ndarray) and are_known(begin, end):
         return x[(*[slice(None)] * axis, slice(int(begin), int(end), step))]
-    return make("slice", x, size(begin), size(end), axis=axis, step=step)
+    return make("slice", x, bound(begin), bound(end), axis=axis, step=step)
 
 
 def concat(parts: Sequence[Any], axis: int) -> Known:

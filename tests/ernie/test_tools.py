@@ -13,6 +13,7 @@ from paddlenlp.trainer import Trainer, TrainingArguments
 
 import paddle_ext as pe
 from tests.ernie.models import IDS, KINDS, LABELS, build, pair
+from tests.inference.support import assert_agree, steps
 
 SPEC = [paddle.static.InputSpec([None, None], "int64")]
 
@@ -123,3 +124,13 @@ def test_restore_leaves_no_trace():
     assert [set(vars(layer)) for layer in (guarded, guarded.ernie)] == [
         set(vars(layer)) for layer in (stock, stock.ernie)
     ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_optimised_model_returns_a_model_output(kind):
+    model, ids = build(kind), paddle.to_tensor(IDS)
+    options = {"return_dict": True, "output_hidden_states": True}
+    with steps() as labels:
+        result, expected = pe.optimize(model)(ids, **options), model(ids, **options)
+    assert labels and type(result) is type(expected) and list(result) == list(expected)
+    assert_agree([result[0], *result.hidden_states], [expected[0], *expected.hidden_states])

@@ -264,6 +264,27 @@ class RandomGraph:
             lambda: paddle.concat([F.relu(nothing), self.pointwise(x, 3)], 3),
         )()
 
+    def masked(self, x):
+        """A partial convolution, under a sparse mask that rounding cannot change."""
+        x = self.pointwise(x, 16)
+        rows, columns = (paddle.arange(paddle.shape(x)[axis]) for axis in (2, 3))
+        mask = ((rows.unsqueeze(1) * 3 + columns) % 17 == 0).astype("float32") + paddle.zeros_like(
+            x
+        )
+        total = F.conv2d(x * mask, self.weight(16, 16, 3, 3, scale=0.3), padding=1)
+        count = F.conv2d(mask, paddle.ones([16, 16, 3, 3]), padding=1)
+        return self.pick(total / (count + 1e-8), total + (count > 0).astype("float32"))
+
+    def fresh_buffer(self, x):
+        """Writes in place to what the predictor would take for a parameter."""
+        channels, fill = x.shape[1], self.pick(0.0, 1.5)
+        buffer, place = (
+            paddle.full([2 * channels], fill),
+            self.pick(slice(1, None, 2), slice(0, channels)),
+        )
+        buffer = paddle.static.setitem(buffer, place, buffer[place] + x.mean([0, 2, 3]))
+        return x + buffer[channels // 2 :][:channels].reshape([1, channels, 1, 1])
+
     STEPS = (
         conv,
         batch_norm,
@@ -285,6 +306,8 @@ class RandomGraph:
         attention,
         crop_and_pad,
         empty_axis,
+        masked,
+        fresh_buffer,
     )
 
 

@@ -88,6 +88,7 @@ def plain_predictor(prefix):
     config = modes.predictor_config(prefix)
     config.disable_mkldnn()
     config.switch_ir_optim(False)
+    config.delete_pass("constant_folding_pass")  # it would keep one call's writes for the next
     return paddle.inference.create_predictor(config)
 
 

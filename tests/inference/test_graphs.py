@@ -16,17 +16,23 @@ def test_random_graph(isa, seed, tmp_path):
     graph = RandomGraph(seed + 1000 * len(isa))
     channels = graph.pick(1, 3, 8, 19)
     stock, fast, report = both(tmp_path, lambda x: graph.build(x, 8), [None, channels, None, None])
-    assert {each.op for each in report.left} <= {"sin"}
-    for shape in ((2, channels, 9, 14), (1, channels, 21, 8)):
-        assert_agree(modes.predict(fast, noise(*shape)), modes.predict(stock, noise(*shape)), 1e-4)
+    assert all(
+        each.op == "sin" or "in place" in each.reason or "set_value" in each.op
+        for each in report.left
+    )
+    first, with_zero_rows = noise(2, channels, 9, 14), noise(1, channels, 21, 8)
+    with_zero_rows[:, :, 4:15] = 0
+    for x in (first, with_zero_rows, first):
+        assert_agree(modes.predict(fast, x), modes.predict(stock, x), 1e-4)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_layer_with_statements_that_work_in_place(seed):
     model, x = RandomLayer(seed), paddle.to_tensor(noise(2, 8, 9, 14))
-    expected = model(x)
+    fast = pe.optimize(model)
     with steps() as labels:
-        assert_agree(pe.optimize(model)(x), expected, 1e-4)
+        for given in (x, x * 0, x):
+            assert_agree(fast(given), model(given), 1e-4)
     assert labels
 
 

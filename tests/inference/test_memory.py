@@ -34,7 +34,7 @@ print(mib() - loaded)
     assert numbers(code, optimised(export(model, tmp_path / "a" / "model", [1, 1024]))[0])[0] < 8
 
 
-def test_scratch_shrinks_after_a_huge_input_and_dies_with_its_model(tmp_path):
+def test_scratch_shrinks_after_a_huge_input_or_on_request_and_dies_with_its_model(tmp_path):
     model = nn.Sequential(nn.Conv2D(1, 32, 1), nn.MaxPool2D(2), nn.AdaptiveAvgPool2D(1))
     code = """
 small, page = np.ones((1, 1, 8, 8), "float32"), np.ones((1, 1, 1200, 1200), "float32")
@@ -44,9 +44,12 @@ start = mib()
 for x in (page, small, page):
     predict(predictor, x)
     print(mib() - start)
+predictor.try_shrink_memory()
+print(mib() - start)
+predict(predictor, page)
 del predictor
 print(mib() - start)
 """
     target, _ = optimised(export(model, tmp_path / "a" / "model", [1, 1, None, None]))
-    huge, small, _, gone = numbers(code, target)
-    assert huge > 150 and small < 20 and gone < 20
+    huge, small, _, shrunk, gone = numbers(code, target)
+    assert huge > 150 and max(small, shrunk, gone) < 20

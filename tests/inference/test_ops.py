@@ -176,6 +176,20 @@ def test_a_wide_filter_keeps_a_nan_to_its_own_windows(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("taps", "stride", "groups"), [(3, 2, 1), (1, 2, 1), (5, 2, 1), (5, 3, 16)]
+)
+def test_a_transposed_filter_keeps_bad_numbers_to_their_own_windows(taps, stride, groups, tmp_path):
+    def network(x):
+        filters = weight(16, 16 // groups, taps, taps)
+        return F.leaky_relu(F.conv2d_transpose(x, filters, weight(16), stride, groups=groups))
+
+    stock, fast, _ = both(tmp_path, network, [1, 16, 9, 9])
+    x = noise(1, 16, 9, 9)
+    x[0, 3, 4, 4], x[0, 5, 0, 8] = np.nan, np.inf
+    assert_agree(modes.predict(fast, x), modes.predict(stock, x))
+
+
+@pytest.mark.parametrize(
     ("function", "complaint"),
     [
         (lambda i: F.embedding(i, weight(6, 9)), r"an index must lie in \[0, 6\), got -7"),

@@ -1,11 +1,10 @@
-"""``optimize_predictors``, ``run``, their cache, and ``profile``."""
+"""``optimize_predictors``, ``run`` and ``profile``."""
 
-import gc
 import os
 import re
-import shutil
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -13,10 +12,10 @@ import pytest
 
 import paddle_ext as pe
 from paddle_ext.__main__ import main
-from paddle_ext._native.build import cache_dir
-from paddle_ext.inference.predictors import cache
+from paddle_ext._paddle import configs
+from tests.inference import test_fresh_buffers
 from tests.inference.graphs import RandomGraph
-from tests.inference.support import export_function
+from tests.inference.support import assert_agree, export_function
 from tests.inference.test_saved import contents
 from tests.support import modes, process
 
@@ -40,49 +39,29 @@ def steps_of(predictor):
 """
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    """The paths of its two files."""
-
-    def network(x):
-        return RandomGraph(0).pointwise(paddle.sin(RandomGraph(0).pointwise(x, 48))).abs()
-
-    folder = tmp_path_factory.mktemp("user's model")
-    export_function(modes.DEFAULT_IR, network, folder / "model", [None, 32, None, None])
-    return folder / ("model.json" if modes.HAS_PIR else "model.pdmodel"), folder / "model.pdiparams"
-
-
-@pytest.fixture
-def environment(tmp_path):
-    """A cache of its own, which holds the built ops."""
-    (folder := tmp_path / "cache").mkdir()
-    pe.load_ops()
-    for library in cache_dir().glob("*.so"):
-        (folder / library.name).symlink_to(library)
-    return {"PADDLE_EXT_CACHE_DIR": folder}
-
-
 def run(*words, **options):
     return process.start("-m", "paddle_ext", "run", *words, **options)
 
 
-def test_two_programs_start_at_once_and_their_children_are_covered(model, environment, tmp_path):
+def test_two_programs_start_at_once_and_their_children_are_covered(
+    stock_files, environment, tmp_path
+):
     (script := tmp_path / "serve.py").write_text(
         f"{PROGRAM}\nprint(*steps_of(opened(*sys.argv[1:])))"
     )
     parent = "import subprocess, sys; subprocess.run([sys.executable, *sys.argv[1:]], check=True)"
-    before = contents(model[0].parent)
+    before = contents(stock_files[0].parent)
     programs = [
-        run(sys.executable, script, *model, env=environment),
-        run(sys.executable, "-c", parent, script, *model, env=environment),
+        run(sys.executable, script, *stock_files, env=environment),
+        run(sys.executable, "-c", parent, script, *stock_files, env=environment),
     ]
     first, second = (process.finish(program)[0].split() for program in programs)
     assert first == second and int(first[0]) > 1
     assert len(list(environment["PADDLE_EXT_CACHE_DIR"].glob("models/*/entry.json"))) == 1
-    assert contents(model[0].parent) == before
+    assert contents(stock_files[0].parent) == before
 
 
-def test_a_pool_is_still_a_class(model, environment):
+def test_a_pool_is_still_a_class(stock_files, environment):
     code = """
 from paddle.inference import PredictorPool
 
@@ -92,11 +71,72 @@ class Pool(PredictorPool):
 pool = Pool(Config(*sys.argv[1:]), 2)
 print(steps_of(pool.retrieve(1))[0] > 0)
 """
-    program = run(sys.executable, "-c", PROGRAM + code, *model, env=environment)
+    program = run(sys.executable, "-c", PROGRAM + code, *stock_files, env=environment)
     assert process.finish(program)[0].split() == ["True"]
 
 
-def test_each_kind_of_config(model, environment, tmp_path):
+def test_three_threads_create_their_first_predictors_at_once(stock_files, environment):
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from paddle.inference import Predictor
+
+makers = create_predictor, Predictor, create_predictor
+with ThreadPoolExecutor(3) as pool:
+    predictors = list(pool.map(lambda make: make(Config(*sys.argv[1:])), makers))
+print(*(steps_of(each)[0] > 0 for each in predictors))
+"""
+    program = run(sys.executable, "-c", PROGRAM + code, *stock_files, env=environment)
+    assert process.finish(program)[0].split()[-3:] == ["True"] * 3
+
+
+def test_a_program_keeps_its_config_and_its_liberties(environment, tmp_path):
+    code = """
+import paddle, paddle_ext as pe
+from pathlib import Path
+from paddle import nn
+from tests.inference import test_fresh_buffers as buffers
+from tests.inference.support import assert_agree, export, noise, steps
+from tests.support.modes import predict, predictor_config
+
+folder = Path(sys.argv[1])
+pe.optimize_predictors()
+
+def agrees(model, config, *requests):
+    predictor = create_predictor(config)
+    with steps() as labels:
+        for request in requests:
+            assert_agree(predict(predictor, *request), buffers.eager(model, request))
+    return labels
+
+volumes = nn.Sequential(
+    nn.Conv3D(2, 4, 3), nn.Upsample(scale_factor=2, data_format="NCDHW"), nn.Hardswish()
+)
+config = predictor_config(export(volumes, folder / "volumes", [1, 2, 5, 5, 5]))
+config.disable_mkldnn()
+assert agrees(volumes, config, [noise(1, 2, 5, 5, 5)])
+
+for kind in (buffers.Canvas, buffers.InABranch):
+    source = buffers.exported(model := kind(), folder / kind.__name__)
+    assert agrees(model, predictor_config(source), *buffers.REQUESTS)
+
+linear = nn.Sequential(nn.Linear(2000, 3, bias_attr=False), nn.Softmax())
+config = predictor_config(export(linear, folder / "linear", [None, 2000]))
+config.switch_ir_optim(False)  # or Paddle itself may refuse a vector
+assert agrees(linear, config, [noise(2, 2000)], [noise(2000)], [noise(3, 2000)], [noise(2, 1, 2000)])
+"""
+    process.python(PROGRAM + code, tmp_path, env=environment)
+
+
+def test_a_copy_of_a_config_keeps_its_deleted_passes(tmp_path):
+    source = test_fresh_buffers.exported(model := test_fresh_buffers.InABranch(), tmp_path)
+    config = modes.predictor_config(source)
+    config.delete_pass("constant_folding_pass")
+    predictor = paddle.inference.create_predictor(configs.like(config, Path(config.prog_file())))
+    for request in test_fresh_buffers.REQUESTS:
+        assert_agree(modes.predict(predictor, *request), test_fresh_buffers.eager(model, request))
+
+
+def test_each_kind_of_config(stock_files, environment, tmp_path):
     export_function(
         modes.DEFAULT_IR,
         lambda x: paddle.atan2(x, RandomGraph(0).weight(2)),
@@ -146,11 +186,11 @@ assert "runs as stock: none of its ops has a kernel here" in warning
 pe.optimize_predictors(precision="int16")
 assert steps_of(opened(graph, parameters)) != steps_of(predictor)
 """
-    process.python(PROGRAM + code, *model, tmp_path, env=environment)
+    process.python(PROGRAM + code, *stock_files, tmp_path, env=environment)
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this process has one core")
-def test_a_predictor_gets_the_threads_that_its_config_asks_for(model, environment):
+def test_a_predictor_gets_the_threads_that_its_config_asks_for(stock_files, environment):
     code = """
 import os, paddle_ext as pe
 
@@ -170,7 +210,10 @@ os.sched_setaffinity(0, cores)
 steps_of(opened(*sys.argv[1:]).clone())
 print(has_used_threads())
 """
-    assert process.python(PROGRAM + code, *model, env=environment).split() == ["False", "True"]
+    assert process.python(PROGRAM + code, *stock_files, env=environment).split() == [
+        "False",
+        "True",
+    ]
 
 
 @pytest.mark.any_paddle
@@ -196,56 +239,29 @@ class TestTheCommand:
         assert "cannot start no such" in process.finish(run("no such"), 127)[1]
 
 
-@pytest.mark.any_paddle
-class TestTheCache:
-    @staticmethod
-    def entry(root, key, fills):
-        def fill(folder):
-            fills.append(key)
-            (folder / "weights").write_bytes(bytes(1000))
-            return {"key": key}
-
-        return cache.entry(root, key, fill)
-
-    @pytest.mark.parametrize(
-        "damage",
-        [
-            lambda folder: (folder / "weights").write_bytes(bytes(999) + b"1"),
-            lambda folder: (folder / "weights").unlink(),
-            lambda folder: (folder / "entry.json").write_text("[]"),
-            lambda folder: (folder / "entry.json").write_bytes(b"\xff"),
-            shutil.rmtree,
-        ],
-    )
-    def test_only_a_damaged_entry_is_made_again(self, damage, tmp_path):
-        fills = []
-        for _ in range(2):
-            held = self.entry(tmp_path, "a", fills)
-        damage(held.folder)
-        assert self.entry(tmp_path, "a", fills).facts == {"key": "a"} and fills == ["a", "a"]
-
-    def test_the_oldest_entry_that_is_not_in_use_makes_room(self, tmp_path, monkeypatch):
-        monkeypatch.setattr(cache, "MOST_BYTES", 3500)
-        _in_use = self.entry(tmp_path, "a", [])
-        for age, key in enumerate("abcd"):
-            os.utime(self.entry(tmp_path, key, []).folder, (age, age))
-            gc.collect()
-        assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c", "d", "lock"]
-
-
 def test_int8_is_refused():
     with pytest.raises(ValueError, match="int8 needs samples"):
         pe.optimize_predictors(precision="int8")
 
 
-def test_a_profile_names_our_steps_and_paddles(model, tmp_path, capsys, monkeypatch):
+def test_a_profile_names_our_steps_and_paddles(stock_files, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("paddle_ext.inference.profiling._SECONDS", 0)
     monkeypatch.setattr("logging.disable", int)
     np.savez(tmp_path / "real.npz", np.ones((1, 32, 5, 6), "float32"))
-    assert main(["profile", str(model[0]), "--input", str(tmp_path / "real.npz")]) == 0
+    assert main(["profile", str(stock_files[0]), "--input", str(tmp_path / "real.npz")]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert any("Paddle's sin" in line for line in lines)
     first, *_ = [
         line for line in lines if re.search(r"conv1x1 1x48x5x6: \S*(parameter|conv2d)_\d", line)
     ]
     assert float(first.split()[0]) > 0 and lines[-1].endswith("in all")
+
+
+def test_a_profile_of_a_pdmodel_with_a_loop():
+    """Paddle 2.6 wrote it. A hang would be in native code, so it runs in a process of its own."""
+    program = process.start("-m", "paddle_ext", "profile", process.ROOT / "tests/stored/loop")
+    try:
+        table = program.communicate(timeout=100)[0]
+    finally:
+        program.kill()
+    assert "linear" in table and re.search("Paddle's ops together: .*while", table)

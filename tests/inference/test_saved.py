@@ -10,7 +10,9 @@ from unittest import mock
 import numpy as np
 import paddle
 import pytest
+from paddle import nn
 from paddle.nn import functional as F
+from paddle.nn.quant.format import LinearDequanter, LinearQuanter
 
 import paddle_ext as pe
 import paddle_ext.dataflow as df
@@ -86,8 +88,8 @@ def test_the_target_has_the_sources_names(source, exported, spelling, tmp_path):
 def test_both_formats_with_stock_ops_around_a_region(static_mode, tmp_path):
     def network(x):
         graph = RandomGraph(0)
-        mixed = F.conv2d(x, paddle.tan(graph.weight(8, 3, 1, 1)))  # its weight is no constant
-        return F.conv2d(F.relu(graph.depthwise(mixed)), paddle.tan(graph.weight(8, 8, 1, 1)))
+        first, last = (paddle.lgamma(graph.weight(8, n, 1, 1, low=1)) for n in (3, 8))
+        return F.conv2d(F.relu(graph.depthwise(F.conv2d(x, first))), last)
 
     source = export_function(static_mode, network, tmp_path / "stock" / "model", X.shape)
     target, report = optimised(source)
@@ -422,3 +424,25 @@ def test_runs_as_a_dataflow_node(source, exported):
         assert_agree(graph.fetch()[0], [exported[1]])
     finally:
         df.finalize()
+
+
+class Quantised(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.conv, scales = nn.Conv2D(3, 4, 1), [0.5, 1.0, 2.0, 3.0]
+        self.of_x, self.of_weight = (
+            nn.Sequential(
+                *(kind(s, [0.0] * len(s), axis) for kind in (LinearQuanter, LinearDequanter))
+            )
+            for s, axis in (([2.5], None), (scales, 0))
+        )
+
+    def forward(self, x):
+        return F.conv2d(self.of_x(x), self.of_weight(self.conv.weight))
+
+
+def test_the_command_accepts_a_quantised_model_which_keeps_its_rounding(tmp_path):
+    (model := Quantised()).eval()
+    source = export(model, tmp_path / "stock" / "model", X.shape)
+    assert command(source, tmp_path / "fast") == 0
+    assert_agree(modes.predict(tmp_path / "fast" / "model", X), [model(paddle.to_tensor(X))])

@@ -1,5 +1,7 @@
 """Models that Paddle's export gets wrong. The optimised Layer gives what the model gives."""
 
+import collections
+import dataclasses
 import types
 import warnings
 
@@ -272,3 +274,59 @@ def test_a_child_never_collects_its_parents_garbage():
         assert isolated(gc.isenabled) and gc.isenabled()
     """
     process.python(code)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_division_by_a_number_rounds_as_in_dygraph(dtype):
+    model = Calling(lambda x: (x.astype(dtype) / 47).astype("int32"))
+    assert check(model, [paddle.to_tensor([47.0, 94.0])], [InputSpec([None])])
+
+
+class Cropping(nn.Layer):
+    def __init__(self, divisor, factor):
+        super().__init__()
+        self.divisor, self.factor = divisor, factor
+
+    def forward(self, x):
+        return F.relu(x[:, : int(x.shape[1] / self.divisor * self.factor)])
+
+
+@pytest.mark.parametrize(("divisor", "factor"), [(1.1, 1), (47, 47), (49, 49), (4, 3)])
+def test_arithmetic_on_an_open_size_rounds_as_python_does(divisor, factor):
+    inputs = [rows(2, width) for width in (33, 47, 49, 98)]
+    assert check(Cropping(divisor, factor), inputs, [InputSpec([2, None])])
+
+
+@dataclasses.dataclass
+class Output(collections.OrderedDict):
+    """Like PaddleNLP's ModelOutput: its fields, but for those that are None, are also its items."""
+
+    logits: object
+    loss: object = None
+    states: object = None
+
+    def __post_init__(self):
+        self.update({name: value for name, value in vars(self).items() if value is not None})
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    first: object
+    label: str
+
+
+@pytest.mark.parametrize("is_traceable", [True, False])
+def test_outputs_keep_their_classes(is_traceable):
+    def answer(x):
+        y = F.relu(x)
+        if not is_traceable:
+            y.detach().scale_(2.0)
+        return Output(logits=y * 2, states=(Pair(y + 1, "a"),))
+
+    model = Calling(answer)
+    with steps() as labels:
+        result, expected = pe.optimize(model)(rows(2)), model(rows(2))
+    assert bool(labels) == is_traceable and type(result) is Output and result.loss is None
+    assert list(result) == ["logits", "states"] and result["logits"] is result.logits
+    assert result.states[0].label == "a"
+    assert_agree(*([each.logits, each.states[0].first] for each in (result, expected)))

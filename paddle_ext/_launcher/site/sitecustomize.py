@@ -17,9 +17,12 @@ _HERE = os.path.dirname(__file__)
 
 
 class _Waiter:
-    """Finds ``paddle.inference`` as Python would, and amends it once it has run."""
+    """Finds our package, and amends ``paddle.inference`` once it has run."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name == "paddle_ext":  # which the command's Python may not have installed
+            root = os.path.normpath(f"{_HERE}/../../..")
+            return importlib.machinery.PathFinder.find_spec(name, [root])
         if name != "paddle.inference" or not (
             spec := importlib.machinery.PathFinder.find_spec(name, path)
         ):
@@ -29,8 +32,9 @@ class _Waiter:
 
         def execute_and_amend(module: Any) -> None:
             execute(module)
-            for owner, maker in ((module, "create_predictor"), (module.PredictorPool, "__init__")):
-                setattr(owner, maker, _deferred(owner, maker))
+            module.create_predictor = _deferred(module, "create_predictor")
+            for owner in (module.Predictor, module.PredictorPool):
+                owner.__init__ = _deferred(owner, "__init__")
 
         loader.exec_module = execute_and_amend
         return spec
@@ -42,7 +46,7 @@ def _deferred(owner: Any, name: str) -> Any:
 
     def make(*arguments: Any, **options: Any) -> Any:
         if getattr(owner, name) is make:
-            _package().optimize_predictors(
+            importlib.import_module("paddle_ext").optimize_predictors(
                 precision=os.environ.get("PADDLE_EXT_RUN_PRECISION", "float32")
             )
         amended = getattr(owner, name)
@@ -50,19 +54,6 @@ def _deferred(owner: Any, name: str) -> Any:
 
     make.__wrapped__ = stock  # type: ignore[attr-defined]
     return make
-
-
-def _package() -> Any:
-    """The one that this file belongs to, which the command's Python may not have installed."""
-    from importlib import util
-
-    if "paddle_ext" not in sys.modules:
-        spec: Any = importlib.machinery.PathFinder.find_spec(
-            "paddle_ext", [os.path.normpath(f"{_HERE}/../../..")]
-        )
-        sys.modules["paddle_ext"] = util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules["paddle_ext"])
-    return sys.modules["paddle_ext"]
 
 
 def _hand_over() -> None:

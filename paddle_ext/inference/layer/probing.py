@@ -17,9 +17,10 @@ from paddle.utils import flatten
 from ..._paddle import shared_writes
 from ..._paddle.host import to_numpy
 from ..._paddle.saved_models import UNSTORED
-from ..comparison import TOLERANCE, difference, made_up
+from ..comparison import TOLERANCE, difference, made_up, varied
 from ..isolation import Failed, isolated
 from ..terms import Array
+from . import shells
 from .calls import Call, Slot, fingerprint, hollowed, identity_of, is_tensor_like
 
 # For the open sizes: the batch, the others, and how much each later axis adds to that.
@@ -49,14 +50,14 @@ def probe(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> Probe:
     bound = call.bind(tensors)
     before = identity_of(dict(bound.arguments))
     with paddle.no_grad():
-        result = model(*bound.args, **bound.kwargs)
+        result = shells.opened(model(*bound.args, **bound.kwargs))
     if identity_of(dict(bound.arguments)) != before:
         raise Failed("it changes one of its arguments; return the new value instead")
     for leaf in flatten(result):
-        if not (leaf is None or isinstance(leaf, (paddle.Tensor, Number, str, bytes, Enum))):
+        if not (leaf is None or isinstance(leaf, (paddle.Tensor, Number, str, bytes, Enum, type))):
             raise Failed(
                 f"it returns a {type(leaf).__name__}; return tensors, numbers and text, alone or "
-                "in lists, tuples and dicts"
+                "in lists, tuples, dicts and dataclasses"
             )
     return Probe(
         inputs, hollowed(result), [to_numpy(y) for y in flatten(result) if is_tensor_like(y)]
@@ -87,6 +88,13 @@ def try_made_up(model: paddle.nn.Layer, call: Call, *choices: Sequence[Array]) -
         if all(np.isfinite(y).any() or not y.size for y in found.outputs):
             return found
     return None
+
+
+def with_other_integers(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> list[Probe]:
+    """Noise leaves ids, indices and masks alone. None if the model takes no others."""
+    if all(x.dtype.kind == "f" for x in inputs):
+        return []
+    return list(filter(None, [try_made_up(model, call, list(map(varied, inputs)))]))
 
 
 def at_other_sizes(model: paddle.nn.Layer, call: Call) -> list[Probe]:

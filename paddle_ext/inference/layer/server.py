@@ -19,7 +19,7 @@ from ... import _paddle
 from ..._paddle.host import to_numpy
 from ..isolation import Failed, one_line
 from ..precision.choice import Choice
-from . import tracing
+from . import shells, tracing
 from .calls import Call, is_tensor_like
 from .freezing import frozen_copy
 from .trace import Trace
@@ -34,6 +34,10 @@ def refuse_other_devices(name: str, tensors: Sequence[Any]) -> None:
             raise ValueError(
                 f"optimize: {name} must be on the CPU, got {x.place}; use the model itself there."
             )
+
+
+def _detached(y: Any) -> Any:
+    return y.detach() if isinstance(y, paddle.Tensor) else y
 
 
 class Server:
@@ -121,9 +125,7 @@ class Server:
                 results = self._model(*bound.args, **bound.kwargs)
             if not trace:
                 self._warn(call)
-            return map_structure(
-                lambda y: y.detach() if isinstance(y, paddle.Tensor) else y, results
-            )
+            return shells.closed(map_structure(_detached, shells.opened(results)))
 
     def _trace_for(self, call: Call, tensors: list[Any]) -> Trace | None:
         usable = [trace for trace in self._traces if trace.is_checked]

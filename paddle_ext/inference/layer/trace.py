@@ -18,10 +18,11 @@ from typing import Any
 from paddle.utils import flatten
 
 from ..._native.library import get_num_threads, library, load_ops
-from ..._paddle import exporting, predictors
+from ..._paddle import configs, exporting, predictors
 from ..files import find_graph
 from ..terms import Array
 from .calls import Call, Hole, filled
+from .shells import closed
 
 # Paddle 3.0 waits for a predictor's threads as it frees one, and a forked child has none of them.
 _inherited: list[Any] = []
@@ -80,7 +81,7 @@ class Trace:
         """A predictor keeps its thread count, which a forked worker could not serve."""
         if self._threads != (threads := get_num_threads()):
             with self._on_disk() as graph:
-                predictor = predictors.open_predictor(graph, True, threads)
+                predictor = predictors.open_predictor(configs.plain(graph, threads))
             library().paddle_ext_forget_threads_at_forks()  # a worker may open another
             self._let_go()
             self._predictor, self._threads, self._process = predictor, threads, os.getpid()
@@ -91,7 +92,7 @@ class Trace:
         return found[: self._output_count]
 
     def run(self, tensors: Sequence[Any]) -> Any:
-        return filled(self.outputs, self.results(tensors))
+        return closed(filled(self.outputs, self.results(tensors)))
 
     def add_to_graph(self, values: Sequence[Any], owner: Any) -> Any:
         """``owner`` is the Layer among whose state ``paddle.jit.save`` will seek the weights."""
@@ -99,4 +100,5 @@ class Trace:
             with self._on_disk() as graph:
                 self._layer = exporting.load_while_exporting(str(graph.with_suffix("")))
         owner.add_sublayer(f"graph_{id(self)}", self._layer)
-        return filled(self.outputs, flatten(exporting.call_while_exporting(self._layer, values)))
+        results = flatten(exporting.call_while_exporting(self._layer, values))
+        return closed(filled(self.outputs, results))

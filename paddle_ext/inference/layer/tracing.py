@@ -26,6 +26,7 @@ from ... import _paddle
 from ..._native.library import load_ops
 from ..._paddle import exporting
 from ..._paddle.host import to_numpy
+from ..._paddle.saved_models import SavedModel
 from ..comparison import disagreement
 from ..files import find_graph
 from ..isolation import MOST_SECONDS, Failed, allow_seconds, isolated, one_line
@@ -33,8 +34,9 @@ from ..precision.calibration import calibrate
 from ..precision.choice import Choice
 from ..saved import drafting
 from ..terms import Array
-from . import probing
+from . import probing, shells
 from .calls import Call, hollowed, is_tensor_like
+from .size_arithmetic import rounds_a_size
 from .trace import Trace
 
 _CALLBACK = b"paddle_ext_py_func_"
@@ -68,7 +70,7 @@ class _WithFlatTensors(paddle.nn.Layer):
 
 @paddle.jit.not_to_static
 def _pack(layer: _WithFlatTensors, outputs: Any) -> list[Any]:
-    layer.outputs = hollowed(outputs)
+    layer.outputs = hollowed(outputs := shells.opened(outputs))
     # Exporting would merge an output that comes twice, or that is an input.
     results = [paddle.assign(y) for y in flatten(outputs) if is_tensor_like(y)]
     if layer.one is not None:
@@ -86,6 +88,7 @@ def _exporting(model: paddle.nn.Layer, call: Call) -> Iterator[tuple[Path, Any]]
             _paddle.BUILDING_A_GRAPH,
             warnings.catch_warnings(),
             exporting.keeping_in_place_statements(),
+            exporting.dividing_as_dygraph_does(),
         ):
             warnings.simplefilter("ignore")  # Paddle's advice is about files that nobody sees
             paddle.jit.save(flat, f"{folder}/model", [specs], skip_prune_program=True)
@@ -103,6 +106,8 @@ def _optimised_files(graph: Path, choice: Choice) -> dict[str, bytes]:
 def _export(model: paddle.nn.Layer, call: Call, choice: Choice) -> _Export:
     start = time.monotonic()
     with _exporting(model, call) as (graph, outputs):
+        if call.is_open() and rounds_a_size(SavedModel(graph).graph.blocks):
+            raise Failed("a graph would round a size that varies otherwise than Python does")
         exact = _optimised_files(graph, Choice())
         files = exact if choice.precision == "float32" else _optimised_files(graph, choice)
     return _Export(files, exact, outputs, time.monotonic() - start)
@@ -194,6 +199,7 @@ def _checked_export(
         probes = _probes(model, call, example, earlier)
         if probes and not earlier:
             probes += probing.probe_rare_writes(model, call, probes[-1].inputs)
+        probes += probing.with_other_integers(model, call, probes[-1].inputs) if probes else []
     except Failed:
         raise
     except Exception:
@@ -202,13 +208,15 @@ def _checked_export(
     try:
         with exporting.noticing_open_sizes() as culprits:
             export = _export(model, call, choice)
+    except Failed:
+        raise
     except Exception as error:
         raise Failed(f"paddle.jit.save cannot export it ({one_line(error)})") from None
     if culprits and call.is_open():
         raise Failed(f"{culprits[0]} uses a size that varies as a plain number")
     allow_seconds(MOST_SECONDS)
     trace = Trace(call, export.exact_files, export.outputs)
-    for probe in probes:
+    for probe in probes + probes[:1]:  # the first again, after whatever the others have left
         _compare(model, trace, probe)
     return export._replace(exact_files={}, probes=len(probes))
 

@@ -10,20 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..._paddle import HAS_PIR
-from ..terms import Array, Known, Term, affine, are_known, combine, dtype_of, make, unsqueeze
+from ..terms import Known, Term, affine, are_known, combine, dtype_of, make, unsqueeze
 from .images import by_channel
 from .operands import RULES, constant, need, number, rule
 
 
-def _function(op: str, fold: Callable[[Array], Any], **attributes: Any) -> Callable[[Known], Known]:
-    def apply(x: Known) -> Known:
-        if isinstance(x, Term) or x.dtype.kind != "f":
-            need(op, "it has no kernel here, except for constants")
-            return make(op, x, **attributes)
-        with np.errstate(all="ignore"):
-            return np.asarray(fold(x))
-
-    return apply
+def _function(op: str, **attributes: Any) -> Callable[[Known], Known]:
+    return lambda x: make(op, x, **attributes)
 
 
 def _operator(op: str, x: Known, y: Known, *, axis: int = -1) -> Known:
@@ -40,15 +33,12 @@ def _operator(op: str, x: Known, y: Known, *, axis: int = -1) -> Known:
 
 
 RULES.update(
-    {name: _function(name, getattr(np, name)) for name in ("tanh", "exp", "abs", "log")},
-    **{name: _function("", getattr(np, name)) for name in ("sin", "cos", "floor", "ceil", "sign")},
+    {name: _function(name) for name in ("tanh", "exp", "abs", "log", "erf", "sigmoid")},
     reciprocal=lambda x: combine("divide", np.ones((), "float32"), x),
-    erf=lambda x: make("erf", x),
-    silu=lambda x: make("swish", x),
-    sigmoid=_function("sigmoid", lambda x: 1 / (1 + np.exp(-x))),
-    relu=_function("clamp", lambda x: np.maximum(x, 0), low=0, high=math.inf),
-    sqrt=_function("power", np.sqrt, exponent=0.5),
-    rsqrt=_function("power", lambda x: 1 / np.sqrt(x), exponent=-0.5),
+    silu=_function("swish"),
+    relu=_function("clamp", low=0, high=math.inf),
+    sqrt=_function("power", exponent=0.5),
+    rsqrt=_function("power", exponent=-0.5),
     square=lambda x: combine("multiply", x, x),
     add_n=lambda parts: functools.reduce(functools.partial(combine, "add"), parts),
     **{
@@ -76,8 +66,6 @@ def _relu6(x: Known, *, threshold: float = 6) -> Term:
 def _clip(x: Known, low: Any, high: Any) -> Known:
     low, high = number(low, "bound"), number(high, "bound")
     need(low <= high, "its bounds are the wrong way round")
-    if are_known(x):
-        return np.asarray(np.clip(constant(x, "input"), low, high))
     if dtype_of(x) != "float32":
         bounds = np.clip([low, high], -(2**31), 2**31 - 1)
         need(dtype_of(x) == "int32" or all(np.abs(bounds) < 2**31 - 1), "a bound is too far")
@@ -141,9 +129,6 @@ def _prelu(x: Known, alpha: Any, *, mode: str, data_format: str = "NCHW") -> Ter
 
 @rule("elementwise_pow", "pow")
 def _power(x: Known, y: Any, *, axis: int = -1) -> Known:
-    if are_known(x, y) and dtype_of(x) == "float32":
-        with np.errstate(all="ignore"):
-            return np.asarray(constant(x, "input") ** constant(y, "exponent"))
     exponent = number(y, "exponent")
     if exponent in (2, 3):
         return functools.reduce(functools.partial(combine, "multiply"), [x] * int(exponent))
@@ -156,7 +141,7 @@ def scale(x: Known, factor: Any, *, bias: float = 0, bias_after_scale: bool = Tr
     if not bias_after_scale:
         return scale(scale(x, 1, bias=bias), gain)
     if dtype_of(x) == "float32":
-        return affine(x, gain, bias) if isinstance(x, Term) else np.asarray(x * gain + bias)
+        return affine(x, gain, bias)
     need(gain.is_integer() and float(bias).is_integer(), "it scales integers by a fraction")
     scaled = x if gain == 1 else combine("multiply", x, np.array(int(gain)))
     return combine("add", scaled, np.array(int(bias))) if bias else scaled

@@ -90,7 +90,7 @@ def _conv_transpose(
 ) -> Any:
     need(output_size is None or not sizes(output_size), "it is given its output's size")
     need(padding_algorithm != "SAME", "its padding is SAME")
-    # Our kernel would multiply the gaps by zero, which is slow and spreads a NaN.
+    # Our kernel would multiply the gaps by zero, which is slow.
     need(list(dilations) == [1, 1], "it is dilated")
     return build(
         "conv_transpose",

@@ -1,14 +1,12 @@
-"""Rules for constants, and for tensors that follow from sizes alone."""
+"""Rules for literals, and for tensors that follow from sizes alone."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ..terms import (
-    Array,
     Known,
     Size,
     Term,
@@ -21,7 +19,7 @@ from ..terms import (
     tensor,
     typed,
 )
-from .operands import constant, integers, need, number, rule, sizes
+from .operands import need, number, rule, sizes
 
 
 @rule("full")
@@ -65,17 +63,6 @@ def _assign_value(
     return np.reshape(values, shape)
 
 
-@rule("eye")
-def _eye(rows: Any, columns: Any, *, dtype: str, place: Any = None) -> Known:
-    height, width = integers([rows, columns], "size")
-    return np.eye(height, width)
-
-
-@rule("linspace")
-def _linspace(start: Any, stop: Any, count: Any, *, dtype: str, place: Any = None) -> Known:
-    return np.linspace(number(start, "start"), number(stop, "stop"), integers(count, "count")[0])
-
-
 def counting(count: Any, dtype: str = "int64") -> Known:
     return (
         typed("arange", dtype, count, ndim=1)
@@ -87,10 +74,6 @@ def counting(count: Any, dtype: str = "int64") -> Known:
 @rule("arange")
 def _arange(start: Any, end: Any, step: Any, *, dtype: str, place: Any = None) -> Known:
     stride = number(step, "step")
-    need(stride != 0, "its step is 0")
-    if are_known(start, end) and object not in (start.dtype, end.dtype):
-        count = math.ceil(abs((number(end, "end") - number(start, "start")) / stride))
-        return _steps(constant(start, "start").reshape(()), np.array(stride, dtype), count)
     need(stride > 0 and stride.is_integer(), "its step is not a whole number above 0")
     need(
         are_known(start, end)
@@ -100,8 +83,3 @@ def _arange(start: Any, end: Any, step: Any, *, dtype: str, place: Any = None) -
     first, last = sizes([start, end])
     steps = counting(size((last - first + int(stride) - 1) // int(stride)), dtype)
     return combine("add", combine("multiply", steps, np.array(stride)), np.array(first))
-
-
-def _steps(first: Array, stride: Array, count: int) -> Array:
-    """Added up one by one, as Paddle does."""
-    return np.cumsum([first, *np.full(count, stride)], dtype=stride.dtype)[:count]

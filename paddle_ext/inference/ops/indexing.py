@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ def _indices(index: Known) -> Any:
 
 def gather(x: Known, index: Known, axis: int, wraps: bool = True) -> Known:
     """With ``wraps``, a negative index counts from the end."""
-    if isinstance(x, np.ndarray) and are_known(index):
+    if isinstance(x, np.ndarray) and x.dtype == object and are_known(index):
         rows, count = constant(index, "index"), x.shape[axis]
         need(((rows >= -count * wraps) & (rows < count)).all(), "an index is out of range")
         return np.asarray(x.take(rows, axis), x.dtype)
@@ -74,20 +73,10 @@ def _one_hot(x: Known, classes: Any, *, dtype: str, allow_out_of_range: bool = F
 
 @rule("gather_nd")
 def _gather_nd(x: Known, index: Known) -> Known:
-    depth, shape = static_shape(index)[-1], extents(x)
+    depth = static_shape(index)[-1]
     need(0 < depth <= x.ndim, "the length of its indices varies")
-    flat: Known = np.zeros((), "int64")
-    for axis in range(depth):
-        # Picking from a range checks each part, and counts a negative one from the end.
-        own = gather(
-            counting(shape[axis]),
-            squeeze(take(index, index.ndim - 1, axis, axis + 1), index.ndim - 1),
-            0,
-        )
-        flat = (
-            combine("add", combine("multiply", flat, np.array(shape[axis])), own) if axis else own
-        )
-    return gather(reshape(x, [math.prod(shape[:depth]), *shape[depth:]]), flat, 0)
+    table, ndim = tensor(x, dtype_of(x)), index.ndim - 1 + x.ndim - depth
+    return typed("gather_nd", table.dtype, table, _indices(index), ndim=ndim, wraps=True)
 
 
 @rule("take_along_axis")
@@ -108,16 +97,16 @@ def _take_along(x: Known, index: Known, *, axis: int, wraps: bool = True) -> Any
 RULES["index_sample"] = functools.partial(_take_along, axis=1, wraps=False)
 
 
-def _top(x: Known, count: Any, axis: int, is_least: bool) -> Any:
+def _top(x: Known, count: Any, axis: int, **ranking: bool) -> Any:
     need(dtype_of(x) == "float32", f"it has no kernel here for {dtype_of(x)}")
     return move_axis(
-        typed("top", "int64", tensor(move_axis(x, axis, -1)), size(count), least=is_least), -1, axis
+        typed("top", "int64", tensor(move_axis(x, axis, -1)), size(count), **ranking), -1, axis
     )
 
 
 @rule("topk")
 def _topk(x: Known, k: Any, *, axis: int, largest: bool, sorted: bool) -> list[Known]:
-    index = _top(x, sizes(k)[0], axes(axis, x.ndim)[0], not largest)
+    index = _top(x, sizes(k)[0], axes(axis, x.ndim)[0], least=not largest)
     return [_take_along(x, index, axis=axis), index]
 
 
@@ -125,10 +114,11 @@ def _topk(x: Known, k: Any, *, axis: int, largest: bool, sorted: bool) -> list[K
 def _argmax(
     x: Known, axis: Any, *, keepdims: bool, flatten: bool, dtype: str, is_least: bool = False
 ) -> Known:
+    best = functools.partial(_top, count=1, least=is_least, skips_nan=True)
     if flatten:
-        return cast(reshape(_top(reshape(x, [-1]), 1, 0, is_least), [1] * x.ndim * keepdims), dtype)
+        return cast(reshape(best(reshape(x, [-1]), axis=0), [1] * x.ndim * keepdims), dtype)
     (along,) = axes(axis, x.ndim)
-    index = cast(_top(x, 1, along, is_least), dtype)
+    index = cast(best(x, axis=along), dtype)
     return index if keepdims else squeeze(index, along)
 
 

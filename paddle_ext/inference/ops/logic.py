@@ -7,25 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from ..._paddle.kernels import EQUALITY_TOLERANCE
 from ..terms import (
     Known,
     alike,
     along_last_axis,
-    are_known,
     cast,
     combine,
     dtype_of,
     extents,
+    make,
     reshape,
     tensor,
     typed,
     unsqueeze,
 )
 from .fills import counting
-from .operands import RULES, axes, constant, need, rule
+from .operands import RULES, axes, need, rule
 from .reductions import reduce
-
-_RELATIONS = {"equal": np.equal, "unequal": np.not_equal, "less": np.less, "at_most": np.less_equal}
 
 
 @rule("cast")
@@ -35,9 +34,25 @@ def _cast(x: Known, *, dtype: str) -> Known:
 
 def compare(relation: str, x: Known, y: Known, *, axis: int = -1) -> Known:
     need(axis == -1, "it lines its inputs up at an axis")
-    if are_known(x, y):
-        return np.asarray(_RELATIONS[relation](constant(x, "input"), constant(y, "input")))
     return typed("compare", "bool", *alike(x, y), relation=relation)
+
+
+def _equal(x: Known, y: Known, *, axis: int = -1) -> Known:
+    is_same = compare("equal", x, y, axis=axis)
+    if not EQUALITY_TOLERANCE or dtype_of(x, y) != "float32":
+        return is_same
+    distance = make("abs", combine("subtract", x, y))
+    return combine("or", is_same, compare("at_most", distance, np.array(EQUALITY_TOLERANCE)))
+
+
+def _unequal(x: Known, y: Known, *, axis: int = -1) -> Known:
+    if not EQUALITY_TOLERANCE or dtype_of(x, y) != "float32":
+        return compare("unequal", x, y, axis=axis)
+    return _not(_equal(x, y, axis=axis))
+
+
+def _not(x: Known) -> Known:
+    return _logical("xor", x, np.array(True))
 
 
 def _truth(x: Known) -> Known:
@@ -51,14 +66,14 @@ def _logical(op: str, x: Known, y: Known) -> Known:
 RULES.update(
     {f"bitwise_{op}": functools.partial(combine, op) for op in ("and", "or", "xor")},
     **{f"logical_{op}": functools.partial(_logical, op) for op in ("and", "or", "xor")},
-    equal=functools.partial(compare, "equal"),
-    not_equal=functools.partial(compare, "unequal"),
+    equal=_equal,
+    not_equal=_unequal,
     less_than=functools.partial(compare, "less"),
     less_equal=functools.partial(compare, "at_most"),
     greater_than=lambda x, y, axis=-1: compare("less", y, x, axis=axis),
     greater_equal=lambda x, y, axis=-1: compare("at_most", y, x, axis=axis),
     isnan=lambda x: compare("unequal", x, x),
-    logical_not=lambda x: _logical("xor", x, np.array(True)),
+    logical_not=_not,
     bitwise_not=lambda x: combine("xor", x, np.array(-1, dtype_of(x))),
 )
 
@@ -78,16 +93,11 @@ def _any(
 def _all(
     x: Known, dim: Any = (), *, axis: Any = None, keepdim: bool, reduce_all: bool = False
 ) -> Known:
-    misses = _any(
-        _logical("xor", x, np.array(True)), dim, axis=axis, keepdim=keepdim, reduce_all=reduce_all
-    )
-    return combine("xor", misses, np.array(True))
+    return _not(_any(_not(x), dim, axis=axis, keepdim=keepdim, reduce_all=reduce_all))
 
 
 @rule("where")
 def where(condition: Known, x: Known, y: Known) -> Known:
-    if are_known(condition, x, y):
-        return np.where(*(constant(each, "input") for each in (condition, x, y)))
     return typed("where", dtype_of(x, y), tensor(condition, "bool"), *alike(x, y))
 
 
@@ -113,8 +123,4 @@ def _cumsum(
 ) -> Any:
     need(not exclusive and not reverse, "it is exclusive or reversed")
     x, (along,) = (reshape(x, [-1]), [0]) if flatten else (x, axes(axis, x.ndim))
-    return (
-        constant(x, "input").cumsum(along)
-        if are_known(x)
-        else along_last_axis(cast(x, dtype), along, "cumsum")
-    )
+    return along_last_axis(cast(x, dtype), along, "cumsum")

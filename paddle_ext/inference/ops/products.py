@@ -12,6 +12,7 @@ from ..terms import (
     Known,
     Unsupported,
     combine,
+    expand,
     extents,
     make,
     reshape,
@@ -20,7 +21,7 @@ from ..terms import (
     unsqueeze,
 )
 from .arithmetic import scale
-from .operands import constant, need, rule
+from .operands import need, rule
 
 
 def _flipped(matrix: Known, is_flipped: bool) -> Any:
@@ -45,8 +46,6 @@ def matmul(
         return squeeze(matmul(unsqueeze(x, 0), y, transpose_y=transpose_y, alpha=alpha), y.ndim - 2)
     need(min(x.ndim, y.ndim) >= 2, "it multiplies two vectors")
     x, y = _flipped(x, transpose_x), _flipped(y, transpose_y)
-    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
-        return scale(constant(x, "input") @ constant(y, "input"), alpha)
     if isinstance(y, np.ndarray) and y.ndim == 2 and y.size:
         return scale(make("linear", x, y, np.zeros(y.shape[1])), alpha)
     return scale(make("matmul", x, y), alpha)
@@ -72,9 +71,14 @@ def _einsum(operands: list[Known], *, equation: str) -> Known:
     )
     inner = [letter for letter in left if letter not in result]
     declared = [dict(zip(word, x.shape or ())) for word, x in zip((left, right), operands)]
-    for letter in inner:
-        n, m = (sizes.get(letter, -1) for sizes in declared)
-        need((n == 1) == (m == 1), "it may broadcast an axis that it sums over")
+    if any(min(sizes.get(letter, -1) for sizes in declared) <= 1 for letter in inner):
+        operands = [  # a summed axis of size 1 broadcasts
+            expand(x, [extents(y)[other.index(c)] if c in inner else 1 for c in word])
+            for (x, y), (word, other) in (
+                (operands, (left, right)),
+                (operands[::-1], (right, left)),
+            )
+        ]
 
     def as_matrices(
         x: Known, word: str, down: list[str], across: list[str]

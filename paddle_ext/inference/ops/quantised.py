@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..terms import Array, Known, Term, combine, make
+from ..terms import Array, Known, combine, make
 from .operands import RULES, constant, need, rule
+
+_FLOAT8_LIMITS = (448, 57344)
 
 
 def _most(bits: int) -> int:
@@ -25,19 +27,12 @@ def _quantised(x: Known, scale: Array, most: int, round_type: int) -> Known:
     """Round type 0 sends ties to even, and reaches one level lower. 1 sends them away from zero."""
     factor = np.float32(most) * (1 / np.where(scale <= 1e-30, scale + np.float32(1e-6), scale))
     low = -most - (round_type == 0)
-    if isinstance(x, Term):
-        need(scale.size == 1, "its activations have a scale for each channel")
-        return make("quantise", x, slope=factor.item(), low=low, high=most, ties_away=round_type)
-    levels = np.clip(x * factor, low, most)
-    return np.asarray(
-        np.trunc(levels + np.copysign(0.5, levels)) if round_type else np.rint(levels)
-    )
+    need(scale.size == 1, "its activations have a scale for each channel")
+    return make("quantise", x, slope=factor.item(), low=low, high=most, ties_away=round_type)
 
 
 def _scaled(x: Known, factor: Any) -> Known:
-    return combine(
-        "multiply", x if isinstance(x, Term) else x.astype("float32"), np.asarray(factor, "float32")
-    )
+    return combine("multiply", x, np.asarray(factor, "float32"))
 
 
 def _linear(
@@ -58,6 +53,7 @@ def _linear(
     need(is_test and not constant(zero_point, "zero point").any(), "it trains, or has a zero point")
     if only_observer:
         return x
+    need(qmax not in _FLOAT8_LIMITS, "it rounds to float8")
     most, scales = qmax or _most(bit_length), _along(scale, x, quant_axis)
     return _quantised(x, scales, most, round_type) if quantises else _scaled(x, scales / most)
 
@@ -95,15 +91,6 @@ def _fake_round_trip(
 ) -> Known:
     levels = _fake_quantize(x, scale, bit_length=bit_length, is_test=is_test, round_type=round_type)
     return _scaled(levels, _along(scale, x, 0) / _most(bit_length))
-
-
-@rule("fake_quantize_dequantize_abs_max", "fake_channel_wise_quantize_dequantize_abs_max")
-def _weights_round_trip(
-    x: Known, *, bit_length: int = 8, round_type: int = 1, quant_axis: int | None = None
-) -> Known:
-    others = tuple(axis for axis in range(x.ndim) if axis != quant_axis)
-    scale = np.abs(constant(x, "input")).max(others, keepdims=True)
-    return _scaled(_quantised(x, scale, _most(bit_length), round_type), scale / _most(bit_length))
 
 
 @rule("fake_dequantize_max_abs")

@@ -22,17 +22,16 @@ from ..terms import (
     make,
     squeeze,
     take,
+    tensor,
 )
-from .operands import RULES, axes, constant, need, rule, static_shape
+from .operands import RULES, axes, need, rule, static_shape
 
 
 def reduce(
     op: str, x: Known, axis: Any, *, keepdim: bool, reduce_all: bool = False, dtype: Any = None
 ) -> Known:
     chosen = sorted(set([] if reduce_all else axes(axis, x.ndim)) or range(x.ndim))
-    if isinstance(x, np.ndarray) and x.size:
-        return np.asarray(getattr(np, op)(constant(x, "input"), tuple(chosen), keepdims=keepdim))
-    result: Known = x
+    result: Known = tensor(x, dtype_of(x))
     if op == "sum" and dtype_of(x) != "float32":
         for each in chosen:  # the last of its running sums, after a 0 in case there is none
             shape = [1 if i == each else n for i, n in enumerate(extents(result))]

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from ..._paddle.kernels import SAMPLES_TIES_AWAY
 from ..terms import Known, make, size
 from .images import on_images, pads_of
 from .operands import RULES, constant, integers, need, rule, sizes, window
@@ -101,4 +102,5 @@ def _grid_sample(
         nearest=mode == "nearest",
         align_corners=align_corners,
         outside=padding_mode,
+        ties_away=SAMPLES_TIES_AWAY,
     )

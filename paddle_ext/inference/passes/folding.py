@@ -141,6 +141,7 @@ def parallel_branches(term: Term, facts: Facts) -> Term | None:
             if min(rows, columns) >= 0:
                 grown = np.pad(branch[0], [(0, 0), (0, 0), (rows, rows), (columns, columns)])
                 conv.inputs = [conv.inputs[0], tensor(weight + grown), tensor(bias + branch[1])]
+                conv.exactness = max(conv.exactness, other.exactness)
                 return conv
     return None
 

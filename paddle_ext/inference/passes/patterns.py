@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,20 +14,22 @@ from .facts import Facts
 
 def _affine_of(term: Term) -> tuple[Term, float, float]:
     """The term as x * scale + shift."""
-    if term.op != "affine":
-        return term, 1, 0
-    x, scale, shift = _affine_of(term.inputs[0])
-    gain = term.attributes["scale"]
-    return x, scale * gain, shift * gain + term.attributes["shift"]
+    return _peeled(term, lambda x: x.op != "affine")
 
 
 def _as_function_of(x: Term, term: Term) -> tuple[float, float] | None:
     """The scale and shift that make ``term`` of x."""
-    if term is x:
-        return 1, 0
-    found = _as_function_of(x, term.inputs[0]) if term.op == "affine" else None
-    gain, shift = term.attributes.get("scale", 1), term.attributes.get("shift", 0)
-    return found and (found[0] * gain, found[1] * gain + shift)
+    core, scale, shift = _peeled(term, lambda each: each is x or each.op != "affine")
+    return (scale, shift) if core is x else None
+
+
+def _peeled(term: Term, is_core: Callable[[Term], bool]) -> tuple[Term, float, float]:
+    scale, shift = 1.0, 0.0
+    while not is_core(term):
+        shift += scale * term.attributes["shift"]
+        scale *= term.attributes["scale"]
+        term = term.inputs[0]
+    return term, scale, shift
 
 
 def gated_activations(term: Term, _: Facts) -> Term | None:

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from ..._native.library import library
+from ..._paddle import configs
 from ..._paddle.predictors import open_predictor
 from ..checking import Inputs, run
 from ..comparison import relative_error
@@ -142,7 +143,7 @@ class _Watching:
 def _outputs(graph: Path, marker: Any, samples: Sequence[Inputs]) -> list[list[Array]]:
     with tempfile.TemporaryDirectory() as folder:
         rewrite(graph, Path(folder, graph.name), marker)
-        predictor = open_predictor(Path(folder, graph.name), is_plain=True)
+        predictor = open_predictor(configs.plain(Path(folder, graph.name)))
     return [run(predictor, inputs) for inputs in samples]
 
 

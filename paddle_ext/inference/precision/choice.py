@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._native import checks
-from ..terms import Array, Term, in_order, tensor
+from ..terms import Array, Exactness, Term, in_order, tensor
 from .layers import Product, products_in
 
 PRECISIONS = ("float32", "int16", "int8")
+ERROR_BOUNDS = {"int16": 0.003, "int8": 0.05}  # of the outputs
 
 # Without samples, weights this much smaller than the others' are the only sign of a loud channel.
 _SUSPECT_SPREAD = 30
@@ -51,7 +52,8 @@ class Choice:
         if self.precision == "float32":
             return []
         for term in in_order(outputs):
-            if term.op == "matmul":  # neither side is known beforehand, so it cannot be balanced
+            # Neither side is known beforehand, so it cannot be balanced.
+            if term.op == "matmul" and term.exactness < Exactness.FLOAT32:
                 term.attributes = {**term.attributes, "precision": "int16"}
         return [
             Outcome(product.term.name, *self._mark(product)) for product in products_in(outputs)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._native.library import library
-from ..terms import Array, Term, in_order
+from ..terms import Array, Exactness, Term, in_order
 
 _LEAST_SHARE = 1 / 32  # of the usual size, below which a channel or its weights count as that
 _WIDEST_SPREAD = 3000
@@ -41,6 +41,10 @@ class Product:
             return "it is depthwise"
         if not library().paddle_ext_gains_from_integers(inputs * taps, outputs) & 1:
             return "it is too thin to gain"
+        if self.term.exactness == Exactness.FLOAT32:
+            return "a later comparison, cast, divisor, root or log could magnify its rounding"
+        if _unmoved(self.term.inputs[0]).op in ("softmax", "exp"):
+            return "its inputs are exponentials, most of which would round to zero"
         if not np.isfinite(self.weights).all():
             return "a weight is not finite"
         # Raw features, such as a timestamp among ratios, can lie too far apart to balance.
@@ -61,6 +65,12 @@ class Product:
         inputs = 1 if input_sizes is None else _floored(input_sizes, _LEAST_SHARE)
         gains: Array = np.sqrt(self.weight_sizes() / inputs)
         return np.asarray(gains / gains.max(), "float32")
+
+
+def _unmoved(term: Term) -> Term:
+    while term.op in ("reshape", "transpose", "slice"):
+        term = term.inputs[0]
+    return term
 
 
 def _floored(sizes: Array, share: float) -> Array:

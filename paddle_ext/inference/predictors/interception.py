@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import codecs
-import functools
-import hashlib
+import contextlib
 import logging
-import tempfile
 import warnings
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-import paddle
+import paddle.inference
 
 from ..._native import checks
-from ..._native.build import BuildError, cache_dir
+from ..._native.build import BuildError
 from ..._native.library import library, load_ops
 from ..._native.resources import usable_cores
-from ..._paddle import predictor_hooks
+from ..._paddle import BUILDING_A_GRAPH, configs, predictor_hooks
 from ..._paddle.predictor_hooks import Plan
-from ..._paddle.predictors import config_for
-from .. import checking
-from ..isolation import TOO_SLOW, Failed, isolated, one_line
-from ..lowering import OP_PREFIX
-from ..precision.choice import Choice
-from ..rewriting import inputs_of, rewrite
+from ..isolation import one_line
 from . import cache
+from .conversion import converted
 
 _OP = "optimize_predictors"
 
@@ -50,7 +43,8 @@ def optimize_predictors(*, precision: str = "float32") -> None:
             f"{_OP}: int8 needs samples of each model's inputs; use int16, or optimize_saved."
         )
     _precision = checks.choice(_OP, "precision", precision, ("float32", "int16"))
-    predictor_hooks.intercept(_plan_for, _want_threads)
+    with BUILDING_A_GRAPH:  # several threads may come here at once
+        predictor_hooks.intercept(_plan_for, _want_threads)
 
 
 def _want_threads(count: int) -> None:
@@ -58,81 +52,38 @@ def _want_threads(count: int) -> None:
 
 
 def _plan_for(config: Any) -> Plan:
-    if not predictor_hooks.is_for_the_cpu(config):
-        return Plan(config)
-    name = (
-        "a model in memory"
-        if config.model_from_memory()
-        else config.prog_file() or config.model_dir()
-    )
+    if not configs.is_for_the_cpu(config):
+        return Plan.as_it_is(config)
+    is_in_memory = config.model_from_memory()
+    name = "a model in memory" if is_in_memory else config.prog_file() or config.model_dir()
     threads = max(min(config.cpu_math_library_num_threads(), usable_cores()), 1)
     try:
-        graph, parameters = predictor_hooks.model_of(config)
         load_ops()
-        if OP_PREFIX.encode() in graph:
-            return Plan(config, threads)
-        entry = _entry_for(graph, parameters, _precision)
-        if "graph" in entry.facts:
-            _log.debug("%s: %s: %s", _OP, name, entry.facts["report"])
-            ours = config_for(entry.folder / entry.facts["graph"], entry.facts["is_plain"], threads)
-            return Plan(ours, threads, entry)
-        reason = entry.facts["refusal"]
+        if configs.saves_its_model(config):
+            return _as_stock(config, name, "its config saves the model that it runs")
+        entry = converted(config, _precision)
     except (BuildError, OSError) as error:
-        reason = one_line(error)
+        return _as_stock(config, name, one_line(error))
+    if "refusal" in entry.facts:
+        return _as_stock(config, name, entry.facts["refusal"])
+    if not entry.facts:
+        return Plan.as_it_is(config, threads)
+    _log.debug("%s: %s: %s", _OP, name, entry.facts["report"])
+    return _optimised(paddle.inference.Config(config), entry, threads)
+
+
+def _optimised(config: Any, entry: cache.Entry, threads: int) -> Plan:
+    @contextlib.contextmanager
+    def opening() -> Iterator[Any]:
+        with entry.files.at_the_same_path() as folder:
+            graph = folder / entry.facts["graph"]
+            yield configs.like(config, graph, entry.facts["is_cautious"], threads)
+
+    return Plan(opening, threads, config if configs.is_readable_by_paddle(config) else None)
+
+
+def _as_stock(config: Any, name: str, reason: str) -> Plan:
     if name not in _warned:
         _warned.add(name)
-        warnings.warn(f"{_OP}: {name} runs as stock: {reason}", stacklevel=3)
-    return Plan(config)
-
-
-@functools.cache
-def _our_version() -> bytes:
-    """All that could change a result: the sources, and the Paddle that wrote and checked it."""
-    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    parts = [Path(library()._name).name, paddle.__version__, *map(Path.read_bytes, sources)]
-    return hashlib.sha256(repr(parts).encode()).digest()
-
-
-@functools.cache
-def _own_cache() -> Any:
-    return tempfile.TemporaryDirectory()
-
-
-def _entry_for(graph: bytes, parameters: bytes, precision: str) -> cache.Entry:
-    digests = b"".join(hashlib.sha256(part).digest() for part in (graph, parameters))
-    key = hashlib.sha256(digests + _our_version() + precision.encode()).hexdigest()[:32]
-    fill = functools.partial(_fill, graph, parameters, precision)
-    try:
-        return cache.entry(cache_dir() / "models", key, fill)
-    except OSError:  # as in a read-only image
-        return cache.entry(Path(_own_cache().name), key, fill)
-
-
-def _fill(graph: bytes, parameters: bytes, precision: str, folder: Path) -> dict[str, Any]:
-    is_json = graph.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{"
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        source = Path(scratch, "model.json" if is_json else "model.pdmodel")
-        source.write_bytes(graph)
-        if parameters:
-            source.with_suffix(".pdiparams").write_bytes(parameters)
-        try:
-            return isolated(lambda: _optimise(source, folder / source.name, precision))
-        except Failed as failure:
-            for path in folder.iterdir():
-                path.unlink()
-            if str(failure).startswith(("OSError", "MemoryError", TOO_SLOW)):  # may pass
-                raise OSError(str(failure)) from None
-            return {"refusal": str(failure).replace(f"{scratch}/", "")}
-
-
-def _optimise(source: Path, target: Path, precision: str) -> dict[str, Any]:
-    report = rewrite(source, target, Choice())
-    if not report.regions:
-        raise Failed("none of its ops has a kernel here")
-    if complaint := checking.check_on_a_guess(source, target, inputs_of(source), {}).complaint:
-        raise Failed(f"on made-up inputs, {complaint}")
-    if precision != "float32":
-        report = rewrite(source, target, Choice(precision))
-    # Without oneDNN a convolution is slow, and with it Paddle fails on many other ops.
-    is_plain = not any("conv" in each.op for each in report.left)
-    return {"graph": target.name, "is_plain": is_plain, "report": str(report)}
+        warnings.warn(f"{_OP}: {name} runs as stock: {reason}", stacklevel=5)
+    return Plan.as_it_is(config)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Union
 
-from ...inference.terms import Term, concat, extents, make, take, tensor
+from ...inference.terms import Term, concat, extents, in_order, make, take, tensor
 from .terms import is_absent, zeros
 
 
@@ -95,6 +95,13 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], int]] = {
 
 def _declared(size: Term) -> int | None:
     """What the model's declared shapes make of a size."""
+    found: dict[Term, int | None] = {}
+    for term in in_order([size], lambda each: [] if each.op == "extent" else each.inputs):
+        found[term] = _declared_given(term, found)
+    return found[size]
+
+
+def _declared_given(size: Term, found: Mapping[Term, int | None]) -> int | None:
     if size.op == "number":
         return int(size.attributes["value"])
     if size.op == "extent":
@@ -102,6 +109,6 @@ def _declared(size: Term) -> int | None:
         return (
             shape[size.attributes["axis"]] if shape and shape[size.attributes["axis"]] > 0 else None
         )
-    a, b = map(_declared, size.inputs)
+    a, b = (found[x] for x in size.inputs)
     is_undefined = a is None or b is None or ("divide" in size.op and b == 0)
     return None if is_undefined else _ARITHMETIC[size.op](a, b)

@@ -1,0 +1,105 @@
+"""Reads, makes and copies the configs of predictors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import paddle.inference
+
+
+def _files_of(graph: Path) -> tuple[str, str]:
+    parameters = graph.with_suffix(".pdiparams")
+    return str(graph), str(parameters) if parameters.exists() and parameters.stat().st_size else ""
+
+
+def default(graph: Path, threads: int = 1) -> Any:
+    config = paddle.inference.Config(*_files_of(graph))
+    config.disable_glog_info()
+    config.set_cpu_math_library_num_threads(threads)
+    return config
+
+
+def plain(graph: Path, threads: int = 1) -> Any:
+    """Runs each op as the model has it: oneDNN and the passes fail on some models, or err."""
+    config = default(graph, threads)
+    config.switch_ir_optim(False)
+    return _made_cautious(config)
+
+
+def _made_cautious(config: Any) -> Any:
+    config.disable_mkldnn()
+    # It runs even with IR optimisation off, and makes a parameter of a buffer that is written to.
+    config.delete_pass("constant_folding_pass")
+    return config
+
+
+def like(given: Any, graph: Path, is_cautious: bool = False, threads: int | None = None) -> Any:
+    """A program's own config for another model. A cautious one has no oneDNN and no folding."""
+    config = paddle.inference.Config(given)
+    if not given.model_from_memory():
+        config.set_model(*_files_of(graph))
+    elif graph.suffix == ".json":  # Paddle reads that from files only, and a config cannot go back
+        config = default(graph, given.cpu_math_library_num_threads())
+    else:
+        program, parameters = (
+            Path(path).read_bytes() if path else b"" for path in _files_of(graph)
+        )
+        config.set_model_buffer(program, len(program), parameters, len(parameters))
+    if hasattr(config, "use_optimized_model"):  # which Paddle would have saved from the source
+        config.use_optimized_model(False)
+    if threads:
+        config.set_cpu_math_library_num_threads(threads)
+    return _made_cautious(config) if is_cautious else config
+
+
+def _summary(config: Any) -> str:
+    """Only this tells of some settings. It would quote a model that is in memory."""
+    bare = paddle.inference.Config(config)
+    bare.set_model("", "")
+    bare.set_cpu_math_library_num_threads(1)
+    return str(bare.summary())
+
+
+def settings_of(config: Any) -> str:
+    """As much as Paddle shows of what a check of the model depends on."""
+    return f"{_summary(config)} {config.pass_builder().all_passes()}"
+
+
+def is_for_the_cpu(config: Any) -> bool:
+    """And for Paddle's own engine."""
+    others = ("use_gpu", "use_xpu", "onnxruntime_enabled", "openvino_engine_enabled")
+    if any(getattr(config, name, bool)() for name in others):
+        return False
+    return not re.search(r"use_(custom_device|npu|ipu)\W+true", _summary(config))
+
+
+def saves_its_model(config: Any) -> bool:
+    return bool(re.search(r"save_optimized_model\W+true", _summary(config)))
+
+
+def is_readable_by_paddle(config: Any) -> bool:
+    """It crashes on a .json graph in memory."""
+    return not config.model_from_memory() or _buffer(config.prog_file).lstrip()[:1] != b"{"
+
+
+def model_of(config: Any) -> tuple[bytes, bytes]:
+    """The content of its graph file, and of its parameters' file. Raises OSError."""
+    if config.model_from_memory():
+        return _buffer(config.prog_file), _buffer(config.params_file)
+    if not config.prog_file():
+        raise FileNotFoundError("its config names no graph file")
+    parameters = config.params_file()
+    return Path(config.prog_file()).read_bytes(), Path(
+        parameters
+    ).read_bytes() if parameters else b""
+
+
+def _buffer(getter: Callable[[], str]) -> bytes:
+    """Paddle gives it as text, and the error holds what could not be decoded."""
+    try:
+        return getter().encode()
+    except UnicodeDecodeError as error:
+        return error.object

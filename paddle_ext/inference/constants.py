@@ -1,0 +1,120 @@
+"""Finds what follows from a model's parameters alone, and has Paddle's own kernels compute it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from .._paddle.evaluation import evaluate
+from .._paddle.graph import Node, Value
+from .isolation import Failed, isolated, one_line
+from .ops import RULES
+from .terms import Array
+from .usage import Usage
+
+# Their numbers stand in the graph, so their rules only read them.
+_LITERALS = ("full", "full_int_array", "full_with_tensor")
+# These have no rule, but like those that do they draw no random numbers and keep no state.
+_PURE = frozenset(
+    """acos argsort asin atan atan2 ceil cos cosh cumprod diag dot expm1 eye floor index_put kron
+    linspace log10 log1p log2 logspace nonzero prod reduce_prod round sign sin sinh tan trunc
+    fake_quantize_dequantize_abs_max fake_channel_wise_quantize_dequantize_abs_max
+    """.split()  # noqa: SIM905
+)
+# A constant is stored with the model. It may have so many elements, and so many for each that it
+# is made from.
+_MOST_ELEMENTS, _MOST_GROWTH = 1 << 20, 4
+TOO_LARGE = "storing its constant result would make the model much larger"
+
+
+class Constants(NamedTuple):
+    nodes: set[Node]
+    arrays: dict[Value, Array]  # those of their outputs that an op with a rule reads
+    reasons: dict[Node, str]  # why each other constant node stays with Paddle
+
+
+def is_too_large(shape: Sequence[int] | None, stored_elements: int = 0) -> bool:
+    return math.prod(max(n, 1) for n in shape or ()) > (
+        _MOST_ELEMENTS + _MOST_GROWTH * stored_elements
+    )
+
+
+def fold(
+    blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array], usage: Usage
+) -> Constants:
+    given: dict[Value, Array] = {}
+    behind: dict[Value, int] = {}  # for each constant, how many stored elements it is made from
+    makers: dict[Value, Node] = {}
+    for node in itertools.chain(*blocks):
+        outputs = [y for y in node.outputs if y]
+        if not usage.changed.isdisjoint([*outputs, *node.reads()]):
+            continue
+        if node.type == "parameter" and node.attributes["parameter_name"] in parameters:
+            given[outputs[0]] = parameters[node.attributes["parameter_name"]]
+            behind[outputs[0]] = given[outputs[0]].size
+        elif _is_pure(node) and all(x in behind for x in [*node.reads(), *node.overwrites]):
+            stored = sum(behind[x] for x in set(node.reads()))
+            behind.update(dict.fromkeys(outputs, min(stored, _MOST_ELEMENTS**2)))
+            makers.update(dict.fromkeys(outputs, node))
+
+    constant = set(makers.values())
+    computed = {node for node in constant if node.type not in _LITERALS or any(node.reads())}
+    wanted = [
+        y
+        for y, node in makers.items()
+        if node in computed
+        and any(reader not in constant and reader.type in RULES for reader in usage.readers[y])
+    ]
+    reasons = {makers[y]: TOO_LARGE for y in wanted if is_too_large(y.shape, behind[y])}
+    wanted = [y for y in wanted if makers[y] not in reasons]
+
+    def compute() -> list[Array | str]:
+        return [
+            TOO_LARGE
+            if not isinstance(found, str) and is_too_large(found.shape, behind[y])
+            else found
+            for y, found in zip(wanted, _each_that_can_be(wanted, makers, given))
+        ]
+
+    try:
+        outcomes = isolated(compute) if wanted else []
+    except Failed as failure:
+        if failure.may_pass:
+            raise OSError(f"optimize: the model's constants were not computed: {failure}") from None
+        outcomes = [f"Paddle cannot compute it alone ({failure})"] * len(wanted)
+    arrays = {y: found for y, found in zip(wanted, outcomes) if not isinstance(found, str)}
+    reasons.update({makers[y]: why for y, why in zip(wanted, outcomes) if isinstance(why, str)})
+    return Constants(computed - reasons.keys(), arrays, reasons)
+
+
+def _is_pure(node: Node) -> bool:
+    is_known = node.type in RULES or node.type.removeprefix("legacy.") in _PURE
+    return is_known and node.attributes.get("is_test", True)
+
+
+def _each_that_can_be(
+    wanted: Sequence[Value], makers: Mapping[Value, Node], given: Mapping[Value, Array]
+) -> list[Array | str]:
+    """An op in a branch that is never taken may fail. It must not spoil the others."""
+    nodes = _needed_for(wanted, makers)
+    read = {x: given[x] for node in nodes for x in node.reads() if x in given}
+    try:
+        return [*evaluate(nodes, read, wanted)]
+    except MemoryError:
+        raise
+    except Exception as error:  # Paddle has no error type of its own
+        if len(wanted) == 1:
+            return [f"Paddle cannot compute it alone ({one_line(error)})"]
+    halves = wanted[: len(wanted) // 2], wanted[len(wanted) // 2 :]
+    return [found for half in halves for found in _each_that_can_be(half, makers, given)]
+
+
+def _needed_for(wanted: Collection[Value], makers: Mapping[Value, Node]) -> list[Node]:
+    needed, nodes = set(wanted), []
+    for node in reversed(dict.fromkeys(makers.values())):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.reads())
+            nodes.append(node)
+    return nodes[::-1]

@@ -1,0 +1,51 @@
+"""Finds where a graph would round a size otherwise than Python did.
+
+In dygraph a size is a Python number, and ``int(33 / 1.1)`` is 29. In a graph's float32 it is 30.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from ..._paddle.graph import Node, Value
+from ..precision.sensitivity import is_step
+
+# How often a number may have been rounded. After one rounding, both widths agree on its whole part.
+_EXACT, _ROUNDED_ONCE, _INEXACT = range(3)
+
+_SIZES = ("shape", "shape64", "numel")
+_MOVES = ("assign", "cast", "concat", "full", "full_with_tensor", "reshape", "slice", "stack")
+_EXACT_ON_SMALL_NUMBERS = ("abs", "add", "maximum", "minimum", "multiply", "scale", "subtract")
+_ROUND_ONCE = ("divide", "elementwise_pow", "pow", "sqrt")
+
+
+def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
+    roundings: dict[Value, int] = {}  # of all that follows from sizes and literals alone
+    from_sizes = set[Value]()
+    for node in itertools.chain(*blocks):
+        outputs = list(filter(None, node.outputs))
+        if node.type in _SIZES:
+            roundings.update(dict.fromkeys(outputs, _EXACT))
+            from_sizes.update(outputs)
+        elif node.type not in ("data", "feed", "parameter") and roundings.keys() >= {*node.reads()}:
+            worst = max([_of_literals(node), *(roundings[x] for x in node.reads())])
+            if not from_sizes.isdisjoint(node.reads()):
+                if worst == _INEXACT and (is_step(node) or node.type == "arange"):
+                    return True
+                from_sizes.update(outputs)
+            roundings.update({y: _after(node, worst) * ("float" in y.dtype) for y in outputs})
+    return False
+
+
+def _of_literals(node: Node) -> int:
+    numbers = [n for n in [*node.inputs, *node.attributes.values()] if isinstance(n, float)]
+    return _EXACT if all((n * 256).is_integer() for n in numbers) else _INEXACT
+
+
+def _after(node: Node, worst: int) -> int:
+    if is_step(node):
+        return _EXACT
+    if node.type in _MOVES or (worst == _EXACT and node.type in _EXACT_ON_SMALL_NUMBERS):
+        return worst
+    return _ROUNDED_ONCE if worst == _EXACT and node.type in _ROUND_ONCE else _INEXACT

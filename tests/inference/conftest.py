@@ -1,0 +1,30 @@
+import paddle
+import pytest
+
+import paddle_ext as pe
+from paddle_ext._native.build import cache_dir
+from tests.inference.graphs import RandomGraph
+from tests.inference.support import export_function
+from tests.support import modes
+
+
+@pytest.fixture(scope="session")
+def stock_files(tmp_path_factory):
+    """The paths of its two files."""
+
+    def network(x):
+        return RandomGraph(0).pointwise(paddle.sin(RandomGraph(0).pointwise(x, 48))).abs()
+
+    folder = tmp_path_factory.mktemp("user's model")
+    export_function(modes.DEFAULT_IR, network, folder / "model", [None, 32, None, None])
+    return folder / ("model.json" if modes.HAS_PIR else "model.pdmodel"), folder / "model.pdiparams"
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """A cache of its own, which holds the built ops."""
+    (folder := tmp_path / "cache").mkdir()
+    pe.load_ops()
+    for library in cache_dir().glob("*.so"):
+        (folder / library.name).symlink_to(library)
+    return {"PADDLE_EXT_CACHE_DIR": folder}
