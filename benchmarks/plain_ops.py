@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -16,31 +17,31 @@ SHAPE = (2, 80, 6625)  # a text recogniser's scores
 
 
 def _cases(paddle: Any) -> dict[str, Callable[..., Any]]:
-    """Each takes floats of SHAPE, and rows of three indices into them."""
+    """``x`` holds floats of SHAPE, and each of ``rows`` three indices into it."""
     return {
-        "(x > 0).astype(float32) * x": lambda x, _: (x > 0).astype("float32") * x,
-        "where(x > 0, x, -x)": lambda x, _: paddle.where(x > 0, x, -x),
-        "x == x[:, :1]": lambda x, _: x == x[:, :1],
-        "logical_and": lambda x, _: paddle.logical_and(x > 0, x < 1),
-        "astype(int64) + 1": lambda x, _: x.astype("int64") + 1,
-        "astype(int32) // 3": lambda x, _: x.astype("int32") // 3,
-        "any(2)": lambda x, _: (x > 3).any(2),
-        "sum(1) of integers": lambda x, _: x.astype("int64").sum(1),
-        "cumsum(1)": lambda x, _: x.cumsum(1),
-        "cumsum(2)": lambda x, _: x.cumsum(2),
-        "argmax(1)": lambda x, _: x.argmax(1),
-        "argmax(2)": lambda x, _: x.argmax(2),
-        "topk(5)": lambda x, _: x.topk(5),
-        "topk(1000)": lambda x, _: x.topk(1000),
+        "(x > 0).astype(float32) * x": lambda x: (x > 0).astype("float32") * x,
+        "where(x > 0, x, -x)": lambda x: paddle.where(x > 0, x, -x),
+        "x == x[:, :1]": lambda x: x == x[:, :1],
+        "logical_and": lambda x: paddle.logical_and(x > 0, x < 1),
+        "astype(int64) + 1": lambda x: x.astype("int64") + 1,
+        "astype(int32) // 3": lambda x: x.astype("int32") // 3,
+        "any(2)": lambda x: (x > 3).any(2),
+        "sum(1) of integers": lambda x: x.astype("int64").sum(1),
+        "cumsum(1)": lambda x: x.cumsum(1),
+        "cumsum(2)": lambda x: x.cumsum(2),
+        "argmax(1)": lambda x: x.argmax(1),
+        "argmax(2)": lambda x: x.argmax(2),
+        "topk(5)": lambda x: x.topk(5),
+        "topk(1000)": lambda x: x.topk(1000),
         "gather_nd": lambda x, rows: paddle.gather_nd(x, rows),
         "index_select(2)": lambda x, rows: paddle.index_select(x, rows[:3000, 2], 2),
-        "flip(2)": lambda x, _: x.flip(2),
-        "repeat_interleave(2, 2)": lambda x, _: x.repeat_interleave(2, 2),
-        "roll(7, 2)": lambda x, _: x.roll(7, 2),
-        "tril": lambda x, _: paddle.tril(x),
-        "tile": lambda x, _: x.tile([1, 2, 1]),
-        "transpose": lambda x, _: x.transpose([0, 2, 1]),
-        "one_hot": lambda _, rows: paddle.nn.functional.one_hot(rows[:20000, 1], 80),
+        "flip(2)": lambda x: x.flip(2),
+        "repeat_interleave(2, 2)": lambda x: x.repeat_interleave(2, 2),
+        "roll(7, 2)": lambda x: x.roll(7, 2),
+        "tril": lambda x: paddle.tril(x),
+        "tile": lambda x: x.tile([1, 2, 1]),
+        "transpose": lambda x: x.transpose([0, 2, 1]),
+        "one_hot": lambda rows: paddle.nn.functional.one_hot(rows[:20000, 1], 80),
     }
 
 
@@ -61,8 +62,9 @@ def _predictor(name: str, is_ours: bool, has_onednn: bool = True) -> Callable[[]
     }
     paddle.enable_static()
     with tempfile.TemporaryDirectory() as top, paddle.static.program_guard(paddle.static.Program()):
-        inputs = [paddle.static.data(key, x.shape, x.dtype) for key, x in given.items()]
-        outputs = paddle.utils.flatten(_cases(paddle)[name](*inputs))
+        keys = inspect.signature(case := _cases(paddle)[name]).parameters
+        inputs = [paddle.static.data(key, given[key].shape, given[key].dtype) for key in keys]
+        outputs = paddle.utils.flatten(case(*inputs))
         folder = Path(top, "stock")
         paddle.static.save_inference_model(f"{folder}/m", inputs, outputs, paddle.static.Executor())
         if is_ours:

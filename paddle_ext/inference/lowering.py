@@ -165,7 +165,9 @@ class _Lowerer:
                 )
                 made[output] = result
         # The legacy IR declares one rank for a variable, to which a loop may give several.
-        if any(result.ndim != len(output.shape) for output, result in made.items()):
+        if node.type != "parameter" and any(
+            y.ndim != len(output.shape) for output, y in made.items()
+        ):
             raise RankVaries("its output's rank is not the declared one")
         if are_known(*made.values()):
             need(self._changed.isdisjoint([*made, *node.reads()]), "another op changes it in place")

@@ -173,6 +173,19 @@ AS_PADDLE = {
         lambda x: [x.argmax(1), x.argmin(1)],
         [[1, np.nan, 3], [np.nan, 2, 1], [np.nan] * 3, [-np.inf] * 3, [-0.0, 0, -0.0]],
     ),
+    "argmax of long rows and columns": (
+        lambda x: [
+            pick(y, axis)
+            for y in (x, x[:, ::2, 1:])
+            for pick in (paddle.argmax, paddle.argmin)
+            for axis in range(3)
+        ],
+        np.round(noise(3, 5, 1300) * 2),
+    ),
+    "sums and quotients of integers": (
+        lambda x: [*(whole(x).sum(axis) for axis in (0, 1, [0, 2])), whole(x) % 3, whole(x) % -3],
+        noise(3, 5, 40) * 9,
+    ),
     "running sums along each axis": (
         lambda x: [y.cumsum(axis) for y in (x, whole(x * 9), x[:, :1]) for axis in range(3)],
         np.round(noise(3, 5, 300) * 8),

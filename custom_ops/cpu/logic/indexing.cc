@@ -6,6 +6,9 @@
 #include "cpu/scratch.h"
 #include "cpu/threads.h"
 
+#define PADDLE_EXT_SIMD_SOURCE "cpu/logic/ranks_simd.h"
+#include "cpu/simd/for_each_isa.h"
+
 namespace paddle_ext::cpu {
 namespace {
 
@@ -40,26 +43,6 @@ void gather_by(Slices x, const Dims& sizes, const IndexRules& rules, const void*
                       : x.bytes == 8 ? gather_sized<Index, 8>
                                      : gather_sized<Index, 0>;
   kernel(x, sizes, rules, static_cast<const Index*>(indices), count, out);
-}
-
-// Integers in the order of the ranking, the best least. These compare faster than floats.
-void rank_row(Ranking ranking, const float* x, int64_t length, int32_t* ranks) {
-  constexpr int32_t kInfinity = 0x7f800000;
-  // A NaN that is skipped ties with the worst number, so that a row with no other gives 0.
-  const int32_t sign = ranking.is_least ? 1 : -1,
-                nan_rank = ranking.skips_nan ? kInfinity : sign * (kInfinity + 1);
-  for (int64_t i = 0; i < length; ++i) {
-    int32_t bits;
-    std::memcpy(&bits, x + i, sizeof bits);
-    const int32_t size = bits & std::numeric_limits<int32_t>::max();
-    ranks[i] = size > kInfinity ? nan_rank : (bits < 0) == (sign < 0) ? size : -size;
-  }
-}
-
-int64_t first_least(const int32_t* ranks, int64_t length) {
-  int32_t least = ranks[0];
-  for (int64_t i = 1; i < length; ++i) least = std::min(least, ranks[i]);
-  return std::find(ranks, ranks + length, least) - ranks;
 }
 
 struct Candidate {
@@ -119,20 +102,31 @@ void gather(Slices x, const Dims& sizes, const IndexRules& rules, const void* in
                 : gather_by<int32_t>(x, sizes, rules, indices, count, out);
 }
 
+void one_hot(const IndexRules& rules, const void* indices, Extent extent, float* out) {
+  std::fill_n(out, extent.rows * extent.columns, 0.f);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const int64_t index = rules.is_wide ? static_cast<const int64_t*>(indices)[row]
+                                        : static_cast<const int32_t*>(indices)[row];
+    if (uint64_t(index) >= uint64_t(extent.columns)) refuse(rules, extent.columns, index);
+    out[row * extent.columns + index] = 1;
+  }
+}
+
 void find_top(Ranking ranking, Matrix x, Extent extent, int64_t count, int64_t* out) {
+  if (count == 1) return PADDLE_EXT_FOR_ACTIVE_ISA(best_across)(ranking, x, extent, out);
   const int64_t length = extent.columns;
   const Scratch<int32_t> ranks(length);
-  const Scratch<Candidate> candidates(count > 1 ? length : 0);
+  const Scratch<Candidate> candidates(length);
   for (int64_t row = 0; row < extent.rows; ++row, out += count) {
     poll_interrupt(8.0 * length);
-    rank_row(ranking, x.row(row), length, ranks.data());
-    if (count == 1) {
-      *out = first_least(ranks.data(), length);
-    } else {
-      sort_by_rank(candidates.data(), shortlist(ranks.data(), length, count, candidates.data()));
-      for (int64_t i = 0; i < count; ++i) out[i] = candidates[i].column;
-    }
+    PADDLE_EXT_FOR_ACTIVE_ISA(rank_row)(ranking, x.row(row), length, ranks.data());
+    sort_by_rank(candidates.data(), shortlist(ranks.data(), length, count, candidates.data()));
+    for (int64_t i = 0; i < count; ++i) out[i] = candidates[i].column;
   }
+}
+
+void find_best_rows(Ranking ranking, Matrix x, Extent extent, int64_t* out) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(best_down)(ranking, x, extent, out);
 }
 
 }  // namespace paddle_ext::cpu

@@ -24,6 +24,9 @@ struct Slices {
 void gather(Slices, const Dims& sizes, const IndexRules&, const void* indices, int64_t count,
             char* out);
 
+// Dense rows, each with a 1 at its index. Throws BadArgument for one that is out of range.
+void one_hot(const IndexRules&, const void* indices, Extent, float* out);
+
 struct Ranking {
   bool is_least;   // the smallest is the best
   bool skips_nan;  // or else NaN is the largest number
@@ -31,5 +34,8 @@ struct Ranking {
 
 // The `count` best columns of each row, the best first. Of equals the earlier wins.
 void find_top(Ranking, Matrix x, Extent, int64_t count, int64_t* out);
+
+// The best row of each column, among fewer than 2^31.
+void find_best_rows(Ranking, Matrix x, Extent, int64_t* out);
 
 }  // namespace paddle_ext::cpu

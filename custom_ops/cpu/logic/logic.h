@@ -8,6 +8,10 @@
 #include <limits>
 #include <type_traits>
 
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 #include "core/error.h"
 #include "cpu/strided.h"
 
@@ -34,6 +38,9 @@ To converted(From x) {
   if constexpr (std::is_same_v<To, uint8_t> || std::is_same_v<From, uint8_t>) {
     return x != 0;
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+#ifdef __x86_64__
+    if constexpr (sizeof(To) == 8) return _mm_cvttss_si64(_mm_set_ss(x));  // no vector does it
+#endif
     constexpr To kLeast = std::numeric_limits<To>::min();
     return To(std::abs(x) < -From(kLeast) ? x : From(kLeast));
   } else {
@@ -42,7 +49,7 @@ To converted(From x) {
 }
 
 // Overflow wraps round, and division is Python's. Throws BadArgument for a division by zero.
-inline int64_t combined(IntegerOperator op, int64_t a, int64_t b) {
+[[gnu::always_inline]] inline int64_t combined(IntegerOperator op, int64_t a, int64_t b) {
   switch (op) {
     case IntegerOperator::kAdd:
       return uint64_t(a) + b;
@@ -52,8 +59,11 @@ inline int64_t combined(IntegerOperator op, int64_t a, int64_t b) {
       return uint64_t(a) * b;
     case IntegerOperator::kFloorDivide:
     case IntegerOperator::kRemainder: {
-      require(b != 0, "an integer is divided by zero");
-      const uint64_t quotient = b == -1 ? -uint64_t(a) : a / b - (a % b != 0 && (a < 0) != (b < 0));
+      if (b == 0) throw BadArgument("an integer is divided by zero");
+      const bool is_narrow = a == int32_t(a) && b == int32_t(b);  // which divides faster
+      uint64_t quotient = b == -1 ? -uint64_t(a) : is_narrow ? int32_t(a) / int32_t(b) : a / b;
+      const int64_t rest = a - quotient * b;
+      quotient -= (rest != 0) & ((rest ^ b) < 0);
       return op == IntegerOperator::kRemainder ? a - quotient * b : quotient;
     }
     case IntegerOperator::kMaximum:
@@ -85,6 +95,7 @@ struct Logic {
   // Does nothing for float.
   static void combine(IntegerOperator, Rows a, Rows b, Rows out, Extent);
   // Each row of `out` is the sum of x's rows up to it. x's column_step must be 1 too.
+  // With a row_step of 0, `out` keeps only the total.
   static void accumulate(Rows x, Rows out, Extent);
 };
 

@@ -11,9 +11,9 @@ struct Indices {
   View view;
   cpu::IndexRules rules;
 
-  Indices(const Site& at, Layout& layout, const View& given)
+  Indices(const Site& at, Layout& layout, const View& given, bool wraps)
       : view(layout.as_plain(given)),
-        rules{view.type == Type::kInt64, bool(at.node.integer("wraps")),
+        rules{view.type == Type::kInt64, wraps,
               message(at.node.op->name, " ", at.graph.values[at.node.results[0]].name)} {}
 };
 
@@ -34,7 +34,7 @@ inline Shapes gather_shape(const Site& at) {
 // Each `depth` indices in a row pick a slice of x, along as many axes from `axis` on.
 inline View gathered(const Site& at, Layout& layout, int64_t axis, int64_t depth) {
   const View x = layout.as_plain(layout.input(0)), out = dense_result(at, layout);
-  const Indices indices(at, layout, layout.input(1));
+  const Indices indices(at, layout, layout.input(1), at.node.integer("wraps"));
   const auto first = at.input(0).begin() + axis;
   const Dims sizes(first, first + depth);
   const int64_t length = count_elements({first + depth, at.input(0).end()}),
@@ -80,7 +80,7 @@ inline Views take_along(const Site& at, Layout& layout) {
   Dims dims = at.result();
   dims.back() = at.input(0).back();
   const View x = layout.input(0).broadcast(dims), out = dense_result(at, layout);
-  const Indices indices(at, layout, layout.input(1).broadcast(out.dims));
+  const Indices indices(at, layout, layout.input(1).broadcast(out.dims), at.node.integer("wraps"));
   const Step step = [=, sizes = Dims{dims.back()}](const Buffers& buffers) {
     const int64_t count = out.dims.back(), bytes = bytes_of(x.type);
     in_parallel(out.count() / count, kMove * out.count(), [&](Range rows) {
@@ -98,6 +98,22 @@ inline Views take_along(const Site& at, Layout& layout) {
   return out;
 }
 
+inline Shapes one_hot_shape(const Site& at) { return at.input(0) + Dims{at.size(1)}; }
+
+inline Views one_hot(const Site& at, Layout& layout) {
+  const Indices indices(at, layout, layout.input(0), false);
+  const View out = dense_result(at, layout);
+  const Step step = [=](const Buffers& buffers) {
+    const int64_t classes = out.dims.back();
+    in_parallel(indices.view.count(), out.count(), [&](Range rows) {
+      cpu::one_hot(indices.rules, bytes_at(indices.view, buffers, rows.begin),
+                   {rows.size(), classes}, out.data(buffers) + rows.begin * classes);
+    });
+  };
+  layout.add_step(step, {out, indices.view});
+  return out;
+}
+
 inline Shapes top_shape(const Site& at) {
   Dims dims = rows_shape(at)[0];
   require(at.size(1) >= 0 && at.size(1) <= dims.back(), "k must lie in [0, ", dims.back(),
@@ -107,10 +123,29 @@ inline Shapes top_shape(const Site& at) {
   return dims;
 }
 
+// Of an axis that lies across the memory, such as the channels of planar images.
+inline View best_in_place(const Site& at, Layout& layout, cpu::Ranking ranking) {
+  const Order order = layout.input(0).order();
+  const View x = layout.as_dense(layout.input(0), order),
+             out = layout.temporary(at.result(), order, Type::kInt64);
+  const Step step = [=](const Buffers& buffers) {
+    const int64_t length = x.dims.back(), lanes = x.steps.back();
+    by_planes(x, [&](int64_t plane, Range own) {
+      cpu::find_best_rows(ranking, {x.data(buffers) + plane * length * lanes + own.begin, lanes},
+                          {length, own.size()},
+                          out.data<int64_t>(buffers) + plane * lanes + own.begin);
+    });
+  };
+  layout.add_step(step, {out, x});
+  return out;
+}
+
 // Along the last axis.
 inline Views top(const Site& at, Layout& layout) {
-  const View x = layout.as_rows(layout.input(0)), out = dense_result(at, layout);
   const cpu::Ranking ranking{bool(at.node.integer("least")), bool(at.node.integer("skips_nan"))};
+  if (at.size(1) == 1 && layout.input(0).steps.back() > 1 && at.input(0).back() <= INT32_MAX)
+    return best_in_place(at, layout, ranking);
+  const View x = layout.as_rows(layout.input(0)), out = dense_result(at, layout);
   const Step step = [=](const Buffers& buffers) {
     const int64_t count = out.dims.back();
     in_parallel(x.dims[0], 2 * kMove * x.count(), [&](Range rows) {
@@ -126,6 +161,7 @@ inline constexpr Op kOps[] = {
     {"gather", "xi>x", "axis:n wraps:b", gather_shape, gather},
     {"gather_nd", "xi>x", "wraps:b", gather_nd_shape, gather_nd},
     {"take_along", "xi>x", "wraps:b", take_along_shape, take_along},
+    {"one_hot", "is>t", "", one_hot_shape, one_hot},
     {"top", "ts>i", "least:b skips_nan?b", top_shape, top},
 };
 

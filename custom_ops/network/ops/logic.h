@@ -92,21 +92,30 @@ inline Views arange(const Site& at, Layout& layout) {
   return out;
 }
 
+inline Shapes cumsum_shape(const Site& at) {
+  Dims dims = rows_shape(at)[0];
+  if (at.node.integer("total")) dims.back() = 1;
+  return dims;
+}
+
 // Along the last axis, wherever that lies in memory: a transpose would cost more than the sums.
 inline Views cumsum(const Site& at, Layout& layout) {
   const Order order = layout.input(0).order();
-  const View x = layout.as_dense(layout.input(0), order),
-             out = layout.temporary(x.dims, order, at.result_type());
+  const View out = layout.temporary(at.result(), order, at.result_type());
+  if (at.input(0).back() == 0) {
+    layout.add_fill(0, out);
+    return out;
+  }
+  const View x = layout.as_dense(layout.input(0), order);
   const Step step = [x, out](const Buffers& buffers) {
-    const int64_t length = out.dims.back(), lanes = out.steps.back();
-    in_parallel(out.count() / length, kMove * out.count(), [&](Range units) {
-      for_each_group(units, lanes, [&](int64_t plane, Range own) {
-        with_type(out.type, [&](auto zero) {
-          using T = decltype(zero);
-          const int64_t first = plane * length * lanes + own.begin;
-          cpu::Logic<T>::accumulate({x.data<T>(buffers) + first, lanes},
-                                    {out.data<T>(buffers) + first, lanes}, {length, own.size()});
-        });
+    const int64_t length = x.dims.back(), kept = out.dims.back(), lanes = x.steps.back();
+    by_planes(x, [&](int64_t plane, Range own) {
+      with_type(out.type, [&](auto zero) {
+        using T = decltype(zero);
+        cpu::Logic<T>::accumulate(
+            {x.data<T>(buffers) + plane * length * lanes + own.begin, lanes},
+            {out.data<T>(buffers) + plane * kept * lanes + own.begin, kept > 1 ? lanes : 0},
+            {length, own.size()});
       });
     });
   };
@@ -123,7 +132,7 @@ inline constexpr Op kOps[] = {
      integer_shape, integer},
     {"from_size", "s>a", "", scalar_shape, from_size},
     {"arange", "s>a", "", arange_shape, arange},
-    {"cumsum", "x>x", "", rows_shape, cumsum},
+    {"cumsum", "x>x", "total?b", cumsum_shape, cumsum},
 };
 
 }  // namespace paddle_ext::network::logic

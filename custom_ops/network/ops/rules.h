@@ -49,6 +49,15 @@ inline void check_rows(const Dims& x, int64_t columns) {
           " numbers along its last axis, got shape ", x);
 }
 
+// For a dense view, whose last axis may lie anywhere in memory: it is a stack of planes, in which
+// that axis runs down and neighbours in memory across. Calls body(plane, its columns) over all
+// threads.
+template <class Body>
+void by_planes(const View& x, const Body& body) {
+  in_parallel(x.count() / x.dims.back(), kMove * x.count(),
+              [&](Range units) { for_each_group(units, x.steps.back(), body); });
+}
+
 // Of a node that slides a window.
 inline ConvOptions window_options(const Node& node, const Dims& dilations, bool same_padding) {
   const auto list = [](const Dims& dims) { return std::vector<int>(dims.begin(), dims.end()); };

@@ -130,8 +130,12 @@ void run_kernel(const char* op, paddle::CustomOpKernelContext* context,
   } catch (const std::exception&) {
     rethrow_for_paddle(op);
   }
-  const Tensors results = run(inputs, context->Attrs());
   const std::vector<Tensor*>& outputs = *context->AllMutablePlainOutput();
+  // A predictor still holds the last call's results. Freed first, their memory is used again.
+  for (const Tensor* old : outputs) {
+    if (old->defined() && old->is_dense_tensor()) memory_of(*old).reset();
+  }
+  const Tensors results = run(inputs, context->Attrs());
   if (results.size() != outputs.size()) {
     PADDLE_THROW(phi::errors::InvalidArgument("%s: the op has %d outputs, but %d were computed.",
                                               op, outputs.size(), results.size()));

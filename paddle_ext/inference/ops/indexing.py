@@ -25,8 +25,6 @@ from ..terms import (
 from .fills import counting
 from .operands import RULES, axes, constant, integers, need, rule, sizes, static_shape
 
-_MOST_CLASSES = 1024  # one_hot keeps a table of their square
-
 
 def _indices(index: Known) -> Any:
     need(dtype_of(index) in ("int32", "int64"), "its index is not an integer")
@@ -67,8 +65,8 @@ def _embedding(index: Known, weight: Known, *, padding_idx: int = -1, **_trainin
 @rule("one_hot")
 def _one_hot(x: Known, classes: Any, *, dtype: str, allow_out_of_range: bool = False) -> Known:
     (count,) = integers(classes, "number of classes")
-    need(0 < count <= _MOST_CLASSES and not allow_out_of_range, "it has too many classes")
-    return gather(np.eye(count, dtype="float32"), x, 0, wraps=False)
+    need(count > 0 and not allow_out_of_range, "it allows an index out of range")
+    return typed("one_hot", "float32", _indices(x), size(count), ndim=x.ndim + 1)
 
 
 @rule("gather_nd")

@@ -6,22 +6,15 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
-from ..._native.checks import INT32_MAX
 from ..terms import (
     Known,
     affine,
     along_last_axis,
     cast,
     combine,
-    concat,
     dtype_of,
-    expand,
-    extents,
     make,
     squeeze,
-    take,
     tensor,
 )
 from .operands import RULES, axes, need, rule, static_shape
@@ -33,10 +26,8 @@ def reduce(
     chosen = sorted(set([] if reduce_all else axes(axis, x.ndim)) or range(x.ndim))
     result: Known = tensor(x, dtype_of(x))
     if op == "sum" and dtype_of(x) != "float32":
-        for each in chosen:  # the last of its running sums, after a 0 in case there is none
-            shape = [1 if i == each else n for i, n in enumerate(extents(result))]
-            padded = concat([expand(np.zeros((), dtype), shape), cast(result, dtype)], each)
-            result = take(along_last_axis(padded, each, "cumsum"), each, -1, INT32_MAX)
+        for each in chosen:
+            result = along_last_axis(cast(result, dtype), each, "cumsum", total=True)
     else:
         result = make(op, x, axes=chosen)
     for each in [] if keepdim else chosen[::-1]:
