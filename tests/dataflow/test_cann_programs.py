@@ -11,7 +11,7 @@ import paddle_ext.dataflow as df
 from tests.dataflow.helpers import FAILED, node, on_threads, single, stream
 from tests.dataflow.test_running import Tally
 
-pytestmark = pytest.mark.usefixtures("deploy")
+pytestmark = [pytest.mark.usefixtures("deploy"), pytest.mark.any_paddle]
 
 EOS, SEG = df.FlowFlag.DATA_FLOW_FLAG_EOS, df.FlowFlag.DATA_FLOW_FLAG_SEG
 NOTHING = ([], 545601)

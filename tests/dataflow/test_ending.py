@@ -15,7 +15,7 @@ from tests.dataflow.helpers import node, on_threads, single
 from tests.dataflow.test_running import graph_threads
 from tests.support import process
 
-pytestmark = pytest.mark.usefixtures("deploy")
+pytestmark = [pytest.mark.usefixtures("deploy"), pytest.mark.any_paddle]
 
 DRAIN = "paddle_ext.dataflow._run.drain"
 

@@ -15,6 +15,7 @@ from tests.support import process
 
 
 @on_dask
+@pytest.mark.any_paddle
 def test_the_server_field_picks_the_worker(deploy, client):
     deploy(a="0:0:0:0", b="0:1:0:0")
     data = df.FlowData()
@@ -29,6 +30,7 @@ def test_the_server_field_picks_the_worker(deploy, client):
 
 
 @on_dask
+@pytest.mark.any_paddle
 def test_a_result_may_take_longer_to_fetch_than_a_poll(deploy, client, monkeypatch):
     monkeypatch.setattr("paddle_ext.dataflow._run.dask._POLL_SECONDS", 0)
     graph, data = single(node(lambda size: bytes(size)))
@@ -36,6 +38,7 @@ def test_a_result_may_take_longer_to_fetch_than_a_poll(deploy, client, monkeypat
     assert graph.fetch() == ([bytes(1 << 20)], 0)
 
 
+@pytest.mark.any_paddle
 def test_ctrl_c_and_exit_with_a_node_that_never_returns():
     code = """
         import signal, threading, paddle_ext.dataflow as df
@@ -57,6 +60,7 @@ def test_ctrl_c_and_exit_with_a_node_that_never_returns():
     assert process.finish(child)[0] == "stopped\n"
 
 
+@pytest.mark.any_paddle
 def test_a_ctrl_c_that_does_not_break_the_wait_still_ends_it():
     # Sent to a node's thread, it acts like one that lands just before the main thread sleeps.
     code = """
@@ -133,6 +137,7 @@ def in_a_fork(function, locks):
     return result
 
 
+@pytest.mark.any_paddle
 def test_a_forked_child_is_refused_what_runs_in_its_parent(deploy, client, caplog):
     (running, data), (fresh, fresh_data) = single(node(abs)), single(node(abs))
     running.feed({data: -1})

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import paddle_ext.dataflow as df
 from tests.dataflow.helpers import FAILED, node, on_threads, single, stream
 
-pytestmark = pytest.mark.usefixtures("deploy")
+pytestmark = [pytest.mark.usefixtures("deploy"), pytest.mark.any_paddle]
 
 
 @df.pyflow

@@ -30,6 +30,7 @@ def answer(library):
     return ctypes.CDLL(str(library).strip()).answer()
 
 
+@pytest.mark.any_paddle
 def test_after_a_killed_build_three_cold_starts_compile_once(sources, monkeypatch):
     (stall := sources.parent / "stall").write_text(
         '#!/bin/sh\n[ -z "$STALL" ] || read _ < "$STALL"\nexec g++ "$@"\n'
