@@ -62,8 +62,9 @@ def dividing_as_dygraph_does() -> Any:
     divide = _GraphValue.__truediv__
 
     def divide_exactly(value: Any, divisor: Any) -> Any:
-        if type(divisor) in (int, float) and DIVIDES_BY_A_NUMBER:
-            value = value.astype("float32") if "int" in dtype_name(value.dtype) else value
+        if isinstance(divisor, (int, float)) and DIVIDES_BY_A_NUMBER:
+            if dtype_name(value.dtype).startswith(("int", "uint", "bool")):
+                value = value.astype("float32")
             divisor = paddle.full([], divisor, value.dtype)
         return divide(value, divisor)
 

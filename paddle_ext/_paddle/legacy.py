@@ -24,6 +24,7 @@ class LegacyGraph(Graph):
     def __init__(self, program: Any) -> None:
         super().__init__(program)
         self._inputs_of: dict[Value, list[str]] = {}
+        self._added_parameters = set[str]()
         self.blocks = [_BlockReader(block).nodes for block in program.blocks]
 
     def add_parameter(self, name: str, size: int) -> Value:
@@ -32,6 +33,7 @@ class LegacyGraph(Graph):
         variable.set_shape([size])
         variable.set_dtype(_TYPES.FP32)
         variable.set_persistable(True)
+        self._added_parameters.add(name)
         return Value((size,), "float32", name)
 
     def insert(self, call: Call, before: Node) -> None:
@@ -44,6 +46,7 @@ class LegacyGraph(Graph):
         if core.has_grad_op_maker(call.type):
             variables = [block._var_recursive(name) for name in names]
             names = [variable.name for variable in with_uniform_gradients(block, variables, copy)]
+        _capture(block, [name for name in names if name in self._added_parameters])
         self._inputs_of.update(dict.fromkeys(call.outputs.values(), names))
         outputs = {slot: value.handle for slot, value in call.outputs.items()}
         _insert_op(neighbour, call.type, dict(zip(call.inputs, names)), outputs, call.attributes)
@@ -55,12 +58,7 @@ class LegacyGraph(Graph):
         maker.desc._rename_output(name, source)
         inputs = dict(zip(call.inputs, [source, *feeds]))
         _insert_op(maker, call.type, inputs, outputs, call.attributes, follows=True)
-        while block.idx > 0:  # an executor frees what the op around a block does not list
-            inner, block = block.idx, self.program.block(block.parent_idx)
-            for op in block.ops:
-                if op.has_attr("sub_block") and op._block_attr_id("sub_block") == inner:
-                    slot = "X" if op.type == "while" else "Input"
-                    op.desc.set_input(slot, list(dict.fromkeys([*op.input(slot), *feeds])))
+        _capture(block, feeds)
         self.program.desc.flush()
 
     def insert_gradient(
@@ -85,6 +83,16 @@ class LegacyGraph(Graph):
             for index in reversed([i for i, op in enumerate(block.ops) if op in doomed]):
                 block._remove_op(index, sync=False)
         self.program.desc.flush()
+
+
+def _capture(block: Any, names: Sequence[str]) -> None:
+    """Lists them on the ops around a block. Otherwise Paddle may free them, or not load them."""
+    while block.idx > 0:
+        inner, block = block.idx, block.program.block(block.parent_idx)
+        for op in block.ops:
+            if op.has_attr("sub_block") and op._block_attr_id("sub_block") == inner:
+                slot = "X" if op.type == "while" else "Input"
+                op.desc.set_input(slot, list(dict.fromkeys([*op.input(slot), *names])))
 
 
 def _variable_like(model: Any, block: Any) -> str:

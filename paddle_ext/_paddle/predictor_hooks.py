@@ -20,7 +20,8 @@ class Plan(NamedTuple):
     # A context that yields its config, and in which Paddle can read its model. A clone does too.
     opening: Callable[[], contextlib.AbstractContextManager[Any]]
     threads: int = 0  # for our ops; 0 for a stock predictor
-    stock_config: Any = None  # answers the calls that our op refuses
+    stand_in: Callable[[], Any] | None = None  # gives a stock predictor, for what our op refuses
+    reuses_stand_in: bool = True
 
     @staticmethod
     def as_it_is(config: Any, threads: int = 0) -> Plan:
@@ -29,7 +30,7 @@ class Plan(NamedTuple):
 
 _plans: weakref.WeakKeyDictionary[Any, Plan] = weakref.WeakKeyDictionary()
 _stand_ins: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-_OUR_ERROR = "network: "
+_OUR_ERROR = "network: "  # from kOp in custom_ops/ops/network/network_op.cc
 
 
 @functools.cache
@@ -69,7 +70,7 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
         return planned(members.setdefault(index, pick(self, index)), plan)
 
     def clone_with_its_plan(self: Any, *stream: Any) -> Any:
-        with (plan := _plans.get(self, Plan.as_it_is(None))).opening():
+        with plan.opening() if (plan := _plans.get(self)) else contextlib.nullcontext():
             return planned(clone(self, *stream), plan)
 
     @functools.wraps(run)
@@ -80,11 +81,11 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
         try:
             return run(self, *arguments, **options)
         except ValueError as error:
-            if plan.stock_config is None or _OUR_ERROR not in str(error):
+            if not plan.stand_in or _OUR_ERROR not in str(error):
                 raise
         finally:
             want_threads(0)
-        return _run_as_stock(self, plan.stock_config, *arguments, **options)
+        return _run_as_stock(self, plan, *arguments, **options)
 
     predictor_class.run, predictor_class.clone = run_on_its_threads, clone_with_its_plan
     predictor_class.__init__ = open_predictor
@@ -97,10 +98,10 @@ def intercept(plan_for: Callable[[Any], Plan], want_threads: Callable[[int], Any
                 vars(module)["create_predictor"] = create_predictor
 
 
-def _run_as_stock(predictor: Any, config: Any, *arguments: Any, **options: Any) -> Any:
+def _run_as_stock(predictor: Any, plan: Any, *arguments: Any, **options: Any) -> Any:
     """Paddle's own ops take some inputs that a model does not declare, such as a lower rank."""
-    if predictor not in _stand_ins:
-        _stand_ins[predictor] = core.create_predictor(paddle.inference.Config(config))
+    if predictor not in _stand_ins or not plan.reuses_stand_in:
+        _stand_ins[predictor] = plan.stand_in()
     stock = _stand_ins[predictor]
     if arguments or options:
         return stock.run(*arguments, **options)

@@ -88,9 +88,12 @@ def check(
         except Exception as error:  # Paddle has no error type of its own
             return ValueError(f"optimize: Paddle cannot open {source}: {one_line(error)}")
         is_tainted_by_a_call = b"index_put" in source.read_bytes()  # see fresh_buffers.py
+        predictors = [stock]  # all are kept, since a clone may free the weights that they share
 
         def expect(given: Inputs) -> list[Array]:
-            return run(stock.clone() if is_tainted_by_a_call else stock, given)
+            if is_tainted_by_a_call:
+                predictors.append(stock.clone())
+            return run(predictors[-1], given)
 
         calls = [(inputs, expect(inputs))]
         others = dict(zip(inputs, map(varied, inputs.values())))
@@ -105,7 +108,7 @@ def check(
         try:
             answers = isolated(serve)
         except Failed as failure:
-            if failure.may_pass:
+            if failure.is_transient:
                 raise
             return Verdict(inputs, np.inf, f"the optimised model fails ({failure})")
         largest, reference = 0.0, lambda arrays: expect(dict(zip(inputs, arrays)))
@@ -121,7 +124,7 @@ def check(
             outcome = isolated(lambda: compare(graph), seconds)
     except Failed as failure:
         message = f"optimize: Paddle cannot run {source}: {failure}"
-        raise SourceFails(message, failure.may_pass) from None
+        raise SourceFails(message, failure.is_transient) from None
     if isinstance(outcome, ValueError):
         raise outcome
     return outcome
@@ -141,7 +144,7 @@ def check_on_a_guess(
         try:
             return check(source, optimised, serving, inputs, seconds)
         except SourceFails as failure:
-            if failure.may_pass:
+            if failure.is_transient:
                 raise
             failures.append(failure)
     raise failures[0]

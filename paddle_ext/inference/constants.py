@@ -81,7 +81,7 @@ def fold(
     try:
         outcomes = isolated(compute) if wanted else []
     except Failed as failure:
-        if failure.may_pass:
+        if failure.is_transient:
             raise OSError(f"optimize: the model's constants were not computed: {failure}") from None
         outcomes = [f"Paddle cannot compute it alone ({failure})"] * len(wanted)
     arrays = {y: found for y, found in zip(wanted, outcomes) if not isinstance(found, str)}

@@ -39,6 +39,11 @@ class HeldFiles:
     def contents(self) -> Iterator[tuple[str, bytes]]:
         return ((name, _path_of(self._files[name]).read_bytes()) for name in sorted(self._files))
 
+    def stamps(self) -> list[tuple[int, int]]:
+        """They change when a file is written to."""
+        facts = (os.fstat(file.fileno()) for file in self._files.values())
+        return [(each.st_size, each.st_mtime_ns) for each in facts]
+
     @contextlib.contextmanager
     def linked(self) -> Iterator[Path]:
         """Yields a folder that has them, for this process and its forks."""

@@ -26,10 +26,10 @@ MOST_SECONDS = 600  # for one piece of work
 class Failed(Exception):
     """The function raised, crashed or ran out of time. The message is one line."""
 
-    def __init__(self, message: str, may_pass: bool = False) -> None:
-        """``may_pass`` if the machine could be the cause, so that another try could succeed."""
+    def __init__(self, message: str, is_transient: bool = False) -> None:
+        """It is transient if the machine could be the cause, so that another try could succeed."""
         super().__init__(message)
-        self.may_pass = may_pass
+        self.is_transient = is_transient
 
 
 def one_line(error: BaseException) -> str:
@@ -68,7 +68,7 @@ def _failure_of(status: int) -> Failed:
     if number in _CRASHES:
         return Failed("Paddle crashed")
     cause = "Paddle did not finish" if number == signal.SIGALRM else "the child process was killed"
-    return Failed(cause, may_pass=True)
+    return Failed(cause, is_transient=True)
 
 
 def _fork() -> int:
@@ -115,10 +115,10 @@ def _serve(function: Callable[[], object], seconds: float, answer: IO[bytes]) ->
         try:
             content = pickle.dumps((function(), None))
         except Exception as error:
-            may_pass = isinstance(error, (OSError, MemoryError)) or getattr(
-                error, "may_pass", False
+            is_transient = isinstance(error, (OSError, MemoryError)) or getattr(
+                error, "is_transient", False
             )
-            content = pickle.dumps((None, (one_line(error), may_pass)))
+            content = pickle.dumps((None, (one_line(error), is_transient)))
         answer.write(content)
         answer.flush()
     finally:

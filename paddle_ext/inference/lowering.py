@@ -164,10 +164,7 @@ class _Lowerer:
                     "an output that we lack is used",
                 )
                 made[output] = result
-        # The legacy IR declares one rank for a variable, to which a loop may give several.
-        if node.type != "parameter" and any(
-            y.ndim != len(output.shape) for output, y in made.items()
-        ):
+        if node.type != "parameter" and not all(map(_has_declared_rank, made.values(), made)):
             raise RankVaries("its output's rank is not the declared one")
         if are_known(*made.values()):
             need(self._changed.isdisjoint([*made, *node.reads()]), "another op changes it in place")
@@ -188,6 +185,15 @@ class _Lowerer:
     def _fold(self, node: Node, arrays: Mapping[Value, Array]) -> None:
         self._known.update({output: _as_output(array, output) for output, array in arrays.items()})
         self.found.folded.add(node)
+
+
+def _has_declared_rank(result: Known, output: Value) -> bool:
+    """The legacy IR declares one rank for a variable, to which a loop may give several.
+
+    Old models also confuse a number with a vector of one, which does no harm.
+    """
+    is_a_number = result.ndim <= 1 and output.shape in ((), (1,))
+    return is_a_number or result.ndim == len(output.shape or ())
 
 
 def _as_output(array: Any, output: Value) -> Array:
@@ -211,6 +217,7 @@ def _checked_reads(results: Mapping[Value, Term]) -> list[Value]:
         )
     for output, result in results.items():
         need(result.dtype == output.dtype, f"it has no kernel here for {output.dtype}")
+        need(result.ndim == len(output.shape or ()), "its output's rank is unusual")
     reads = list(dict.fromkeys(term.payload for term in terms if term.op == "value"))
     need(reads, "its inputs are constants")
     need(max(term.ndim for term in terms) <= _MOST_AXES, "it has too many axes")

@@ -30,7 +30,7 @@ class Report:
         left: The ``op``, ``name`` and ``reason`` of each op that stayed with Paddle.
         layers: Under int16 or int8, each layer's ``name`` and ``precision``, and the ``reason`` if
             that is wider than was asked.
-        fresh_buffers: How many buffers would have kept one call's numbers for the next.
+        fresh_buffers: How many buffers each call copies, since Paddle could keep them for the next.
     """
 
     regions: int

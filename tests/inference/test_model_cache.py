@@ -106,7 +106,7 @@ assert is_ours(predictor.clone())
 
 
 @pytest.mark.any_paddle
-def test_a_failure_that_may_pass_is_not_remembered(stock_files, environment):
+def test_a_failure_that_is_transient_is_not_remembered(stock_files, environment):
     """The faults are injected: a child is killed, and stock Paddle runs out of time."""
     code = """
 import time

@@ -96,13 +96,14 @@ from pathlib import Path
 from paddle import nn
 from tests.inference import test_fresh_buffers as buffers
 from tests.inference.support import assert_agree, export, noise, steps
-from tests.support.modes import predict, predictor_config
+from tests.support.modes import HAS_PIR, predict, predictor_config
 
 folder = Path(sys.argv[1])
 pe.optimize_predictors()
 
 def agrees(model, config, *requests):
     predictor = create_predictor(config)
+    Path(config.prog_file()).unlink()
     with steps() as labels:
         for request in requests:
             assert_agree(predict(predictor, *request), buffers.eager(model, request))
@@ -119,10 +120,26 @@ for kind in (buffers.Canvas, buffers.InABranch):
     source = buffers.exported(model := kind(), folder / kind.__name__)
     assert agrees(model, predictor_config(source), *buffers.REQUESTS)
 
+stored = Path("tests/stored")  # Paddle 2.6 wrote both
+config = predictor_config(stored / "loop")
+if HAS_PIR:
+    config.enable_new_ir(True), config.enable_new_executor()  # as PaddleX does
+with steps() as labels:
+    predict(create_predictor(config), noise(2, 4))
+assert labels
+predictor = create_predictor(predictor_config(stored / "canvas"))
+for x, rows in buffers.REQUESTS:
+    given = [{"x": x, "rows": rows}[name] for name in predictor.get_input_names()]
+    assert np.flatnonzero(predict(predictor, *given)[0]).tolist() == rows.tolist()
+
 linear = nn.Sequential(nn.Linear(2000, 3, bias_attr=False), nn.Softmax())
 config = predictor_config(export(linear, folder / "linear", [None, 2000]))
 config.switch_ir_optim(False)  # or Paddle itself may refuse a vector
 assert agrees(linear, config, [noise(2, 2000)], [noise(2000)], [noise(3, 2000)], [noise(2, 1, 2000)])
+
+config = predictor_config(buffers.exported(model := buffers.Canvas(), folder / "undeclared"))
+config.switch_ir_optim(False), config.disable_mkldnn()
+agrees(model, config, *((x[0], rows[:1]) for x, rows in buffers.REQUESTS))
 """
     process.python(PROGRAM + code, tmp_path, env=environment)
 

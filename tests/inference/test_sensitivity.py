@@ -48,6 +48,7 @@ MAGNIFIERS = {
     "a bias": lambda m: count(m, bias=paddle.full([16], 0.5)) > 0.5,
     "a sigmoid between": lambda m: F.sigmoid(count(m)) > 0.5,
     "a unit vector": lambda m: F.normalize(conv(m), axis=1),
+    "argmax": lambda m: conv(m).argmax(1),
     "in a branch": in_a_branch,
 }
 
@@ -70,12 +71,21 @@ def test_a_sparse_mask(name, precision, tmp_path):
     assert_agree(ours, theirs, 1e-3 if name == "a unit vector" else 2e-5)
 
 
-def test_a_log_mel_spectrum_in_int16(tmp_path):
+@pytest.mark.parametrize(
+    "magnify",
+    [
+        lambda y: paddle.log(y + 1e-12),
+        lambda y: paddle.log(y.square().mean(0) + 1e-24),
+        lambda y: y / (y.std(0) + 1e-12),
+    ],
+    ids=["log", "power over time", "deviation over time"],
+)
+def test_a_mel_spectrum_in_int16(magnify, tmp_path):
     bank = np.float32(np.eye(64).repeat(4, 0))
     spectrum = noise(50, 256) ** 2 * np.float32(np.geomspace(1, 1e-9, 256))
 
     def network(x):
-        return paddle.log(paddle.matmul(x, paddle.to_tensor(bank)) + 1e-12)
+        return magnify(paddle.matmul(x, paddle.to_tensor(bank)))
 
     (ours,), (theirs,), report = served(tmp_path, network, spectrum, "int16")
     assert error(ours, theirs) < 1e-5 and "could magnify its rounding" in str(report)

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import types
 import warnings
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -13,6 +14,7 @@ from paddle.nn import functional as F
 from paddle.static import InputSpec
 
 import paddle_ext as pe
+from paddle_ext.inference.layer import tracing
 from tests.inference.graphs import STATEMENTS
 from tests.inference.support import Calling, assert_agree, noise, steps
 from tests.support import modes, process
@@ -276,9 +278,11 @@ def test_a_child_never_collects_its_parents_garbage():
     process.python(code)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int64"])
-def test_a_division_by_a_number_rounds_as_in_dygraph(dtype):
-    model = Calling(lambda x: (x.astype(dtype) / 47).astype("int32"))
+@pytest.mark.parametrize(
+    ("dtype", "divisor"), [("float32", 47), ("int64", 47), ("float32", np.float64(47))]
+)
+def test_a_division_by_a_number_rounds_as_in_dygraph(dtype, divisor):
+    model = Calling(lambda x: (x.astype(dtype) / divisor).astype("int32"))
     assert check(model, [paddle.to_tensor([47.0, 94.0])], [InputSpec([None])])
 
 
@@ -297,6 +301,12 @@ def test_arithmetic_on_an_open_size_rounds_as_python_does(divisor, factor):
     assert check(Cropping(divisor, factor), inputs, [InputSpec([2, None])])
 
 
+def test_exact_arithmetic_on_an_open_size_needs_one_trace():
+    fast = pe.optimize(Cropping(4, 3), [InputSpec([2, None])])
+    with mock.patch.object(tracing, "trace") as traced:
+        assert list(fast(rows(2, 33)).shape) == [2, 24] and not traced.called
+
+
 @dataclasses.dataclass
 class Output(collections.OrderedDict):
     """Like PaddleNLP's ModelOutput: its fields, but for those that are None, are also its items."""
@@ -313,6 +323,7 @@ class Output(collections.OrderedDict):
 class Pair:
     first: object
     label: str
+    unset: object = dataclasses.field(init=False)
 
 
 @pytest.mark.parametrize("is_traceable", [True, False])

@@ -18,7 +18,10 @@ def test_the_error_against_float32(name, count, tmp_path):
     library().paddle_ext_insist_on_int8(True)
     for precision in ("float32", "int16", "int8"):
         samples = pretrained.inputs(name, min(count, 8), 2) if precision == "int8" else None
-        pe.optimize_saved(source, tmp_path / precision, precision=precision, samples=samples)
+        report = pe.optimize_saved(
+            source, tmp_path / precision, precision=precision, samples=samples
+        )
+        assert (report.regions, report.left) == (1, []) and "magnify" not in str(report)
         predictor = modes.open_predictor(tmp_path / precision / "inference")
         outputs[precision] = [
             modes.predict(predictor, x) for x in pretrained.inputs(name, count, 1)

@@ -2,7 +2,7 @@
 //
 // A predictor turns whatever follows from constants alone into a parameter, which all calls and all
 // clones share. Anchor is one of the model's inputs. It is never read, but keeps the copy from
-// that.
+// being folded too.
 #pragma once
 
 #include "ops/paddle/declare.h"

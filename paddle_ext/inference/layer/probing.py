@@ -91,7 +91,7 @@ def try_made_up(model: paddle.nn.Layer, call: Call, *choices: Sequence[Array]) -
 
 
 def with_other_integers(model: paddle.nn.Layer, call: Call, inputs: Sequence[Array]) -> list[Probe]:
-    """Noise leaves ids, indices and masks alone. None if the model takes no others."""
+    """Noise leaves ids, indices and masks alone. Empty if the model takes no others."""
     if all(x.dtype.kind == "f" for x in inputs):
         return []
     return list(filter(None, [try_made_up(model, call, list(map(varied, inputs)))]))

@@ -25,7 +25,9 @@ def opened(x: Any) -> Any:
         return _with_parts(x, opened)
     items = dict(x) if isinstance(x, dict) else {}
     fields = [field.name for field in dataclasses.fields(x)] if is_dataclass else []
-    attributes = {name: getattr(x, name) for name in [*getattr(x, "__dict__", ()), *fields]}
+    fields += ["default_factory"] * isinstance(x, collections.defaultdict)
+    names = [*getattr(x, "__dict__", ()), *fields]
+    attributes = {name: getattr(x, name) for name in names if hasattr(x, name)}
     mirrored = [name for name in attributes if name in items and attributes[name] is items[name]]
     own = {name: opened(value) for name, value in attributes.items() if name not in mirrored}
     return Shell(type(x), list(items), list(map(opened, items.values())), own, mirrored)

@@ -6,6 +6,7 @@ In dygraph a size is a Python number, and ``int(33 / 1.1)`` is 29. In a graph's 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from ..._paddle.graph import Node, Value
@@ -22,7 +23,7 @@ _ROUND_ONCE = ("divide", "elementwise_pow", "pow", "sqrt")
 
 def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
     roundings: dict[Value, int] = {}  # of all that follows from sizes and literals alone
-    from_sizes = set[Value]()
+    from_sizes, powers_of_two = set[Value](), set[Value]()
     for node in itertools.chain(*blocks):
         outputs = list(filter(None, node.outputs))
         if node.type in _SIZES:
@@ -34,8 +35,16 @@ def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
                 if worst == _INEXACT and (is_step(node) or node.type == "arange"):
                     return True
                 from_sizes.update(outputs)
-            roundings.update({y: _after(node, worst) * ("float" in y.dtype) for y in outputs})
+            if node.type == "full" and _is_power_of_two(node.attributes["value"]):
+                powers_of_two.update(outputs)
+            if node.type != "divide" or node.inputs[1] not in powers_of_two:
+                worst = _after(node, worst)
+            roundings.update({y: worst * ("float" in y.dtype) for y in outputs})
     return False
+
+
+def _is_power_of_two(number: object) -> bool:
+    return isinstance(number, (int, float)) and math.frexp(number)[0] == 0.5
 
 
 def _of_literals(node: Node) -> int:

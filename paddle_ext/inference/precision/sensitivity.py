@@ -42,12 +42,15 @@ _STEPS = _words(
     trunc sign heaviside elementwise_heaviside thresholded_relu hardshrink hard_shrink remainder
     floor_divide searchsorted"""
 )
-_POLES = _words("reciprocal sqrt rsqrt log log2 log10 log1p logit acos asin acosh atanh atan2")
+_POLES = _words(
+    "reciprocal sqrt rsqrt log log2 log10 log1p logit acos asin acosh asinh atanh atan2"
+)
 _POWERS = _words("pow elementwise_pow")
 _PRODUCTS = _words("matmul bmm einsum linear_v2 mul rnn")
 _EXPONENTIALS = _words("exp sigmoid softmax log_softmax softplus rnn")
 _NORMS = _words("batch_norm layer_norm group_norm instance_norm")
 _LENGTHS = _words("p_norm frobenius_norm var std")
+_RANKINGS = _words("argmax argmin topk argsort")
 _READ_ONLY_A_SHAPE = _words("full_like empty_like")
 _LEAST_TO_AVERAGE = 16  # so many squares are small together only if they are all zeros
 
@@ -70,6 +73,12 @@ def is_step(node: Node) -> bool:
     return makes_whole or _kind(node) in _STEPS
 
 
+def _pools_whole_images(node: Node) -> bool:
+    if _kind(node) not in ("mean", "sum", "pool2d") or len(node.inputs[0].shape) != 4:
+        return False
+    return all(y and y.shape and y.shape[2:] in ((), (1, 1)) for y in node.outputs[:1])
+
+
 def exactness_of_products(
     blocks: Sequence[Sequence[Node]], constants: Mapping[Value, Array]
 ) -> dict[Node, Exactness]:
@@ -87,8 +96,10 @@ class _Analysis:
         self.nodes, self._constants = nodes, constants
         self._makers = {y: node for node in nodes for y in node.outputs}
         self._hazards: dict[Any, Hazard] = collections.defaultdict(lambda: Hazard.NONE)
+        self._channels: dict[Any, set[int]] = collections.defaultdict(set)
         self._may_vanish, self._may_explode = set[Any](), set[Any]()
         for node in nodes:
+            self._note_channels(node)
             self._note_extremes(node)
         has_grown = True
         while has_grown:  # a loop carries hazards round
@@ -98,6 +109,14 @@ class _Analysis:
                     if not _is_whole(x) and hazard not in self._hazards[x.variable]:
                         self._hazards[x.variable] |= hazard
                         has_grown = True
+
+    def _note_channels(self, node: Node) -> None:
+        """How many the products nearest to each value have."""
+        counts = set[int]().union(*(self._channels[x.variable] for x in node.reads()))
+        axis = 1 if "conv" in node.type and node.attributes.get("data_format") != "NHWC" else -1
+        for y in filter(None, node.outputs):
+            is_own = _is_product(node) and len(y.shape or ()) > 1
+            self._channels[y.variable] |= {y.shape[axis]} if is_own and y.shape else counts
 
     def _note_extremes(self, node: Node) -> None:
         """A sum over a window vanishes where its input does, and a quotient by it explodes."""
@@ -133,8 +152,10 @@ class _Analysis:
             hazard |= Hazard.STEP | Hazard.QUIET
         elif kind in _POLES or (kind in _POWERS and not self._exponent(node) >= 1):
             hazard |= _AT_A_POLE
-        elif kind == "layer_norm":
+        elif kind == "layer_norm" or kind in _RANKINGS:  # noise would break a tie of zeros
             hazard |= Hazard.ZERO
+        elif kind == "instance_norm" and len(node.inputs[0].shape) == 3:  # it lifts a quiet band
+            hazard |= Hazard.QUIET
         elif kind == "divide":
             dividend, divisor = node.inputs
             yield divisor, _AT_A_POLE
@@ -164,7 +185,7 @@ class _Analysis:
         if sizes := self._sizes_of_averaged_squares(node):
             is_at_risk = len(sizes) == 1 and hazard & ~Hazard.STEP
             return hazard & Hazard.STEP | (Hazard.ZERO if is_at_risk else Hazard.NONE)
-        return hazard
+        return hazard & ~Hazard.ZERO if _pools_whole_images(node) else hazard
 
     def _exponent(self, node: Node) -> float:
         """NaN if it is not one constant."""
@@ -177,10 +198,15 @@ class _Analysis:
         if _kind(node) not in ("add", "subtract", "linear_v2"):
             return False
         addends = (self._constants.get(x) for x in node.inputs[-1 if _is_product(node) else 0 :])
-        return any(each is not None and each.size > 1 and each.all() for each in addends)
+        return any(
+            each is not None and each.size > 1 and np.mean(each != 0) > 0.5 for each in addends
+        )
 
     def _sizes_of_averaged_squares(self, node: Node) -> list[int]:
-        """Of the axes along which it adds up many squares, as a norm does. Otherwise none."""
+        """Of the axes along which it adds up many squares, as a norm does. Otherwise none.
+
+        They are an image's, or the channels. Along time, a quiet band would stay quiet.
+        """
         if _kind(node) in ("sum", "mean"):
             maker = self._makers.get(node.inputs[0])
             if not maker or not (
@@ -194,7 +220,14 @@ class _Analysis:
         x, y = node.inputs[0], node.outputs[0]
         reduced = collections.Counter(x.shape) - collections.Counter(y.shape or () if y else ())
         sizes = [n for n in reduced.elements() if n != 1]
+        if len(sizes) == 1 and not self._could_be_channels(x, sizes[0]):
+            return []
         return sizes if -1 in sizes or math.prod(sizes) >= _LEAST_TO_AVERAGE else []
+
+    def _could_be_channels(self, x: Value, size: int) -> bool:
+        """Those of a product, of one of its heads, or of several products side by side."""
+        counts = [n for n in self._channels[x.variable] if n > 1]
+        return size > 0 and any(n % size == 0 or size % n == 0 for n in counts)
 
     def _are_equal(self, a: Value, b: Value) -> bool:
         """As the two factors of ``(x - mean) * (x - mean)`` are."""

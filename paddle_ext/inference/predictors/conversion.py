@@ -26,7 +26,7 @@ from . import cache
 def converted(config: Any, precision: str) -> cache.Entry:
     """Its facts name the "graph", or give a "refusal", or are empty if the model is best as it is.
 
-    Raises OSError for a failure that may pass.
+    Raises OSError for a transient failure.
     """
     graph, parameters = configs.model_of(config)
     if config.model_from_memory():  # it may have been decrypted
@@ -60,7 +60,7 @@ def _convert(graph: bytes, parameters: bytes, config: Any, precision: str) -> ca
             facts = isolated(lambda: _optimise(source / name, target / name, config, precision))
         except Failed as failure:
             message = str(failure).replace(f"{source}/", "")
-            if failure.may_pass:
+            if failure.is_transient:
                 raise OSError(message) from None
             facts = {"refusal": message}
     return cache.Entry(ours if "graph" in facts else HeldFiles({}), facts)
@@ -81,4 +81,9 @@ def _optimise(source: Path, target: Path, config: Any, precision: str) -> dict[s
         raise Failed(f"on made-up inputs, {verdict.complaint}")
     if precision != "float32":
         report = rewrite(source, target, Choice(precision))
-    return {"graph": target.name, "is_cautious": is_cautious, "report": str(report)}
+    return {
+        "graph": target.name,
+        "is_cautious": is_cautious,
+        "leaks_as_stock": report.fresh_buffers > 0,
+        "report": str(report),
+    }

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import paddle.inference
@@ -16,6 +18,8 @@ from ..._native.library import library, load_ops
 from ..._native.resources import usable_cores
 from ..._paddle import BUILDING_A_GRAPH, configs, predictor_hooks
 from ..._paddle.predictor_hooks import Plan
+from ..._paddle.predictors import open_predictor
+from ..held import HeldFiles
 from ..isolation import one_line
 from . import cache
 from .conversion import converted
@@ -79,7 +83,29 @@ def _optimised(config: Any, entry: cache.Entry, threads: int) -> Plan:
             graph = folder / entry.facts["graph"]
             yield configs.like(config, graph, entry.facts["is_cautious"], threads)
 
-    return Plan(opening, threads, config if configs.is_readable_by_paddle(config) else None)
+    return Plan(opening, threads, _stand_in(config), not entry.facts["leaks_as_stock"])
+
+
+def _stand_in(config: Any) -> Callable[[], Any] | None:
+    """It may be opened long after the model's files have been deleted or replaced."""
+    if config.model_from_memory():
+        is_readable = configs.is_readable_by_paddle(config)
+        return (lambda: open_predictor(paddle.inference.Config(config))) if is_readable else None
+    name = f"model{Path(config.prog_file()).suffix}"
+    paths = {name: config.prog_file(), "model.pdiparams": config.params_file()}
+    files = HeldFiles({name: io.FileIO(path) for name, path in paths.items() if path})
+    stamps = files.stamps()
+
+    def open_stock() -> Any:
+        if files.stamps() != stamps:
+            raise ValueError(
+                f"{_OP}: the model does not declare such an input, and {config.prog_file()} has "
+                "been overwritten since it was loaded; create the predictor again."
+            )
+        with files.linked() as folder:
+            return open_predictor(configs.like(config, folder / name))
+
+    return open_stock
 
 
 def _as_stock(config: Any, name: str, reason: str) -> Plan:
