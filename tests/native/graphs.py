@@ -10,11 +10,27 @@ from tests.inference.graphs import ACTIVATIONS, RandomGraph
 from tests.inference.support import export_function, optimised, plain_predictor
 from tests.support import modes
 
+# A checker runs one region, and a write in place may cut a graph in two.
+STEPS = tuple(step for step in RandomGraph.STEPS if step is not RandomGraph.fresh_buffer)
 
+
+def indexed(x):
+    """The ops on integers. They read the input itself, so that rounding cannot change a choice."""
+    best, rows = x.argmax(1), (x[:, :2, 0, 0] * 1.9).astype("int64")
+    parts = [
+        paddle.nn.functional.one_hot(best, x.shape[1]).transpose([0, 3, 1, 2]),
+        x.cumsum(1) + x.cumsum(3) + x.topk(3)[0].sum(3, keepdim=True),
+        x.flatten(1).topk(70)[0].mean() + paddle.gather_nd(x, rows).mean(),
+        (x.argmin(3, True) // 2 + (x > 0).astype("int64").sum(2, keepdim=True)).astype("float32"),
+    ]
+    return paddle.where(x < 0.5, parts[0] + parts[1], parts[2] + parts[3]) / 20
+
+
+@mock.patch.object(RandomGraph, "STEPS", STEPS)
 def write_graphs(folder, rounds=1):
     """In each round, one for each kind of step, with random steps around it. Returns their prefixes."""
     prefixes = []
-    for seed, step in enumerate(RandomGraph.STEPS * rounds):
+    for seed, step in enumerate((*STEPS, indexed) * rounds):
         graph, prefix = RandomGraph(seed), folder / str(seed) / "model"
         # One is tall enough for its layers to run a few rows at a time.
         shape = (
@@ -22,6 +38,8 @@ def write_graphs(folder, rounds=1):
         )
 
         def network(x, graph=graph, step=step):
+            if step is indexed:
+                return indexed(x)
             with mock.patch("tests.inference.graphs.ACTIVATIONS", ACTIVATIONS[:-1]):
                 y = step(graph, graph.build(step(graph, x), 2 * (x.shape[1] != 3))[0])
             return paddle.tanh(y)
