@@ -301,6 +301,15 @@ def test_arithmetic_on_an_open_size_rounds_as_python_does(divisor, factor):
     assert check(Cropping(divisor, factor), inputs, [InputSpec([2, None])])
 
 
+class Scaling(nn.Layer):
+    def forward(self, x):
+        return F.relu(x[:, : int(x.shape[1] * 1000003 / 1000003)])
+
+
+def test_a_product_of_a_size_that_float32_cannot_hold():
+    assert check(Scaling(), [rows(2, width) for width in (19, 23)], [InputSpec([2, None])])
+
+
 def test_exact_arithmetic_on_an_open_size_needs_one_trace():
     fast = pe.optimize(Cropping(4, 3), [InputSpec([2, None])])
     with mock.patch.object(tracing, "trace") as traced:

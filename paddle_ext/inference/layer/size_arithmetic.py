@@ -18,12 +18,13 @@ _EXACT, _ROUNDED_ONCE, _INEXACT = range(3)
 _SIZES = ("shape", "shape64", "numel")
 _MOVES = ("assign", "cast", "concat", "full", "full_with_tensor", "reshape", "slice", "stack")
 _EXACT_ON_SMALL_NUMBERS = ("abs", "add", "maximum", "minimum", "multiply", "scale", "subtract")
+_SCALINGS = ("multiply", "scale")
 _ROUND_ONCE = ("divide", "elementwise_pow", "pow", "sqrt")
 
 
 def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
     roundings: dict[Value, int] = {}  # of all that follows from sizes and literals alone
-    from_sizes, powers_of_two = set[Value](), set[Value]()
+    from_sizes, powers_of_two, large = set[Value](), set[Value](), set[Value]()
     for node in itertools.chain(*blocks):
         outputs = list(filter(None, node.outputs))
         if node.type in _SIZES:
@@ -31,6 +32,11 @@ def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
             from_sizes.update(outputs)
         elif node.type not in ("data", "feed", "parameter") and roundings.keys() >= {*node.reads()}:
             worst = max([_of_literals(node), *(roundings[x] for x in node.reads())])
+            if node.type in ("full", *_SCALINGS) and _has_a_large_literal(node):
+                large.update(outputs)
+            elif node.type in ("cast", *_SCALINGS) and not large.isdisjoint(node.reads()):
+                large.update(outputs)
+                worst = _INEXACT
             if not from_sizes.isdisjoint(node.reads()):
                 if worst == _INEXACT and (is_step(node) or node.type == "arange"):
                     return True
@@ -41,6 +47,12 @@ def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
                 worst = _after(node, worst)
             roundings.update({y: worst * ("float" in y.dtype) for y in outputs})
     return False
+
+
+def _has_a_large_literal(node: Node) -> bool:
+    """A size times that may pass 2^24, beyond which float32 skips whole numbers."""
+    numbers = [*node.inputs, *node.attributes.values()]
+    return any(isinstance(n, float) and abs(n) > 4096 for n in numbers)
 
 
 def _is_power_of_two(number: object) -> bool:
