@@ -49,10 +49,13 @@ def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
     return False
 
 
+def _literals(node: Node) -> list[float]:
+    return [n for n in [*node.inputs, *node.attributes.values()] if isinstance(n, float)]
+
+
 def _has_a_large_literal(node: Node) -> bool:
     """A size times that may pass 2^24, beyond which float32 skips whole numbers."""
-    numbers = [*node.inputs, *node.attributes.values()]
-    return any(isinstance(n, float) and abs(n) > 4096 for n in numbers)
+    return any(abs(n) > 4096 for n in _literals(node))
 
 
 def _is_power_of_two(number: object) -> bool:
@@ -60,8 +63,7 @@ def _is_power_of_two(number: object) -> bool:
 
 
 def _of_literals(node: Node) -> int:
-    numbers = [n for n in [*node.inputs, *node.attributes.values()] if isinstance(n, float)]
-    return _EXACT if all((n * 256).is_integer() for n in numbers) else _INEXACT
+    return _EXACT if all((n * 256).is_integer() for n in _literals(node)) else _INEXACT
 
 
 def _after(node: Node, worst: int) -> int:

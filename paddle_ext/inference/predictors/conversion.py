@@ -72,9 +72,10 @@ def _optimise(source: Path, target: Path, config: Any, precision: str) -> dict[s
         if OP_PREFIX.encode() in source.read_bytes():
             return {}
         raise Failed("none of its ops has a kernel here")
+    declared = inputs_of(source)
     for is_cautious in (False, True):
         serving = functools.partial(configs.like, config, is_cautious=is_cautious, threads=1)
-        verdict = checking.check_on_a_guess(source, target, serving, inputs_of(source), {})
+        verdict = checking.check_on_a_guess(source, target, serving, declared, {})
         if not verdict.complaint:
             break
     else:
