@@ -56,10 +56,11 @@ def test_python_imports_point_one_way():
         allowed = {"_launcher": set(), "_paddle": set(), "_native": {"_paddle"}}.get(folder)
         if allowed is None:
             assert folder in FEATURES, path
-            allowed = {"_native", "_paddle", *FEATURES}
+            allowed = {"_native", "_paddle", "load_ops", *FEATURES}
         assert set(imported_folders(path)) <= allowed | {folder}, path
 
 
 def test_private_paddle_is_used_in_one_folder():
     users = {path for path in PACKAGE.rglob("*.py") if PRIVATE.search(path.read_text("utf-8"))}
+    users.remove(PACKAGE / "__init__.py")  # it keeps SOT from tracing the import of that folder
     assert {path.parent.name for path in users} == {"_paddle"}

@@ -14,9 +14,8 @@ import numpy as np
 import paddle
 import paddle.inference
 
-from ... import _paddle
+from ... import _paddle, load_ops
 from ..._native import build
-from ..._native.library import load_ops
 from ..._paddle import predictor_io
 from ..._paddle.host import to_numpy
 from ..._paddle.lost_additions import outputs_that_lost_an_addition
