@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-CXX_FILES = $(shell find custom_ops tests demos benchmarks -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find custom_ops tests demos benchmarks -name '*.c' -o -name '*.cc' -o -name '*.h')
 PADDLE_INCLUDE = $$($(BIN)/python -W ignore -c 'import paddle; print(paddle.sysconfig.get_include())')
 PYTHON_INCLUDE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
@@ -25,7 +25,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -fopenmp -fsyntax-only \
+	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -fsyntax-only \
 	  -Wall -Wextra -Werror -DPADDLE_WITH_CUSTOM_KERNEL -I custom_ops -isystem "$(PYTHON_INCLUDE)" \
 	  -isystem "$(PADDLE_INCLUDE)" -isystem "$(PADDLE_INCLUDE)/third_party"
 

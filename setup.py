@@ -1,6 +1,7 @@
-"""The wheel is pure Python and carries the C++ as source, to be compiled on first use.
+"""The wheel holds the engine, compiled, and the ops as source, to be compiled on first use.
 
-A compiled op is tied to one Paddle build, and pip's isolated build cannot see the user's.
+The engine suits every Python and every Paddle. An op is tied to one build of Paddle, and pip's
+isolated build cannot see the user's.
 """
 
 import os
@@ -9,7 +10,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from setuptools import find_namespace_packages, find_packages, setup
+from setuptools import Distribution, find_namespace_packages, find_packages, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_py import build_py
+
+sys.path.insert(0, str(Path(__file__).resolve().parent))
+
+from paddle_ext._native import build, engine
 
 LIST_PACKAGES = (
     "import importlib.metadata as m; print(*(d.metadata['Name'] for d in m.distributions()))"
@@ -36,6 +43,35 @@ def installs_beside_paddle() -> bool:
     return any(name.lower().startswith("paddlepaddle") for name in names)
 
 
+def is_of_the_engine(package: str) -> bool:
+    return not engine.FOLDERS.keys().isdisjoint(package.split(".")[1:2])
+
+
+class BuildWithEngine(build_py):
+    def run(self) -> None:
+        super().run()
+        if self.editable_mode:  # a checkout compiles its engine on first use, and after each edit
+            return
+        scratch = self.get_finalized_command("build").build_temp
+        os.environ["PADDLE_EXT_CACHE_DIR"] = os.environ.get("PADDLE_EXT_CACHE_DIR") or scratch
+        folder = Path(self.build_lib, "paddle_ext", engine.PREBUILT.parent.name)
+        folder.mkdir(exist_ok=True)
+        try:
+            shutil.copy(engine.compiled(), folder)
+        except build.BuildError as error:
+            raise SystemExit(error) from None
+
+
+class NativeDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return True
+
+
+class WheelForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
 cpp_folders = ["custom_ops", *(f"custom_ops.{p}" for p in find_namespace_packages("custom_ops"))]
 paddle = [] if installs_beside_paddle() else ["paddlepaddle>=2.6.2"]
 
@@ -43,5 +79,11 @@ setup(
     install_requires=[*paddle, "numpy", "setuptools", "ninja"],
     packages=[*find_packages(include=["paddle_ext*"]), *(f"paddle_ext.{p}" for p in cpp_folders)],
     package_dir={"paddle_ext": "paddle_ext", "paddle_ext.custom_ops": "custom_ops"},
-    package_data={"": ["*.cc", "*.h", "py.typed"]},
+    include_package_data=False,
+    package_data={
+        "": ["*.h", "py.typed"],
+        **{f"paddle_ext.{p}": ["*.cc"] for p in cpp_folders if not is_of_the_engine(p)},
+    },
+    distclass=NativeDistribution,
+    cmdclass={"build_py": BuildWithEngine, "bdist_wheel": WheelForAnyPython},
 )

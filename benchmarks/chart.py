@@ -18,7 +18,7 @@ def draw(
     """Both hold each engine's figures on each network."""
     from matplotlib.figure import Figure
 
-    from paddle_ext._native.library import active_isa
+    from paddle_ext._native.settings import active_isa
 
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()

@@ -40,7 +40,7 @@ def seconds(engine: harness.Engine, sizes: list[int]) -> list[float]:
 
 
 def processor() -> str:
-    from paddle_ext._native.library import active_isa
+    from paddle_ext._native.settings import active_isa
 
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {

@@ -1,9 +1,9 @@
 """Where each public name is defined. The package imports this when one of them is first used."""
 
 from ._native.library import extension_args as extension_args
-from ._native.library import get_num_threads as get_num_threads
 from ._native.library import load_ops as load_ops
-from ._native.library import set_num_threads as set_num_threads
+from ._native.settings import get_num_threads as get_num_threads
+from ._native.settings import set_num_threads as set_num_threads
 from ._paddle.overrides import restore as restore
 from .boxes import bbox_iou as bbox_iou
 from .boxes import bbox_match as bbox_match

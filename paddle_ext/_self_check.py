@@ -15,7 +15,7 @@ import paddle
 from . import __version__
 from . import _api as pe
 from ._native.build import BuildError, cache_dir
-from ._native.library import INSTRUCTION_SETS, active_isa, cap_isa
+from ._native.settings import INSTRUCTION_SETS, active_isa, cap_isa
 from .inference.comparison import difference
 
 

@@ -14,6 +14,7 @@ CPP_LAYERS = {
     "cpu": {"core"},
     "npu": {"core"},
     "network": {"core", "cpu"},
+    "api": {"core", "cpu", "network"},
     "ops": {"core", "cpu", "npu", "network", "paddle"},
 }
 FEATURES = {"boxes", "callbacks", "conv", "dataflow", "guards", "inference", "training"}

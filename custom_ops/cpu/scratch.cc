@@ -1,14 +1,10 @@
 #include "cpu/scratch.h"
 
 #include <new>
-#include <utility>
+
+#include "cpu/context.h"
 
 namespace paddle_ext::cpu {
-namespace {
-
-thread_local ScratchStack* lent_stack = nullptr;
-
-}  // namespace
 
 Bytes::Bytes(int64_t size) : size_(size) {
   void* data = nullptr;
@@ -17,13 +13,9 @@ Bytes::Bytes(int64_t size) : size_(size) {
 }
 
 ScratchStack& ScratchStack::current() {
-  if (lent_stack) return *lent_stack;
+  if (ScratchStack* const lent = lent_stacks()) return *lent;
   thread_local ScratchStack own;
   return own;
-}
-
-ScratchStack* ScratchStack::make_current(ScratchStack* stack) {
-  return std::exchange(lent_stack, stack);
 }
 
 void* ScratchStack::push(int64_t bytes) {

@@ -19,6 +19,8 @@ class Bytes {
     return static_cast<T*>(data_.get());
   }
   int64_t size() const { return size_; }
+  // The caller must then give it to free().
+  void* release() { return data_.release(); }
 
  private:
   struct Free {
@@ -31,10 +33,8 @@ class Bytes {
 // The blocks that one thread borrows, one inside another. Each grows to the most asked of it.
 class ScratchStack {
  public:
-  // This thread's own, unless it works for a Team.
+  // This thread's own, unless its Scope lends it one.
   static ScratchStack& current();
-  // Returns the one before. Null stands for the thread's own.
-  static ScratchStack* make_current(ScratchStack*);
 
   void* push(int64_t bytes);
   void pop() { --depth_; }

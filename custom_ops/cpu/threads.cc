@@ -1,13 +1,11 @@
 #include "cpu/threads.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <cassert>
 #include <exception>
 #include <thread>
 
 #include "cpu/processor.h"
+#include "cpu/thread_pool.h"
 
 namespace paddle_ext::cpu {
 namespace {
@@ -15,79 +13,61 @@ namespace {
 // Below this, waking a thread costs more than it saves.
 constexpr double kOperationsPerThread = 2e5;
 
+// Smaller chunks let a fast thread relieve a slow one, but each repeats a kernel's preparation,
+// such as packing its input. So only long jobs are cut finer than one chunk a thread.
+const double kOperationsPerChunk = getenv("CHUNK") ? atof(getenv("CHUNK")) : 1e30;
+constexpr double kMostChunksPerThread = 4;
+
 // A few milliseconds of vector code, or some tens of scalar code.
 constexpr double kOperationsPerPoll = 1e8;
 
-// Set while a pool thread helps another. Only that one can tell whether an interrupt is for it.
-thread_local const std::atomic<bool>* helped_job_failed = nullptr;
-
-// A forked child inherits the OpenMP pool without its threads, and libgomp would wait for them.
-std::atomic<bool> pool_was_forked{false};
-
-void stay_serial_after_fork() {
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { pool_was_forked = true; });
-}
-
-thread_local std::vector<ScratchStack>* team_stacks = nullptr;
-
 }  // namespace
 
-bool threads_were_lost() { return pool_was_forked; }
+void parallel_for(int64_t items, double operations, Callback<void(int64_t, int64_t)> body) {
+  if (items == 0) return;
+  const Context callers = context();
+  const int threads =
+      std::min({double(callers.threads), double(items), operations / kOperationsPerThread});
+  if (threads <= 1) return body(0, items);
 
-Team::Team(std::vector<ScratchStack>& stacks) {
-  assert(!team_stacks && !stacks.empty());
-  if (stacks.size() > 1) stay_serial_after_fork();  // the ops around ours start the same pool
-  team_stacks = &stacks;
-  ScratchStack::make_current(&stacks[0]);
-}
-
-Team::~Team() {
-  team_stacks = nullptr;
-  ScratchStack::make_current(nullptr);
-}
-
-int thread_count() {
-  return pool_was_forked ? 1 : team_stacks ? team_stacks->size() : thread_limit.load();
-}
-
-void parallel_for(int64_t units, double operations, Callback<void(int64_t, int64_t)> body) {
-  if (units == 0) return;
-  const int threads = static_cast<int>(
-      std::min({double(thread_count()), double(units), operations / kOperationsPerThread}));
-  if (threads <= 1) return body(0, units);
-
-  stay_serial_after_fork();
+  const int64_t chunks =
+      threads *
+      int64_t(std::clamp(std::min(operations / kOperationsPerChunk, double(items)) / threads, 1.0,
+                         kMostChunksPerThread));
   const std::thread::id caller = std::this_thread::get_id();
-  std::vector<ScratchStack>* const stacks = team_stacks;
-  std::atomic<bool> failed{false};
+  ScratchStack* const stacks = lent_stacks();
+  std::atomic<int64_t> next_chunk{threads};
+  std::atomic<bool> has_failed{false};
   std::exception_ptr failure;
-#pragma omp parallel for num_threads(threads) schedule(static)
-  for (int part = 0; part < threads; ++part) {
-    const bool helps = std::this_thread::get_id() != caller;
-    if (helps) helped_job_failed = &failed;
-    ScratchStack* const usual = ScratchStack::make_current(stacks ? &(*stacks)[part] : nullptr);
-    try {
-      body(units * part / threads, units * (part + 1) / threads);
-    } catch (...) {
-      if (!failed.exchange(true)) failure = std::current_exception();
+  run_on_pool(threads, [&](int part) {
+    Context own = callers;
+    own.threads = 1;
+    // Only the caller can tell whether a Ctrl-C is meant for it. Workers stop when it has.
+    if (std::this_thread::get_id() != caller) {
+      own.cancellation = {[](void* flag) { return static_cast<std::atomic<bool>*>(flag)->load(); },
+                          &has_failed};
     }
-    ScratchStack::make_current(usual);
-    if (helps) helped_job_failed = nullptr;
-  }
+    const Scope scope(own, stacks ? stacks + part : nullptr);
+    try {
+      for (int64_t chunk = part; chunk < chunks && !has_failed; chunk = next_chunk++)
+        body(items * chunk / chunks, items * (chunk + 1) / chunks);
+    } catch (...) {
+      if (!has_failed.exchange(true)) failure = std::current_exception();
+    }
+  });
   if (failure) std::rethrow_exception(failure);
 }
 
-void in_parallel(int64_t units, double operations, Callback<void(Range)> body) {
-  parallel_for(units, operations, [&body](int64_t begin, int64_t end) {
+void in_parallel(int64_t items, double operations, Callback<void(Range)> body) {
+  parallel_for(items, operations, [&body](int64_t begin, int64_t end) {
     [[maybe_unused]] const FlushDenormals flushing;
     body({begin, end});
   });
 }
 
 void stop_if_interrupted() {
-  const auto source = interrupt_source.load();
-  if (helped_job_failed ? helped_job_failed->load() : source && source()) throw Interrupted();
+  const auto [is_requested, data] = context().cancellation;
+  if (is_requested && is_requested(data)) throw Interrupted();
 }
 
 void poll_interrupt(double operations) {

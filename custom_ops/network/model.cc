@@ -4,7 +4,6 @@
 
 #include "core/fork_safe_mutex.h"
 #include "core/memory.h"
-#include "cpu/simd/isa.h"
 #include "cpu/threads.h"
 #include "network/op.h"
 #include "network/text.h"
@@ -14,7 +13,7 @@ namespace {
 
 struct Loaded {
   Weights::Digest digest;
-  std::pair<int, bool> kernels;  // what it was packed for
+  std::pair<const cpu::InstructionSet*, bool> kernels;  // what it was packed for
   std::weak_ptr<const Model> model;
 };
 
@@ -71,8 +70,10 @@ void Packing::spend(double rows, double columns) {
 }
 
 Model::Model(const std::string& text, Weights weights) : text_(text), graph_(read_graph(text_)) {
-  std::vector<cpu::ScratchStack> stacks(1);  // so that what packing borrows goes when it ends
-  const cpu::Team team(stacks);
+  cpu::Context alone = cpu::context();
+  alone.threads = 1;
+  cpu::ScratchStack stack;  // so that what packing borrows goes when it ends
+  const cpu::Scope scope(alone, &stack);
   Packing packing(graph_, weights);
   std::map<std::string, std::shared_ptr<const void>> layers;
   for (Node& node : graph_.nodes) {
@@ -90,7 +91,8 @@ std::shared_ptr<const Model> Model::load(const std::string& text, Weights weight
   const std::lock_guard lock(fork_safe_mutex<Model>());
   forget_the_dead();
   const Weights::Digest digest = weights.digest();
-  const std::pair<int, bool> kernels(cpu::chosen_set, cpu::insists_on_int8);
+  const std::pair<const cpu::InstructionSet*, bool> kernels(&cpu::active_set(),
+                                                            cpu::insists_on_int8);
   for (const Loaded& entry : loaded) {
     if (entry.digest != digest || entry.kernels != kernels) continue;
     if (auto model = entry.model.lock(); model && model->text() == text) return model;

@@ -49,6 +49,9 @@ void Session::Workspace::fit(const Plan& plan, int threads) {
   stacks.resize(threads);
 }
 
+Session::Session(const std::string& text, Weights weights)
+    : weights_(weights), instruction_set_(&cpu::active_set()), model_(Model::load(text, weights)) {}
+
 Session::~Session() {
   idle_.clear();
   plans_ = {};
@@ -65,13 +68,25 @@ void Session::release_scratch() {
   return_free_memory();
 }
 
+cpu::Context Session::context() const {
+  cpu::Context context = cpu::context();
+  context.instruction_set = instruction_set_;
+  if (const int threads = threads_; threads > 0) context.threads = threads;
+  return context;
+}
+
+std::shared_ptr<const Plan> Session::plan(const std::vector<Dims>& inputs) {
+  const cpu::Scope scope(context());
+  return plans_.get(model_->graph(), inputs);
+}
+
 void Session::run(const Plan& plan, const void* const* inputs, void* const* outputs) {
   Lease lease(idle_);
   Workspace& space = lease.workspace();
-  const int own_count = threads_;
-  space.fit(plan, own_count > 0 ? own_count : cpu::thread_limit.load());
+  const cpu::Context own = context();
+  space.fit(plan, own.threads);
   plan.locate({inputs, outputs, weights_.data, space.arena.as<char>(), nullptr}, space.buffers);
-  const cpu::Team team(space.stacks);
+  const cpu::Scope scope(own, space.stacks.data());
   plan.run({0, int64_t(plan.steps.size())}, space.buffers);
 }
 

@@ -1,11 +1,12 @@
 // One loaded model: its packed weights, plans, scratch and thread count. All die with it.
-// Any number of threads may use one at once.
+// Any number of threads may use one at once. It keeps the instruction set of the context in which
+// it was made, and takes the rest of each call's.
 #pragma once
 
 #include <atomic>
 #include <list>
 
-#include "cpu/scratch.h"
+#include "cpu/context.h"
 #include "network/model.h"
 #include "network/plans.h"
 
@@ -14,19 +15,16 @@ namespace paddle_ext::network {
 class Session {
  public:
   // The weights must stay where they are. Throws BadArgument or TooLarge.
-  Session(const std::string& text, Weights weights)
-      : weights_(weights), model_(Model::load(text, weights)) {}
+  Session(const std::string& text, Weights weights);
   ~Session();
 
   const Model& model() const { return *model_; }
 
-  // With 0, which it starts as, it follows cpu::thread_limit.
+  // In place of the context's count. 0, which it starts as, means that count.
   void set_threads(int count) { threads_ = count; }
 
   // Throws BadArgument or TooLarge.
-  std::shared_ptr<const Plan> plan(const std::vector<Dims>& inputs) {
-    return plans_.get(model_->graph(), inputs);
-  }
+  std::shared_ptr<const Plan> plan(const std::vector<Dims>& inputs);
 
   // The tensors are dense, and of the plan's shapes and types. Only a run that needs more memory
   // than those before it allocates any. Throws BadArgument or cpu::Interrupted.
@@ -46,7 +44,10 @@ class Session {
   };
   class Lease;
 
+  cpu::Context context() const;
+
   Weights weights_;
+  const cpu::InstructionSet* instruction_set_;
   std::shared_ptr<const Model> model_;
   std::atomic<int> threads_{0};
   Plans plans_;

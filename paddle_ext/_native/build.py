@@ -15,11 +15,10 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from .. import _paddle
 from .resources import usable_bytes, usable_cores
 
 SOURCE_SUFFIXES = (".cc", ".cpp", ".cxx")
@@ -43,37 +42,56 @@ def files_in(root: Path, suffixes: Sequence[str] = SOURCE_SUFFIXES + HEADER_SUFF
     return sorted(path for path in root.rglob("*") if path.suffix in suffixes)
 
 
+def read_sources(
+    root: Path,
+    folders: Iterable[str] = ("",),
+    suffixes: Sequence[str] = SOURCE_SUFFIXES + HEADER_SUFFIXES,
+) -> dict[Path, bytes]:
+    """The text of each file under some of the root's folders, by its path from the root."""
+    files = [path for folder in folders for path in files_in(root / folder, suffixes)]
+    return {path.relative_to(root): path.read_bytes() for path in files}
+
+
 class Folder(NamedTuple):
-    """How the sources in one of the root's own folders differ."""
+    """How the sources in one top-level folder are compiled."""
 
     cflags: Sequence[str] = ()
-    sees_paddle: bool = True  # if not, its objects serve every Paddle
-    shared_header: str | None = None  # compiled once, for all of them
+    precompiled_header: str | None = None
+
+
+class Host(NamedTuple):
+    """What a library is compiled and linked against."""
+
+    identity: str = ""  # differs between hosts whose libraries do not mix
+    # For the compiler and the linker. They name local paths, so they are no part of the key.
+    flags: Callable[[], tuple[list[str], list[str]]] = lambda: ([], [])
+
+
+_NO_HOST = Host()
 
 
 def build(
     name: str,
-    root: Path,
-    cflags: Sequence[str],
+    sources: Mapping[Path, bytes],
+    cflags: Sequence[str] = (),
     ldflags: Sequence[str] = (),
     folders: Mapping[str, Folder] = {},
+    host: Host = _NO_HOST,
 ) -> Path:
-    """Returns the library for the sources under ``root``, compiling it unless it is cached."""
+    """Returns the library of these sources, compiling it unless it is cached."""
     if sys.platform != "linux":
         raise BuildError(f"paddle_ext: the ops need Linux, and this is {platform.system()}.")
     cflags, ldflags = [*_flags_in(*_COMPILER_VARIABLES), *cflags], [*_flags_in("LDFLAGS"), *ldflags]
-    sources = {path.relative_to(root): path.read_bytes() for path in files_in(root)}
-    # A library built for another Paddle loads, then crashes. The compiler is left out, since a
-    # serving image has none.
-    target = (_paddle.paddle_build(), platform.machine(), sys.implementation.cache_tag)
+    recipe = (platform.machine(), host.identity, cflags)
     content = [(str(path), hashlib.sha256(text).digest()) for path, text in sources.items()]
-    library = cache_dir() / f"{name}-{_key(target, cflags, ldflags, folders, content)}.so"
+    # The compiler is left out, since a serving image has none.
+    library = cache_dir() / f"{name}-{key_of(recipe, ldflags, folders, content)}/lib{name}.so"
     if _is_whole(library):
         return library
 
     import fcntl  # Linux only
 
-    workspace = cache_dir() / f"{name}-{_key(platform.machine(), _compiler_identity())}.build"
+    workspace = cache_dir() / f"{name}-{key_of(recipe, _compiler_identity())}.build"
     try:
         workspace.mkdir(parents=True, exist_ok=True)
         with (workspace / "lock").open("w") as lock, contextlib.ExitStack() as held:
@@ -82,7 +100,7 @@ def build(
             if not _is_whole(library):
                 print(f"paddle_ext: compiling {name} once, into {library}", file=sys.stderr)
                 _mirror(sources, workspace / "source")
-                _write_rules(workspace, list(sources), _key(target), cflags, ldflags, folders)
+                _write_rules(workspace, list(sources), cflags, ldflags, folders, host)
                 _run_ninja(name, workspace, lock)
                 _publish(workspace / "library.so", library)
     except OSError as error:
@@ -93,7 +111,7 @@ def build(
     return library
 
 
-def _key(*facts: Any) -> str:
+def key_of(*facts: Any) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
 
@@ -124,12 +142,14 @@ def _is_whole(library: Path) -> bool:
 def _publish(linked: Path, library: Path) -> None:
     data = linked.read_bytes()
     linked.write_bytes(data + hashlib.sha256(data).digest())
+    library.parent.mkdir(exist_ok=True)
     linked.replace(library)
 
 
 def _mirror(sources: Mapping[Path, bytes], folder: Path) -> None:
-    for path in files_in(folder):
-        if path.read_bytes() != sources.get(path.relative_to(folder)):
+    for path in list(folder.rglob("*")):
+        is_source = path.is_file() and path.suffix != ".gch"
+        if is_source and path.read_bytes() != sources.get(path.relative_to(folder)):
             path.unlink()
     for name, text in sources.items():
         if not (path := folder / name).exists():
@@ -140,49 +160,41 @@ def _mirror(sources: Mapping[Path, bytes], folder: Path) -> None:
 def _write_rules(
     workspace: Path,
     files: Sequence[Path],
-    target: str,
     cflags: Sequence[str],
     ldflags: Sequence[str],
     folders: Mapping[str, Folder],
+    host: Host,
 ) -> None:
     from ninja.ninja_syntax import Writer, escape
 
     def words(*arguments: str) -> str:
         return str(escape(shlex.join(arguments)))
 
-    paddle_cflags, paddle_ldflags = _paddle.extension_flags()
-    # Ninja does not watch Paddle's headers, but does notice a change of command.
-    paddle_cflags.append(f"-DPADDLE_EXT_TARGET={target}")
-
-    def flags_of(folder: Folder) -> list[str]:
-        return [*(paddle_cflags if folder.sees_paddle else ["-std=c++17"]), *cflags, *folder.cflags]
-
+    host_cflags, host_ldflags = host.flags()
     with (workspace / "build.ninja").open("w", encoding="utf-8") as file:
         rules, compiler = Writer(file, width=sys.maxsize), words(*_compiler())
         tuning = _FEWER_COLLECTIONS if _compilers_that_fit() else ""
         command = f"{compiler} {tuning} -fPIC -Isource $flags -MMD -MF $out.d -c $in -o $out"
         rules.rule("compile", command, depfile="$out.d", deps="gcc")
-        rules.rule("link", f"{compiler} -shared $in -o $out {words(*paddle_ldflags, *ldflags)}")
+        rules.rule("link", f"{compiler} -shared $in -o $out {words(*host_ldflags, *ldflags)}")
+
+        def add(target: str, source: object, folder: Folder, *more: str) -> None:
+            flags = {"flags": words(*host_cflags, *folder.cflags, *cflags, *more)}
+            header = folder.precompiled_header
+            needs = [f"source/{header}.gch"] if header and header != source else []
+            rules.build(escape(target), "compile", escape(f"source/{source}"), needs, None, flags)
+
         for folder in dict.fromkeys(folders.values()):
-            if header := folder.shared_header:
-                flags = words(*flags_of(folder), "-xc++-header")
-                rules.build(
-                    f"source/{header}.gch",
-                    "compile",
-                    f"source/{header}",
-                    variables={"flags": flags},
-                )
-        objects = []
-        for path in (path for path in files if path.suffix in SOURCE_SUFFIXES):
+            if header := folder.precompiled_header:
+                add(f"source/{header}.gch", header, folder, "-xc++-header")
+        sources = [path for path in files if path.suffix in SOURCE_SUFFIXES]
+        for path in sources:
             folder = folders.get(path.parts[0], Folder())
-            shared = [f"source/{folder.shared_header}"] if folder.shared_header else []
-            flags = words(*flags_of(folder), *(f"-include{header}" for header in shared))
-            objects.append(escape(f"objects/{path}.o"))
-            needs = [f"{header}.gch" for header in shared]
-            rules.build(
-                objects[-1], "compile", escape(f"source/{path}"), needs, variables={"flags": flags}
+            header = folder.precompiled_header
+            add(
+                f"objects/{path}.o", path, folder, *([f"-includesource/{header}"] if header else [])
             )
-        rules.build("library.so", "link", objects)
+        rules.build("library.so", "link", [escape(f"objects/{path}.o") for path in sources])
 
 
 def _compilers_that_fit() -> int:

@@ -1,9 +1,10 @@
-"""Builds and registers the package's own ops, and holds their process-wide settings."""
+"""Builds the package's ops, for the Paddle that is installed, and registers them."""
 
 from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -13,33 +14,19 @@ from .. import _paddle
 from .._paddle import patches, predictor_hooks
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 from .._paddle.setup_scripts import let_extensions_take_arguments_of_load
-from . import build, checks, interrupts
+from . import build, engine, interrupts
+from .settings import loaded_engine
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the sources inside the package; a checkout keeps them beside it.
-SOURCES = next(p for p in (_PACKAGE / "custom_ops", _PACKAGE.parent / "custom_ops") if p.is_dir())
-
-# Kernels fuse multiply-adds explicitly, so that the compiler cannot change a result by doing so.
-CFLAGS = ("-O3", "-g0", "-DNDEBUG", "-ffp-contract=off", "-fopenmp")
-# The kernels are vectorised and specialised by hand, so these passes would only lengthen the build.
-_IDLE_PASSES = (
-    *("-fno-ipa-cp-clone", "-fno-split-loops", "-fno-split-paths", "-fno-tree-slp-vectorize"),
-    *("-fno-predictive-commoning", "-fno-gcse-after-reload", "-fno-tree-partial-pre"),
-)
-# Only `cpu` and `core` hold hot loops. Optimising the rest fully would take much of a cold build.
+# They hold no hot loop, and optimising them fully would double the wait for the first use.
+_CFLAGS = ("-O1", *engine.CFLAGS)
+_LDFLAGS = ("-pthread", "-ldl")
 _FOLDERS = {
-    "core": build.Folder(sees_paddle=False),
-    "cpu": build.Folder(_IDLE_PASSES, False, "cpu/simd/intrinsics.h"),
-    **dict.fromkeys(["network", "npu"], build.Folder(("-O1",), False, "core/standard_headers.h")),
-    "ops": build.Folder(("-O1",), shared_header="ops/paddle/headers.h"),
+    "ops": build.Folder(precompiled_header="ops/paddle/headers.h"),
+    "npu": build.Folder(),
 }
-
-INSTRUCTION_SETS = ("avx512_vnni", "avx512", "avx_vnni", "avx2", "baseline")  # the best first
-_MAX_THREADS = 1024
 
 _lock = threading.RLock()
 _loaded: ctypes.CDLL | None = None
-_threads: int | None = None
 _listeners: list[Callable[[ctypes.CDLL], None]] = []
 
 
@@ -52,22 +39,32 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _ldflags() -> list[str]:
-    # A second OpenMP runtime beside Paddle's would compete with it for the cores.
-    return ["-l:libiomp5.so" if _paddle.uses_intel_openmp() else "-fopenmp", "-ldl"]
-
-
 def extension_args() -> dict[str, Any]:
     """Arguments that build the raw ops, for ``cpp_extension.load`` and for ``CppExtension``."""
     let_extensions_take_arguments_of_load()
+    loaded_engine()
     # Left to itself, Paddle 2.6 would compile C++14.
     standard = [flag for flag in _paddle.extension_flags()[0] if flag.startswith("-std=")]
+    sources = build.read_sources(engine.SOURCES, _FOLDERS, build.SOURCE_SUFFIXES)
+    folder = engine.library_path().parent
+    # The first path serves a package that is installed beside us, in any environment.
+    search = ["-Xlinker", "-rpath=$ORIGIN/../paddle_ext/lib", "-Xlinker", f"-rpath={folder}"]
     return {
-        "sources": [str(path) for path in build.files_in(SOURCES, build.SOURCE_SUFFIXES)],
-        "extra_include_paths": [str(SOURCES)],
-        "extra_cxx_cflags": [*standard, *CFLAGS],
-        "extra_ldflags": _ldflags(),
+        "sources": [str(engine.SOURCES / path) for path in sources],
+        "extra_include_paths": [str(engine.SOURCES)],
+        "extra_cxx_cflags": [*standard, *_CFLAGS],
+        "extra_ldflags": [f"-L{folder}", "-lpaddle_ext", *search, *_LDFLAGS],
     }
+
+
+def paddle_host(*libraries: Path) -> build.Host:
+    """A library that was built for another Paddle would load, and then crash."""
+
+    def flags() -> tuple[list[str], list[str]]:
+        cflags, ldflags = _paddle.extension_flags()
+        return cflags, [*map(str, libraries), *ldflags]
+
+    return build.Host(f"{_paddle.paddle_build()} {sys.implementation.cache_tag}", flags)
 
 
 def on_load(listener: Callable[[ctypes.CDLL], None]) -> None:
@@ -93,20 +90,25 @@ def library() -> ctypes.CDLL:
     if _loaded is None:
         with _lock:
             if _loaded is None:
-                _loaded = _open(
-                    build.build("paddle_ext_ops", SOURCES, CFLAGS, _ldflags(), _FOLDERS)
-                )
+                _loaded = _open(_compiled())
     return _loaded
+
+
+def _compiled() -> Path:
+    sources = {
+        **build.read_sources(engine.SOURCES, engine.FOLDERS, build.HEADER_SUFFIXES),
+        **build.read_sources(engine.SOURCES, _FOLDERS),
+    }
+    host = paddle_host(Path(loaded_engine()._name))
+    return build.build("paddle_ext_ops", sources, _CFLAGS, _LDFLAGS, _FOLDERS, host)
 
 
 def _open(path: Path) -> ctypes.CDLL:
     _paddle.register_ops(path)
     opened = ctypes.CDLL(str(path))
-    for function in ("cap_isa", "isa", "take_shape_error", "take_step_log"):
-        getattr(opened, f"paddle_ext_{function}").restype = ctypes.c_char_p
-    opened.paddle_ext_set_threads(get_num_threads())
-    _cap_isa(opened, os.environ.get("PADDLE_EXT_CPU_ISA") or INSTRUCTION_SETS[0])
-    opened.paddle_ext_has_cann.restype = opened.paddle_ext_threads_were_lost.restype = ctypes.c_bool
+    opened.paddle_ext_take_shape_error.restype = ctypes.c_char_p
+    opened.paddle_ext_take_step_log.restype = ctypes.c_char_p
+    opened.paddle_ext_has_cann.restype = ctypes.c_bool
     interrupts.connect(opened)
     for listener in _listeners:
         listener(opened)
@@ -114,41 +116,5 @@ def _open(path: Path) -> ctypes.CDLL:
     return opened
 
 
-def _cap_isa(opened: ctypes.CDLL, name: str) -> None:
-    if refusal := opened.paddle_ext_cap_isa(os.fsencode(name)):
-        raise ValueError(os.fsdecode(refusal))
-
-
-def cap_isa(name: str) -> None:
-    _cap_isa(library(), name)
-
-
-def active_isa() -> str:
-    return str(library().paddle_ext_isa().decode())
-
-
 def has_cann() -> bool:
     return bool(library().paddle_ext_has_cann())
-
-
-def set_num_threads(n: int) -> None:
-    """Sets how many threads the CPU kernels may use. Results do not depend on it."""
-    global _threads
-    with _lock:
-        _threads = checks.integer("set_num_threads", "n", n, 1, _MAX_THREADS)
-        if _loaded is not None:
-            _loaded.paddle_ext_set_threads(_threads)
-
-
-def get_num_threads() -> int:
-    """The CPU kernels' thread count. Like Paddle's, it starts as ``OMP_NUM_THREADS``, or 1.
-
-    It is 1 in a process that was forked after the kernels had used several.
-    """
-    global _threads
-    if _loaded is not None and _loaded.paddle_ext_threads_were_lost():
-        return 1
-    if _threads is None:
-        outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-        _threads = min(max(int(outermost), 1), _MAX_THREADS) if outermost.isdecimal() else 1
-    return _threads

@@ -10,7 +10,6 @@ from .custom_ops import (
     register_ops,
     remove_op_of,
     run_eager_op,
-    uses_intel_openmp,
 )
 from .modes import (
     BUILDING_A_GRAPH,
@@ -66,6 +65,5 @@ __all__ = [
     "remove_op_of",
     "run_eager_op",
     "runs_in_every_mode",
-    "uses_intel_openmp",
     "write_into",
 ]

@@ -25,7 +25,7 @@ _CHECKED_LAYOUTS = ("2.6.", "3.0.", "3.1.", "3.2.", "3.3.")
 
 def paddle_build() -> tuple[Any, ...]:
     """Tells apart builds of Paddle whose libraries do not mix."""
-    return (paddle.__version__, paddle.version.commit, paddle.version.cuda(), uses_intel_openmp())
+    return (paddle.__version__, paddle.version.commit, paddle.version.cuda(), paddle.version.mkl())
 
 
 def extension_flags() -> tuple[list[str], list[str]]:
@@ -43,10 +43,6 @@ def extension_flags() -> tuple[list[str], list[str]]:
     for folder in extension.runtime_library_dirs:
         ldflags += ["-Xlinker", f"-rpath={folder}"]
     return cflags, [*ldflags, "-Wl,--no-as-needed", *extension.extra_link_args]
-
-
-def uses_intel_openmp() -> bool:
-    return Path(paddle.sysconfig.get_lib(), "libiomp5.so").exists()
 
 
 def register_ops(library: Path) -> None:

@@ -13,7 +13,8 @@ import warnings
 from collections.abc import Callable
 from typing import IO, NoReturn, TypeVar
 
-from .._native.library import library, set_num_threads
+from .._native.library import library
+from .._native.settings import set_num_threads
 from .._paddle.predictors import use_one_thread
 
 Result = TypeVar("Result")

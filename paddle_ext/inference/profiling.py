@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .._native.library import active_isa, get_num_threads, library, load_ops
+from .._native.library import library, load_ops
+from .._native.settings import active_isa, get_num_threads
 from .._paddle import configs
 from .._paddle.predictors import open_predictor
 from . import checking, files, inputs

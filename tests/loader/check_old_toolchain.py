@@ -1,4 +1,4 @@
-"""Builds the library with g++ 9 and binutils 2.34, and the raw ops from its objects.
+"""Builds the engine and the ops with g++ 9 and binutils 2.34, and the raw ops from those objects.
 
 That takes a minute, so pytest runs it only when it is named.
 """
@@ -13,12 +13,12 @@ import pytest
 from tests.support import process
 
 # Paddle's build has no precompiled headers, and would take minutes for each of the two recipes.
-# It compiles the op that is run and a source that needs OpenMP, and is handed the other objects.
+# It compiles the op that is run, and is handed the other objects.
 SHARING_COMPILER = """#!{python}
 import os, shutil, sys
 words = sys.argv[1:]
 source = words[words.index("-c") + 1].rpartition("/custom_ops/")[2] if "-c" in words else None
-if source in (None, "ops/conv/depthwise_conv2d.cc", "cpu/threads.cc"):
+if source in (None, "ops/conv/depthwise_conv2d.cc"):
     os.execv({compiler!r}, [{compiler!r}, *words])
 shutil.copy(f"{objects}/{{source}}.o", words[words.index("-o") + 1])
 """
@@ -53,7 +53,7 @@ def built(tmp_path_factory):
 
 @pytest.fixture
 def objects(built):
-    return next(built["PADDLE_EXT_CACHE_DIR"].glob("*.build")) / "objects"
+    return next(built["PADDLE_EXT_CACHE_DIR"].glob("paddle_ext_ops-*.build")) / "objects"
 
 
 @pytest.fixture
@@ -66,8 +66,9 @@ def sharing(built, objects, tmp_path):
     return {**built, "CC": script, "CXX": script, "CCACHE_DISABLE": 1}
 
 
-def test_the_tools_are_the_old_ones(built, objects):
-    stamps = [re.search(rb"GCC: \(.*?\) (\d+)\.", o.read_bytes())[1] for o in objects.rglob("*.o")]
+def test_the_tools_are_the_old_ones(built):
+    objects = built["PADDLE_EXT_CACHE_DIR"].rglob("*.o")
+    stamps = [re.search(rb"GCC: \(.*?\) (\d+)\.", o.read_bytes())[1] for o in objects]
     assert set(stamps) == {b"9"}
     for tool in ("as", "ld"):
         path = output_of(built["CXX"], f"-print-prog-name={tool}")
@@ -122,6 +123,6 @@ def test_raw_ops_from_a_setup_script(sharing, tmp_path):
     pip = ["-m", "pip", "install", "--no-build-isolation", "--no-index", "--target", site, project]
     process.finish(process.start(*pip, env=sharing))
     code = """
-        import paddle, paddle_ext as pe, raw_ops as raw
+        import paddle, raw_ops as raw, paddle_ext as pe
     """
     assert EXPECTED in process.python(code + USE_RAW_OPS, env=sharing, cwd=site)

@@ -9,9 +9,10 @@ import paddle
 import pytest
 
 from paddle_ext._native import build, resources
+from paddle_ext._native.library import paddle_host
 from tests.support import process
 
-BUILD = "import sys, pathlib; from paddle_ext._native.build import build; print(build('tiny', pathlib.Path(sys.argv[1]), []))"
+BUILD = "import sys, pathlib; from paddle_ext._native.build import *; print(build('tiny', read_sources(pathlib.Path(sys.argv[1]))))"
 
 
 @pytest.fixture
@@ -24,6 +25,10 @@ def sources(tmp_path, monkeypatch):
         '#include "answer.h"\nextern "C" int answer() { return kAnswer; }'
     )
     return root
+
+
+def compiled(sources):
+    return build.build("tiny", build.read_sources(sources), host=paddle_host())
 
 
 def answer(library):
@@ -50,7 +55,7 @@ def test_after_a_killed_build_three_cold_starts_compile_once(sources, monkeypatc
 
 def test_only_what_a_change_of_content_reaches_is_compiled(sources, monkeypatch, capfd):
     def steps():
-        library = build.build("tiny", sources, [])
+        library = compiled(sources)
         return answer(library), capfd.readouterr().err.count("steps done")
 
     (sources / "other $file.cc").write_text("int other;")
@@ -65,7 +70,7 @@ def test_only_what_a_change_of_content_reaches_is_compiled(sources, monkeypatch,
 
 
 def test_a_log_gets_one_line(sources, capfd):
-    build.build("tiny", sources, [])
+    compiled(sources)
     assert len(capfd.readouterr().err.splitlines()) == 1
 
 
@@ -102,25 +107,25 @@ def test_the_standard_is_the_one_that_paddle_asks_for(sources, monkeypatch):
     utils = paddle.utils.cpp_extension.extension_utils
     monkeypatch.setattr(utils, "add_std_without_repeat", newer)
     (sources / "answer.h").write_text("constexpr int kAnswer = __cplusplus / 100;")
-    assert answer(build.build("tiny", sources, [])) == 2020
+    assert answer(compiled(sources)) == 2020
 
 
 def test_a_truncated_library_is_built_again(sources):
-    library = build.build("tiny", sources, [])
+    library = compiled(sources)
     library.write_bytes(library.read_bytes()[:5000])
-    assert answer(build.build("tiny", sources, [])) == 1
+    assert answer(compiled(sources)) == 1
 
 
 def test_a_warm_cache_needs_no_compiler(sources, monkeypatch):
-    library = build.build("tiny", sources, [])
+    library = compiled(sources)
     monkeypatch.setenv("PATH", "")
-    assert build.build("tiny", sources, []) == library
+    assert compiled(sources) == library
 
 
 def test_other_systems_are_told_that_linux_is_needed(sources, monkeypatch):
     monkeypatch.setattr("sys.platform", "darwin")
     with pytest.raises(build.BuildError, match="the ops need Linux"):
-        build.build("tiny", sources, [])
+        compiled(sources)
 
 
 def test_a_compile_error_gives_the_compilers_message(sources):
@@ -128,17 +133,17 @@ def test_a_compile_error_gives_the_compilers_message(sources):
     with pytest.raises(
         build.BuildError, match=r"tiny\.cc:2:\d+: error: .kAnswer. was not declared"
     ):
-        build.build("tiny", sources, [])
-    assert not list(build.cache_dir().glob("*.so"))
+        compiled(sources)
+    assert not list(build.cache_dir().glob("*/libtiny.so"))
 
 
 def test_a_missing_compiler_is_named(sources, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-g++")
     with pytest.raises(build.BuildError, match=r"'no-such-g\+\+' was not found. Install g\+\+"):
-        build.build("tiny", sources, [])
+        compiled(sources)
 
 
 def test_an_unusable_cache_folder_is_named(sources, monkeypatch):
     monkeypatch.setenv("PADDLE_EXT_CACHE_DIR", str(sources / "tiny.cc" / "cache"))
     with pytest.raises(build.BuildError, match=r"cannot write .* Set PADDLE_EXT_CACHE_DIR"):
-        build.build("tiny", sources, [])
+        compiled(sources)

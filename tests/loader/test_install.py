@@ -3,14 +3,30 @@
 import importlib.metadata
 import shutil
 import subprocess
+import sysconfig
+import zipfile
 
 import pytest
 
 from paddle_ext.__main__ import main
+from paddle_ext._native.build import cache_dir
 from paddle_ext.inference.isolation import Failed
 from tests.support import process
 
 pytestmark = pytest.mark.any_paddle
+
+# setup.py then finds the engine that the tests use, and does not compile it again.
+BUILDING = {"PYTHONPATH": "", "PADDLE_EXT_CACHE_DIR": cache_dir()}
+PIP = [
+    "-m",
+    "pip",
+    "install",
+    "--no-deps",
+    "--no-build-isolation",
+    "--no-index",
+    "--no-compile",
+    "--target",
+]
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +39,7 @@ def checkout(tmp_path_factory):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for arguments in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Snapshot"]):
         subprocess.run(["git", *arguments], cwd=folder, check=True)
-    process.finish(
-        process.start("-m", "build", "--no-isolation", cwd=folder, env={"PYTHONPATH": ""})
-    )
+    process.finish(process.start("-m", "build", "--no-isolation", cwd=folder, env=BUILDING))
     return folder
 
 
@@ -35,15 +49,32 @@ def test_installed_package_works(checkout, source, tmp_path):
         f"git+{checkout.as_uri()}" if source == "git" else next(checkout.glob(f"dist/{source}"))
     )
     site = tmp_path / "site packages"
-    pip = ["-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"]
-    process.finish(process.start(*pip, "--target", site, package, env={"PYTHONPATH": ""}))
+    process.finish(process.start(*PIP, site, package, env=BUILDING))
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"paddle_ext"}
 
-    code = "import paddle_ext._self_check as m; print(m.sys.modules[m.active_isa.__module__].SOURCES); exit(m.main())"
-    out, err = process.finish(process.start("-c", code, env={"PYTHONPATH": site}, cwd=tmp_path))
-    assert out.startswith(str(site / "paddle_ext" / "custom_ops"))
-    assert "depthwise_conv2d  ok" in out
-    assert "paddle_ext: compiling" not in err, "the installed sources differ from the checkout's"
+    code = """
+        import paddle, paddle_ext as pe
+        print(pe.depthwise_conv2d(paddle.ones([1, 1, 3, 3]), paddle.ones([1, 1, 3, 3])).item())
+        print(*{line.split(None, 5)[5] for line in open("/proc/self/maps") if "libpaddle_ext.so" in line})
+    """
+    env = {"PYTHONPATH": site, "CXX": "no-such-g++"}  # so its ops must be those in the cache
+    answer, engines = process.python(code, env=env, cwd=tmp_path).strip().splitlines()
+    assert (answer, engines) == ("9.0", str(site / "paddle_ext/lib/libpaddle_ext.so"))
+
+
+def test_one_wheel_serves_every_python_and_holds_only_what_first_use_compiles(checkout):
+    (wheel,) = checkout.glob("dist/*.whl")
+    assert wheel.stem.endswith(f"-py3-none-{sysconfig.get_platform().replace('-', '_')}")
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {name.split("/")[2] for name in names if name.endswith(".cc")} == {"ops", "npu"}
+    assert "paddle_ext/custom_ops/api/paddle_ext.h" in names
+
+
+def test_installing_without_a_compiler_says_so_once(checkout, tmp_path):
+    env = {"PYTHONPATH": "", "PADDLE_EXT_CACHE_DIR": "", "CXX": "no-such-g++"}
+    _, err = process.finish(process.start(*PIP, tmp_path, checkout, env=env), 1)
+    assert err.count("the C++ compiler 'no-such-g++' was not found. Install g++") == 1
+    assert "Traceback" not in err
 
 
 def test_what_build_makes_asks_for_paddle(checkout):

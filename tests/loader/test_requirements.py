@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from paddle_ext._native.build import cache_dir
 from tests.support import process
 
 pytestmark = pytest.mark.any_paddle
@@ -47,10 +48,11 @@ def pip(wheels, tmp_path):
     project = tmp_path / "project"
     for name in ("paddle_ext", "custom_ops"):
         shutil.copytree(process.ROOT / name, project / name)
-    for name in ("setup.py", "pyproject.toml", "README.md"):
+    for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md"):
         shutil.copy(process.ROOT / name, project)
     venv.create(tmp_path / "venv", symlinks=True)
     offline = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": wheels, "PIP_CONFIG_FILE": os.devnull}
+    offline["PADDLE_EXT_CACHE_DIR"] = cache_dir()  # which holds the engine already
 
     def run(*arguments):
         command = ["-m", "pip", "--python", tmp_path / "venv/bin/python", *arguments]

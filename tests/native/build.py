@@ -1,33 +1,38 @@
-"""Builds the checkers with the Paddle-free layers."""
+"""Builds the engine as setup.py does, but with other flags, and links the checkers against it."""
 
+import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
+
+from paddle_ext._native import build, engine
 
 HERE = Path(__file__).resolve().parent
-OPS = HERE.parents[1] / "custom_ops"
+OPS = engine.SOURCES
+EMULATING_AVX512 = f'-DPADDLE_EXT_EMULATE_AVX512="{HERE / "emulated_avx512.h"}"'
 
 
-def build_checkers(folder, compiler, flags, emulates_avx512=True):
-    """Returns a program for each check_*.cc, by name."""
-    checkers = sorted(HERE.glob("check_*.cc"))
-    sources = [path for layer in ("core", "cpu", "network") for path in (OPS / layer).rglob("*.cc")]
-    command = [compiler, "-std=c++17", "-fopenmp", "-ffp-contract=off", "-Wno-psabi", *flags]
-    if emulates_avx512:
-        command.append(f'-DPADDLE_EXT_EMULATE_AVX512="{HERE / "emulated_avx512.h"}"')
+class Toolchain:
+    """The engine stays in the cache, so each set of flags compiles the kernels once."""
 
-    def compile_one(source):
-        target = folder / f"{source.stem}.o"
-        subprocess.run([*command, f"-I{OPS}", "-c", source, "-o", target], check=True)
-        return target
+    def __init__(self, folder, flags=(), prefix=""):
+        self.folder, self.prefix = folder, prefix
+        self.flags = [*flags, "-UNDEBUG", "-Wno-psabi"] if flags else []
+        # The cache's key leaves the compiler out.
+        env = {"CXX": f"{prefix}g++", "PADDLE_EXT_CACHE_DIR": str(build.cache_dir() / prefix)}
+        with mock.patch.dict(os.environ, env):
+            self.engine = engine.compiled(self.flags)
 
-    with ThreadPoolExecutor(2) as pool:
-        objects = list(pool.map(compile_one, [*sources, *checkers]))
-    for main in objects[len(sources) :]:
-        subprocess.run(
-            [*command, main, *objects[: len(sources)], "-o", main.with_suffix("")], check=True
-        )
-    return {checker.stem: folder / checker.stem for checker in checkers}
+    def checker(self, name):
+        """The program that a source in this folder makes."""
+        program = self.folder / Path(name).stem
+        if name.endswith(".c"):
+            compiler = [f"{self.prefix}gcc", "-std=c99", "-Wall", "-Werror", f"-I{OPS / 'api'}"]
+        else:
+            compiler = [f"{self.prefix}g++", "-std=c++17", "-ffp-contract=off", f"-I{OPS}"]
+        linking = [self.engine, f"-Wl,-rpath,{self.engine.parent}", "-lm", "-pthread"]
+        run(*compiler, *self.flags, HERE / name, *linking, "-o", program)
+        return program
 
 
 def run(*command):

@@ -1,13 +1,13 @@
 """Needs g++-aarch64-linux-gnu and qemu-user, so pytest runs it only when it is named."""
 
-from tests.native.build import build_checkers, run
-from tests.native.graphs import write_graphs
+from tests.native.build import Toolchain, run
 
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
 
-def test_neon_kernels_under_qemu(tmp_path):
-    checkers = build_checkers(tmp_path, "aarch64-linux-gnu-g++", ["-O2"], emulates_avx512=False)
-    assert run(*QEMU, checkers["check_kernels"]) == "baseline ok\n"
-    assert run(*QEMU, checkers["check_integers"]) == "baseline ok\n"
-    run(*QEMU, checkers["check_network"], 0, *write_graphs(tmp_path))
+def test_neon_kernels_under_qemu(graphs, tmp_path):
+    toolchain = Toolchain(tmp_path, ["-O2"], prefix="aarch64-linux-gnu-")
+    assert run(*QEMU, toolchain.checker("check_kernels.cc")) == "baseline ok\n"
+    assert run(*QEMU, toolchain.checker("check_integers.cc")) == "baseline ok\n"
+    run(*QEMU, toolchain.checker("check_network.cc"), 0, *graphs)
+    assert run(*QEMU, toolchain.checker("check_api.c"), graphs[0]) == "1 ok\n"

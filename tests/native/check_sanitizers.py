@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from paddle_ext._native.library import INSTRUCTION_SETS
+from paddle_ext._native.settings import INSTRUCTION_SETS
 from tests.native.build import build_checkers, run
 from tests.native.graphs import write_graphs
 

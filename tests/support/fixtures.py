@@ -10,7 +10,7 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from paddle_ext._native import library
+from paddle_ext._native import library, settings
 from tests.support import modes
 
 hypothesis.settings.register_profile(
@@ -25,13 +25,13 @@ hypothesis.settings.load_profile("seeded")
 
 
 def _forced(name):
-    default = library.active_isa()
-    library.cap_isa(name)
-    if library.active_isa() != name:
-        library.cap_isa(default)
+    default = settings.active_isa()
+    settings.cap_isa(name)
+    if settings.active_isa() != name:
+        settings.cap_isa(default)
         pytest.skip(f"this processor has no {name}")
     yield name
-    library.cap_isa(default)
+    settings.cap_isa(default)
 
 
 @pytest.fixture(params=["avx512", "avx2", "baseline"])
@@ -40,7 +40,7 @@ def isa(request):
     yield from _forced(request.param)
 
 
-@pytest.fixture(params=library.INSTRUCTION_SETS)
+@pytest.fixture(params=settings.INSTRUCTION_SETS)
 def instruction_set(request):
     yield from _forced(request.param)
 

@@ -5,7 +5,6 @@
 #endif
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/error.h"
 
@@ -51,20 +50,11 @@ bool is_supported(const InstructionSet& set) {
 
 }  // namespace
 
-void cap_isa(const std::string& name) {
+const InstructionSet& best_instruction_set(const char* cap, const char* argument) {
   std::vector<std::string> names;
   for (const InstructionSet& set : kSets) names.push_back(set.name);
-  int index = position("PADDLE_EXT_CPU_ISA", name, names);
-  while (!is_supported(kSets[index])) ++index;
-  chosen_set = index;
-}
-
-const InstructionSet& active_set() {
-  if (chosen_set < 0) {
-    const char* cap = std::getenv("PADDLE_EXT_CPU_ISA");
-    cap_isa(cap && *cap ? cap : kSets[0].name);
-  }
-  return kSets[chosen_set];
+  const int first = cap && *cap ? position(argument, cap, names) : 0;
+  return *std::find_if(kSets + first, std::end(kSets), is_supported);
 }
 
 }  // namespace paddle_ext::cpu

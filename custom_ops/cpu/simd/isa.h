@@ -1,9 +1,6 @@
 // The instruction sets that every kernel is built for, and the choice among them at run time.
 #pragma once
 
-#include <atomic>
-#include <string>
-
 namespace paddle_ext::cpu {
 
 // Widest first. The baseline is SSE2 on x86-64 and NEON on aarch64.
@@ -22,14 +19,9 @@ struct InstructionSet {
   int features;
 };
 
-// The best that this machine has, unless PADDLE_EXT_CPU_ISA or cap_isa says otherwise.
-const InstructionSet& active_set();
-inline Isa active_isa() { return active_set().isa; }
-
-// Selects the best supported instruction set that is no better than `name`. Throws BadArgument.
-void cap_isa(const std::string& name);
-
-// As an inline variable, the choice is shared with any second copy of this library in the process.
-inline std::atomic<int> chosen_set{-1};
+// The best that this processor has, up to the one called `cap` unless that is null or empty. Throws
+// BadArgument, which speaks of `cap` as `argument`.
+const InstructionSet& best_instruction_set(const char* cap,
+                                           const char* argument = "the instruction set");
 
 }  // namespace paddle_ext::cpu

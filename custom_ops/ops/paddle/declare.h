@@ -12,6 +12,7 @@
 
 #include <map>
 
+#include "cpu/context.h"
 #include "ops/paddle/tensors.h"
 
 namespace paddle_ext::ops {
@@ -155,6 +156,7 @@ class Declaration {
   template <Kernel kKernel>
   static Tensors run(const Tensors& inputs, const Values& values) {
     try {
+      const cpu::Scope scope(cpu::default_context());
       return checked_for_nan(kOp, kKernel(inputs, decode(values)));
     } catch (const std::exception&) {
       rethrow_for_paddle(kOp);

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "cpu/threads.h"
+#include "cpu/context.h"
 
 // As in Python.h. Including it would need Python's headers installed.
 using PyObject = struct _object;
@@ -79,7 +79,7 @@ bool python_will_raise() {
 }
 
 // Ctrl-C is meant for the main thread, and for executor threads while it waits for them.
-bool is_interrupted() {
+bool is_interrupted(void*) {
   const bool on_main_thread = syscall(SYS_gettid) == getpid();
   if (!Py_IsInitialized() || (!on_main_thread && PyGILState_GetThisThreadState())) return false;
   watch();
@@ -98,7 +98,8 @@ bool is_interrupted() {
 extern "C" void paddle_ext_notice_ctrl_c(PyObject* getsignal, PyObject* default_int_handler) {
   get_handler = getsignal;
   default_handler = default_int_handler;
-  cpu::interrupt_source = is_interrupted;
+  cpu::change_default_context(
+      [](cpu::Context& context) { context.cancellation = {is_interrupted}; });
 }
 
 }  // namespace paddle_ext::ops

@@ -16,6 +16,7 @@ import paddle.inference
 
 from ... import _paddle, load_ops
 from ..._native import build
+from ..._native.library import paddle_host
 from ..._paddle import predictor_io
 from ..._paddle.host import to_numpy
 from ..._paddle.lost_additions import outputs_that_lost_an_addition
@@ -122,12 +123,12 @@ class CustomOp:
 
 def _register(workspace: Path, op: str) -> None:
     ops: set[str] = set()
-    for path in build.files_in(workspace):
-        source = path.read_bytes()
+    sources = build.read_sources(workspace)
+    for path, source in sources.items():
         if _CANN_HEADER.search(source):
             raise DfException(
-                f"{path} is written against CANN's UDF headers, which need Ascend's runtime; "
-                "rewrite it as a Paddle custom op (PD_BUILD_OP) or a Python function."
+                f"{workspace / path} is written against CANN's UDF headers, which need Ascend's "
+                "runtime; rewrite it as a Paddle custom op (PD_BUILD_OP) or a Python function."
             )
         ops.update(name.decode() for name in _REGISTRATION.findall(source))
     if op not in ops:
@@ -135,7 +136,7 @@ def _register(workspace: Path, op: str) -> None:
             f"{workspace} has no PD_BUILD_OP({op}); its sources register {sorted(ops)}."
         )
     try:
-        library = build.build(f"udf_{min(ops)}_ops", workspace, ["-O2", "-g0"])
+        library = build.build(f"udf_{min(ops)}_ops", sources, ["-O2", "-g0"], host=paddle_host())
     except build.BuildError as error:
         raise DfException(str(error)) from error
     with _lock:

@@ -17,7 +17,8 @@ from typing import Any
 
 from paddle.utils import flatten
 
-from ..._native.library import get_num_threads, library, load_ops
+from ..._native.library import library, load_ops
+from ..._native.settings import get_num_threads
 from ..._paddle import configs, exporting, predictors
 from ..files import find_graph
 from ..terms import Array
