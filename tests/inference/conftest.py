@@ -25,6 +25,6 @@ def environment(tmp_path):
     """A cache of its own, which holds the built ops."""
     (folder := tmp_path / "cache").mkdir()
     pe.load_ops()
-    for library in cache_dir().glob("*.so"):
-        (folder / library.name).symlink_to(library)
+    for library in cache_dir().glob("paddle_ext*/libpaddle_ext*.so"):
+        (folder / library.parent.name).symlink_to(library.parent)
     return {"PADDLE_EXT_CACHE_DIR": folder}
