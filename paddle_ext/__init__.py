@@ -8,6 +8,8 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
+from . import _stored_pickles  # noqa: F401  it answers to the modules that old pickles name
+
 __version__ = "0.1.0"
 
 __all__ = [

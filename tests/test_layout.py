@@ -21,8 +21,8 @@ ROOT_MODULES = {
     "__init__.py",
     "__main__.py",
     "_api.py",
-    "_overrides.py",
     "_self_check.py",
+    "_stored_pickles.py",
     "ext_op.py",
 }
 PRIVATE = re.compile(r"paddle\.(base|pir|framework|jit\.sot|jit\.dy2static)|_C_ops")
@@ -56,7 +56,7 @@ def test_python_imports_point_one_way():
         allowed = {"_launcher": set(), "_paddle": set(), "_native": {"_paddle"}}.get(folder)
         if allowed is None:
             assert folder in FEATURES, path
-            allowed = {"_native", "_paddle", "load_ops", *FEATURES}
+            allowed = {"_native", "_paddle", "_stored_pickles", "load_ops", *FEATURES}
         assert set(imported_folders(path)) <= allowed | {folder}, path
 
 

@@ -26,16 +26,12 @@ def _describe(model: Any, family: Family, **settings: Any) -> Encoder:
     return Encoder(OP, family, {**vars(model.config), **tables, **settings})
 
 
-def _drops_padding(layer: Any) -> bool:
-    return getattr(layer, "_paddle_ext_drop_padding", False)  # the first release's pickles lack it
-
-
 def check_labels(head: Any, model: Any, family: Family, role: str, values: dict[str, Any]) -> None:
     classes = getattr(head, "num_labels", head.config.num_labels)
     encoder = _describe(model, family, num_labels=classes, problem_type=head.config.problem_type)
     given, (check, _) = Arguments(OP, values), labels.HEADS[role]
     check(encoder, given, inputs.check_tokens(encoder, given).shape)
-    if "start_positions" in given and _drops_padding(model):
+    if "start_positions" in given and model._paddle_ext_drop_padding:
         given.warn("the question-answering loss reads the padding, so do not use drop_padding")
 
 
@@ -52,7 +48,7 @@ def run_encoder(
     (batch, length), heads = tokens.shape, encoder.size("num_attention_heads")
     budget, image_tokens = model._paddle_ext_attention_budget, encoder.image_tokens
     fits = batch * heads * (length + image_tokens) ** 2 <= budget
-    if fits and not _drops_padding(model):
+    if fits and not model._paddle_ext_drop_padding:
         return forward(**values)
     if obstacle := _obstacle_to_slicing(model, encoder, given):
         if not fits:
@@ -62,7 +58,7 @@ def run_encoder(
             )
         return forward(**values)
 
-    keep = _tokens_read(visible) if _drops_padding(model) else np.ones(tokens.shape, bool)
+    keep = _tokens_read(visible) if model._paddle_ext_drop_padding else np.ones(tokens.shape, bool)
     slices = slicing.plan(keep, heads, budget, image_tokens)
     if fits and slices[0][1].shape == tokens.shape:  # the one slice is the whole batch
         return forward(**values)

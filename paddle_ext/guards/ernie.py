@@ -13,6 +13,7 @@ import paddle
 
 from .._native import checks
 from .._paddle import overrides, tracing
+from .._stored_pickles import FirstGuard
 from . import calls, labels
 from .calls import OP
 from .families import FAMILIES, parse_class_name
@@ -63,7 +64,7 @@ def guard_ernie(
             f"{type(model).__name__}; guard it before calling to_static."
         )
     for layer, stock in stock_classes:
-        overrides.apply(layer, _guard_of(stock))
+        overrides.apply(layer, guard_of(stock))
         layer._paddle_ext_attention_budget = budget
         layer._paddle_ext_drop_padding = drop_padding
     return model
@@ -89,10 +90,10 @@ def _encoder_in(head: paddle.nn.Layer) -> paddle.nn.Layer | None:
 
 
 @functools.cache
-def _guard_of(stock: Any) -> type:
+def guard_of(stock: Any) -> type:
     """The override for `stock`. As a subclass, it is also where a user's ``super()`` leads."""
     name = f"{_GUARD_OF}{stock.__module__}:{stock.__qualname__}".replace(".", "/")
-    forward = _guarded_forward(stock, inspect.signature(stock.forward))
+    forward = _guarded_forward(stock)
     forward.__qualname__ = f"{name}.forward"
     members = {"forward": forward, "__module__": __name__, "__qualname__": name}
     return type(f"Guarded{stock.__name__}", (stock,), members)
@@ -100,21 +101,23 @@ def _guard_of(stock: Any) -> type:
 
 def __getattr__(name: str) -> type:
     """Lets pickle find an override by its name, which says what it guards."""
+    if name in ("_GuardedModel", "_GuardedHead"):
+        return FirstGuard
     if not name.startswith(_GUARD_OF):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _guard_of(pkgutil.resolve_name(name.removeprefix(_GUARD_OF).replace("/", ".")))
+    return guard_of(pkgutil.resolve_name(name.removeprefix(_GUARD_OF).replace("/", ".")))
 
 
-def _guarded_forward(stock: Any, signature: inspect.Signature) -> Callable[..., Any]:
-    """With no `stock`, it guards the forward of the layer's own class."""
+def _guarded_forward(stock: Any) -> Callable[..., Any]:
+    signature = inspect.signature(stock.forward)
 
     def forward(self: Any, *arguments: Any, **options: Any) -> Any:
         # It is bound before the call, because to_static converts methods but not functions.
-        original = types.MethodType((type(self) if stock is None else stock).forward, self)
+        original = types.MethodType(stock.forward, self)
         if tracing.runs_eagerly():
             values = signature.bind(self, *arguments, **options).arguments
             del values["self"]
-            return _run(self, stock or _stock_class(self), original, values)
+            return _run(self, stock, original, values)
         return original(*arguments, **options)
 
     # to_static and PaddleNLP's Trainer read it.
@@ -131,20 +134,3 @@ def _run(layer: Any, stock: type, forward: Callable[..., Any], arguments: dict[s
     if any(arguments.get(name) is not None for name in labels.HEADS[role][1]):
         calls.check_labels(layer, _encoder_in(layer), family, role, arguments)
     return forward(**arguments)
-
-
-def _first_release_forward(names: str) -> Callable[..., Any]:
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    names = f"input_ids token_type_ids position_ids attention_mask {names}"
-    names += " output_hidden_states output_attentions return_dict"
-    parameters = [inspect.Parameter(name, kind, default=None) for name in names.split()]
-    return _guarded_forward(None, inspect.Signature([inspect.Parameter("self", kind), *parameters]))
-
-
-# The first release's pickles name these two overrides.
-class _GuardedModel:
-    forward = _first_release_forward("task_type_ids past_key_values inputs_embeds use_cache")
-
-
-class _GuardedHead:
-    forward = _first_release_forward("inputs_embeds labels")

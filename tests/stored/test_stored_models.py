@@ -7,6 +7,7 @@ import pytest
 import paddle_ext as pe
 from tests.inference.support import plain_predictor
 from tests.stored.model import X
+from tests.stored.rounded import assert_is_rounded_to
 from tests.support import modes
 
 HERE = Path(__file__).parent
@@ -47,3 +48,9 @@ def test_a_stored_optimised_model_gives_what_paddle_gave_for_its_source(static_m
     stored = np.load(HERE / "optimised.npz")
     (result,) = modes.predict(HERE / f"optimised_{static_mode}", stored["x"])
     np.testing.assert_allclose(result, stored["y"], atol=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+def test_a_model_that_7d1daec_rounded(precision):
+    pe.load_ops()
+    assert_is_rounded_to(precision, lambda x: modes.predict(HERE / precision, x)[0])

@@ -8,8 +8,9 @@ import pytest
 import paddle_ext as pe
 from tests.conv.test_accelerate import our_calls
 from tests.stored.layers import Doubled, X
+from tests.stored.rounded import assert_is_rounded_to
 from tests.stored.spelt_out_layers import Attention, PixelNorm
-from tests.support import modes
+from tests.support import modes, process
 from tests.training.twins import assert_close, normal, step
 
 
@@ -37,6 +38,28 @@ def test_spelt_out_layers_compute_what_their_classes_do():
         assert_close(step(pickle.loads(pickle.dumps(stored)), x), expected)
         assert_close(step(stored, x), expected)
         np.testing.assert_array_equal(pe.restore(stored)(paddle.to_tensor(x)), expected[0])
+
+
+def test_an_optimised_layer_that_had_a_spec():
+    fast = load("optimised_with_spec")
+    assert_is_rounded_to("int8", lambda x: fast(paddle.to_tensor(x)).numpy())
+
+
+@pytest.mark.skipif(not modes.PICKLES_LAYERS, reason="this Paddle cannot pickle a parameter")
+def test_an_optimised_layer_that_still_holds_its_model():
+    fast = load("optimised")
+    assert_is_rounded_to("float32", lambda x: fast(paddle.to_tensor(x)).numpy())
+    # A new batch size needs a new trace, of the stored model.
+    assert_is_rounded_to("float32", lambda x: fast(paddle.to_tensor(x.repeat(2, 0))).numpy()[1:])
+
+
+def test_old_module_names_need_no_earlier_import():
+    code = """
+        import pickle
+        print(pickle.loads(b"cpaddle_ext.training.spelt_out\\nPixelNorm\\n.").__name__)
+        print(pickle.loads(b"cpaddle_ext._overrides\\n_blank_layer\\n.").__name__)
+    """
+    assert process.python(code).split() == ["Attention", "_blank_layer"]
 
 
 def test_lod_array():
