@@ -16,7 +16,20 @@ CPP_LAYERS = {
     "network": {"core", "cpu"},
     "ops": {"core", "cpu", "npu", "network", "paddle"},
 }
-FEATURES = {"boxes", "callbacks", "conv", "dataflow", "guards", "inference", "training"}
+SHARED = {"_native", "_paddle"}
+PYTHON_LAYERS = {
+    "_launcher": set(),
+    "_paddle": set(),
+    "_native": {"_paddle"},
+    "_ir": SHARED,
+    "boxes": SHARED,
+    "callbacks": SHARED,
+    "conv": SHARED,
+    "dataflow": {*SHARED, "load_ops"},
+    "guards": {*SHARED, "_stored_pickles"},
+    "inference": {*SHARED, "_ir"},
+    "training": {*SHARED, "_ir", "conv"},
+}
 ROOT_MODULES = {
     "__init__.py",
     "__main__.py",
@@ -53,11 +66,7 @@ def test_python_imports_point_one_way():
     assert {path.name for path in PACKAGE.glob("*.py")} <= ROOT_MODULES
     for path in PACKAGE.glob("*/**/*.py"):
         folder = path.relative_to(PACKAGE).parts[0]
-        allowed = {"_launcher": set(), "_paddle": set(), "_native": {"_paddle"}}.get(folder)
-        if allowed is None:
-            assert folder in FEATURES, path
-            allowed = {"_native", "_paddle", "_stored_pickles", "load_ops", *FEATURES}
-        assert set(imported_folders(path)) <= allowed | {folder}, path
+        assert set(imported_folders(path)) <= PYTHON_LAYERS[folder] | {folder}, path
 
 
 def test_private_paddle_is_used_in_one_folder():

@@ -11,8 +11,8 @@ import paddle
 
 from .. import _paddle
 from .._paddle import Tensor
+from .._paddle.freed_pylayers import refuse_once_freed
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs, keeping_ctrl_c
-from .._paddle.spent_layers import refuse_once_spent
 from .lod import lod_of, to_array
 from .registry import Callback, without
 from .results import Array, Spec
@@ -28,7 +28,7 @@ def call(
     outputs = _Differentiable.apply(own, specs, skipped, *inputs)
     outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
     deliver_ctrl_c_from_graphs()
-    refuse_once_spent(
+    refuse_once_freed(
         outputs,
         own,
         f"py_func: backward() frees a call of {callback.name}, even with retain_graph=True, so it "

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._ir.nodes import Array
 from .._native.library import library
 from .._paddle import configs
 from .._paddle.graph import Value
@@ -17,7 +18,6 @@ from .._paddle.saved_models import SavedModel
 from .comparison import difference, disagreement, made_up, relative_error, varied
 from .held import HeldFiles
 from .isolation import MOST_SECONDS, Failed, isolated, one_line
-from .terms import Array
 
 Inputs = Mapping[str, Array]
 Serving = Callable[[Path], Any]  # makes the config under which a graph will serve

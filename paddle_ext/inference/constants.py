@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
+from .._ir.lowering import MOST_ELEMENTS, TOO_LARGE, Constants, is_too_large
+from .._ir.nodes import Array
+from .._ir.ops import RULES
+from .._ir.usage import Usage
 from .._paddle.evaluation import evaluate
 from .._paddle.graph import Node, Value
 from .isolation import Failed, isolated, one_line
-from .ops import RULES
-from .terms import Array
-from .usage import Usage
 
 # Their numbers stand in the graph, so their rules only read them.
 _LITERALS = ("full", "full_int_array", "full_with_tensor")
@@ -23,27 +22,10 @@ _PURE = frozenset(
     fake_quantize_dequantize_abs_max fake_channel_wise_quantize_dequantize_abs_max
     """.split()  # noqa: SIM905
 )
-# A constant is stored with the model. It may have so many elements, and so many for each that it
-# is made from.
-_MOST_ELEMENTS, _MOST_GROWTH = 1 << 20, 4
-TOO_LARGE = "storing its constant result would make the model much larger"
 
 
-class Constants(NamedTuple):
-    nodes: set[Node]
-    arrays: dict[Value, Array]  # those of their outputs that an op with a rule reads
-    reasons: dict[Node, str]  # why each other constant node stays with Paddle
-
-
-def is_too_large(shape: Sequence[int] | None, stored_elements: int = 0) -> bool:
-    return math.prod(max(n, 1) for n in shape or ()) > (
-        _MOST_ELEMENTS + _MOST_GROWTH * stored_elements
-    )
-
-
-def fold(
-    blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array], usage: Usage
-) -> Constants:
+def fold(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> Constants:
+    usage = Usage(blocks)
     given: dict[Value, Array] = {}
     behind: dict[Value, int] = {}  # for each constant, how many stored elements it is made from
     makers: dict[Value, Node] = {}
@@ -56,7 +38,7 @@ def fold(
             behind[outputs[0]] = given[outputs[0]].size
         elif _is_pure(node) and all(x in behind for x in [*node.reads(), *node.overwrites]):
             stored = sum(behind[x] for x in set(node.reads()))
-            behind.update(dict.fromkeys(outputs, min(stored, _MOST_ELEMENTS**2)))
+            behind.update(dict.fromkeys(outputs, min(stored, MOST_ELEMENTS**2)))
             makers.update(dict.fromkeys(outputs, node))
 
     constant = set(makers.values())

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from .lowering import OP_PREFIX
+from .._ir.lowering import OP_PREFIX
 
 OP = "optimize_saved"
 _GRAPH_SUFFIXES = (".json", ".pdmodel")

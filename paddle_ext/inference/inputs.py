@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._ir.nodes import Array
 from .._paddle.graph import Value
 from .checking import Inputs
-from .terms import Array
 
 
 def _check_shape(what: str, name: str, shape: Sequence[int], declared: Value) -> None:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from .._ir.lowering import OP_PREFIX
 from .._native.library import active_isa, get_num_threads, library, load_ops
 from .._paddle import configs
 from .._paddle.predictors import open_predictor
 from . import checking, files, inputs
 from .isolation import Failed, isolated
-from .lowering import OP_PREFIX
 from .precision.choice import Choice
 from .report import Leftover
 from .rewriting import inputs_of, rewrite

@@ -6,20 +6,21 @@ import collections
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 
+from .._ir import text
+from .._ir.cutting import cut, declaration, joined
+from .._ir.lowering import MOST_VALUES, OP_PREFIX, Lowering, lower
+from .._ir.nodes import Array, IrNode, in_order
+from .._ir.passes import simplify
 from .._native.library import on_load
 from .._native.op import Op
 from .._paddle.graph import Graph
-from . import text
-from .cutting import cut, declaration, joined
-from .lowering import MOST_VALUES, OP_PREFIX, Lowering, lower
-from .passes import simplify
+from .constants import fold
 from .precision.choice import Outcome
 from .precision.sensitivity import exactness_of_products
 from .report import Leftover, Report
-from .terms import Array, Term, in_order
 
-# Has the last word on the terms of each region, given its outputs.
-Marker = Callable[[Sequence[Term]], list[Outcome]]
+# Has the last word on the IR nodes of each region, given its outputs.
+Marker = Callable[[Sequence[IrNode]], list[Outcome]]
 
 _NOT_OPS = ("parameter", "data", "feed", "fetch", "yield")
 # What a loop would compute again is computed once. None of these fails on a tensor's numbers.
@@ -37,10 +38,10 @@ def _mark_sensitive_products(graph: Graph, lowering: Lowering) -> None:
     constants = {x: array for x, array in lowering.arrays.items() if array.dtype != object}
     for node, exactness in exactness_of_products(graph.blocks, constants).items():
         own = (lowering.definitions[y] for y in node.outputs if y in lowering.definitions)
-        for term in in_order(own):
-            term.exactness = exactness
-            if term.op in ("conv", "conv_transpose"):
-                term.attributes["direct"] = True
+        for ir_node in in_order(own):
+            ir_node.exactness = exactness
+            if ir_node.op in ("conv", "conv_transpose"):
+                ir_node.attributes["direct"] = True
 
 
 def replace_regions(
@@ -48,7 +49,7 @@ def replace_regions(
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
     graph.hoist_from_loops(_HOISTED)
-    lowering = lower(graph.blocks, parameters, folds=True)
+    lowering = lower(graph.blocks, parameters, constants=fold(graph.blocks, parameters))
     _mark_sensitive_products(graph, lowering)
     regions, kept = cut(graph, lowering, MOST_VALUES)
     weights: dict[str, Array] = {}

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._ir.lowering import OP_PREFIX
 from . import files, inputs
 from .isolation import Failed, isolated
-from .lowering import OP_PREFIX
 from .precision import calibration
 from .precision.choice import Choice, check_request
 from .report import Report

@@ -7,8 +7,8 @@ from paddle import nn
 from paddle.nn import functional as F
 
 import paddle_ext as pe
+from paddle_ext._ir.lowering import lower
 from paddle_ext._paddle.graph import Node, Value
-from paddle_ext.inference.lowering import lower
 from tests.inference.graphs import RandomGraph
 from tests.inference.support import (
     Calling,

@@ -17,8 +17,8 @@ from paddle.nn.quant.format import LinearDequanter, LinearQuanter
 import paddle_ext as pe
 import paddle_ext.dataflow as df
 from paddle_ext.__main__ import main
+from paddle_ext._ir import text
 from paddle_ext._paddle.saved_models import SavedModel
-from paddle_ext.inference import text
 from paddle_ext.inference.comparison import disagreement
 from paddle_ext.inference.regions import replace_regions
 from tests.inference.graphs import RandomGraph

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import paddle
 
-from paddle_ext.inference import text
+from paddle_ext._ir import text
 from tests.inference.graphs import ACTIVATIONS, RandomGraph
 from tests.inference.support import export_function, optimised, plain_predictor
 from tests.support import modes

@@ -14,12 +14,12 @@ import numpy as np
 import paddle
 from paddle.utils import flatten
 
+from ..._ir.nodes import Array
 from ..._paddle import shared_writes
 from ..._paddle.host import to_numpy
 from ..._paddle.saved_models import UNSTORED
 from ..comparison import TOLERANCE, difference, made_up, varied
 from ..isolation import Failed, isolated
-from ..terms import Array
 from . import shells
 from .calls import Call, Slot, fingerprint, hollowed, identity_of, is_tensor_like
 

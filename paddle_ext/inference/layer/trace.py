@@ -17,10 +17,10 @@ from typing import Any
 
 from paddle.utils import flatten
 
+from ..._ir.nodes import Array
 from ..._native.library import get_num_threads, library, load_ops
 from ..._paddle import configs, exporting, predictors
 from ..files import find_graph
-from ..terms import Array
 from .calls import Call, Hole, filled
 from .shells import closed
 

@@ -23,6 +23,7 @@ from paddle.static import InputSpec
 from paddle.utils import flatten
 
 from ... import _paddle
+from ..._ir.nodes import Array
 from ..._native.library import load_ops
 from ..._paddle import exporting
 from ..._paddle.host import to_numpy
@@ -33,7 +34,6 @@ from ..isolation import MOST_SECONDS, Failed, allow_seconds, isolated, one_line
 from ..precision.calibration import calibrate
 from ..precision.choice import Choice
 from ..saved import drafting
-from ..terms import Array
 from . import probing, shells
 from .calls import Call, hollowed, is_tensor_like
 from .size_arithmetic import rounds_a_size

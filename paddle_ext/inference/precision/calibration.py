@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._ir.nodes import Array, IrNode, make
 from ..._native.library import library
 from ..._paddle import configs
 from ..._paddle.predictors import open_predictor
 from ..checking import Inputs, run
 from ..comparison import relative_error
 from ..rewriting import rewrite
-from ..terms import Array, Term, make
 from .choice import Calibrated, Choice, Outcome
 from .layers import Product, products_in
 
@@ -111,8 +111,8 @@ class _Seen:
         return float(noise / 12 / max(y.var(1).sum() + 0.01 * (y**2).mean(1).sum(), 1e-60))
 
     def work(self) -> float:
-        term = self.product.term
-        strides = term.attributes["strides"] if term.op == "conv" else [1]
+        node = self.product.node
+        strides = node.attributes["strides"] if node.op == "conv" else [1]
         return float(self.count * self.product.weights.size / np.prod(strides))
 
 
@@ -120,13 +120,13 @@ class _Watching:
     def __init__(self) -> None:
         self.seen: dict[bytes, _Seen] = {}
 
-    def __call__(self, outputs: Sequence[Term]) -> list[Outcome]:
+    def __call__(self, outputs: Sequence[IrNode]) -> list[Outcome]:
         for product in products_in(outputs):
             if not product.reason_to_stay_float():
                 self.seen.setdefault(product.key, _Seen(product))
-                x, *rest = product.term.inputs
+                x, *rest = product.node.inputs
                 key = list(self.seen).index(product.key)
-                product.term.inputs = [make("watch", x, key=key, axis=product.axis), *rest]
+                product.node.inputs = [make("watch", x, key=key, axis=product.axis), *rest]
         return []
 
     @contextlib.contextmanager

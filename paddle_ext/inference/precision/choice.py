@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._ir.nodes import Array, Exactness, IrNode, in_order, tensor
 from ..._native import checks
-from ..terms import Array, Exactness, Term, in_order, tensor
 from .layers import Product, products_in
 
 PRECISIONS = ("float32", "int16", "int8")
@@ -48,29 +48,29 @@ class Choice:
     precision: str = "float32"
     layers: Mapping[bytes, Calibrated] = dataclasses.field(default_factory=dict)  # by Product.key
 
-    def __call__(self, outputs: Sequence[Term]) -> list[Outcome]:
+    def __call__(self, outputs: Sequence[IrNode]) -> list[Outcome]:
         if self.precision == "float32":
             return []
-        for term in in_order(outputs):
+        for node in in_order(outputs):
             # Neither side is known beforehand, so it cannot be balanced.
-            if term.op == "matmul" and term.exactness < Exactness.FLOAT32:
-                term.attributes = {**term.attributes, "precision": "int16"}
+            if node.op == "matmul" and node.exactness < Exactness.FLOAT32:
+                node.attributes = {**node.attributes, "precision": "int16"}
         return [
-            Outcome(product.term.name, *self._mark(product)) for product in products_in(outputs)
+            Outcome(product.node.name, *self._mark(product)) for product in products_in(outputs)
         ]
 
     def _mark(self, product: Product) -> tuple[str, str | None]:
         if reason := product.reason_to_stay_float():
             return "float32", reason
-        term, known = product.term, self.layers.get(product.key) if self.layers else None
+        node, known = product.node, self.layers.get(product.key) if self.layers else None
         if known:
             statistics, reason = known
-            term.inputs = [*term.inputs, tensor(statistics)]
+            node.inputs = [*node.inputs, tensor(statistics)]
         else:
             reason = "no sample reached it" if self.precision == "int8" else None
             sizes = product.weight_sizes()
             if np.median(sizes) > _SUSPECT_SPREAD * sizes.min():
-                term.inputs = [*term.inputs, tensor(np.stack([product.gains(), 0 * sizes]))]
+                node.inputs = [*node.inputs, tensor(np.stack([product.gains(), 0 * sizes]))]
         precision = "int16" if reason else self.precision
-        term.attributes = {**term.attributes, "precision": precision}
+        node.attributes = {**node.attributes, "precision": precision}
         return precision, reason

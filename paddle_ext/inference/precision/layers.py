@@ -8,22 +8,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._ir.nodes import Array, Exactness, IrNode, in_order
 from ..._native.library import library
-from ..terms import Array, Exactness, Term, in_order
 
 _LEAST_SHARE = 1 / 32  # of the usual size, below which a channel or its weights count as that
 _WIDEST_SPREAD = 3000
 
 
 class Product:
-    def __init__(self, term: Term) -> None:
-        self.term, weight = term, term.inputs[1].payload
-        self.axis = term.ndim - 1 if term.op == "linear" else 1
-        self.groups: int = term.attributes.get("groups", 1)
+    def __init__(self, node: IrNode) -> None:
+        self.node, weight = node, node.inputs[1].payload
+        self.axis = node.ndim - 1 if node.op == "linear" else 1
+        self.groups: int = node.attributes.get("groups", 1)
         # [groups, inputs, taps, outputs]
-        if term.op == "linear":
+        if node.op == "linear":
             self.weights = weight[None, :, None]
-        elif term.op == "conv":
+        elif node.op == "conv":
             self.weights = weight.reshape(
                 self.groups, -1, weight.shape[1], weight[0, 0].size
             ).transpose(0, 2, 3, 1)
@@ -33,7 +33,7 @@ class Product:
     @functools.cached_property
     def key(self) -> bytes:
         """The same in every trace of one model."""
-        return hashlib.sha256(np.ascontiguousarray(self.term.inputs[1].payload).data).digest()
+        return hashlib.sha256(np.ascontiguousarray(self.node.inputs[1].payload).data).digest()
 
     def reason_to_stay_float(self) -> str | None:
         _, inputs, taps, outputs = self.weights.shape
@@ -41,14 +41,14 @@ class Product:
             return "it is depthwise"
         if not library().paddle_ext_gains_from_integers(inputs * taps, outputs) & 1:
             return "it is too thin to gain"
-        if self.term.exactness == Exactness.FLOAT32:
+        if self.node.exactness == Exactness.FLOAT32:
             return "a later comparison, cast, divisor, root or log could magnify its rounding"
-        if _unmoved(self.term.inputs[0]).op in ("softmax", "exp"):
+        if _unmoved(self.node.inputs[0]).op in ("softmax", "exp"):
             return "its inputs are exponentials, most of which would round to zero"
         if not np.isfinite(self.weights).all():
             return "a weight is not finite"
         # Raw features, such as a timestamp among ratios, can lie too far apart to balance.
-        if self.term.inputs[0].op == "input":
+        if self.node.inputs[0].op == "input":
             sizes = self.weight_sizes(floor=0)
             if np.median(sizes) > _WIDEST_SPREAD * sizes.min():
                 return "its inputs seem to differ widely in size"
@@ -67,10 +67,10 @@ class Product:
         return np.asarray(gains / gains.max(), "float32")
 
 
-def _unmoved(term: Term) -> Term:
-    while term.op in ("reshape", "transpose", "slice"):
-        term = term.inputs[0]
-    return term
+def _unmoved(node: IrNode) -> IrNode:
+    while node.op in ("reshape", "transpose", "slice"):
+        node = node.inputs[0]
+    return node
 
 
 def _floored(sizes: Array, share: float) -> Array:
@@ -79,6 +79,6 @@ def _floored(sizes: Array, share: float) -> Array:
     return np.asarray(np.maximum(sizes, max(share * usual, 1e-6 * sizes.max(), 1e-30)))
 
 
-def products_in(outputs: Sequence[Term]) -> list[Product]:
+def products_in(outputs: Sequence[IrNode]) -> list[Product]:
     layers = ("conv", "conv_transpose", "linear")
-    return [Product(term) for term in in_order(outputs) if term.op in layers]
+    return [Product(node) for node in in_order(outputs) if node.op in layers]

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._ir.nodes import Array, Exactness
 from ..._paddle.graph import Node, Value
-from ..terms import Array, Exactness
 
 
 class Hazard(enum.Flag):

@@ -11,13 +11,13 @@ from typing import Any
 
 import paddle
 
+from ..._ir.lowering import OP_PREFIX
 from ..._native.build import cache_dir
 from ..._native.library import library
 from ..._paddle import configs
 from .. import checking
 from ..held import HeldFiles
 from ..isolation import Failed, isolated
-from ..lowering import OP_PREFIX
 from ..precision.choice import Choice
 from ..rewriting import inputs_of, rewrite
 from . import cache

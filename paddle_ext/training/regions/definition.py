@@ -7,18 +7,20 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from ..._ir.nodes import IrNode, extents, make
+from ..._ir.text import Writer
 from ..._native.library import library
 from ..._native.op import Op
-from ...inference.terms import Term, extents, make
-from ...inference.text import Writer
 from .fusion import fused
 from .gradients import gradients
 
-# A term, and whether it has a gradient.
-Ends = Sequence[tuple[Term, bool]]
+# Each input or output, and whether it has a gradient.
+Ends = Sequence[tuple[IrNode, bool]]
 
 
-def define(inputs: Ends, outputs: Ends, effects: Sequence[Term] = ()) -> tuple[Op, dict[str, Any]]:
+def define(
+    inputs: Ends, outputs: Ends, effects: Sequence[IrNode] = ()
+) -> tuple[Op, dict[str, Any]]:
     """The op that runs it, and its attributes. ``effects`` run in their order, needed or not."""
     roots = fused([*effects, *(y for y, _ in outputs)])
     results = roots[len(effects) :]

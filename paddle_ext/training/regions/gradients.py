@@ -1,7 +1,7 @@
 """Each op's gradient, in the runtime's own ops.
 
-A rule takes a term, its gradient, and the terms that want one. It yields shares for terms further
-back. A share that nobody wants is never written, so it costs nothing.
+A rule takes a node, its gradient, and the nodes that want one. It yields pairs of an earlier node
+and a partial gradient for it. One that nobody wants is never written, so it costs nothing.
 """
 
 from __future__ import annotations
@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ...inference.ops.products import matmul
-from ...inference.terms import (
-    Term,
+from ..._ir.nodes import (
+    IrNode,
     affine,
     expand,
     extents,
@@ -27,8 +26,8 @@ from ...inference.terms import (
     transpose,
     typed,
 )
-from .shares import OfSlice, Share, ThroughNorm, total
-from .terms import (
+from ..._ir.ops.products import matmul
+from .builders import (
     FUNCTIONS,
     absent,
     as_function,
@@ -39,9 +38,10 @@ from .terms import (
     layer_grad,
     several,
 )
+from .partials import OfSlice, Partial, ThroughNorm, total
 
-Shares = Iterator[tuple[Term, Any]]
-Rule = Callable[[Term, Any, Container[Term]], Shares]
+Partials = Iterator[tuple[IrNode, Any]]
+Rule = Callable[[IrNode, Any, Container[IrNode]], Partials]
 
 _RULES: dict[str, Rule] = {}
 # No gradient reaches these. A norm's goes straight to its scale, its bias and its input.
@@ -57,38 +57,38 @@ _INERT = (
 )
 
 
-def is_differentiable(term: Term) -> bool:
-    if term.op == "slice":
-        return bool(term.attributes["step"] == 1)
-    return term.op in (*_RULES, *_INERT) or term.dtype == "size"
+def is_differentiable(node: IrNode) -> bool:
+    if node.op == "slice":
+        return bool(node.attributes["step"] == 1)
+    return node.op in (*_RULES, *_INERT) or node.dtype == "size"
 
 
 def gradients(
-    outputs: Sequence[Term], upstream: Sequence[Term | None], inputs: Sequence[Term]
-) -> list[Term | None]:
+    outputs: Sequence[IrNode], upstream: Sequence[IrNode | None], inputs: Sequence[IrNode]
+) -> list[IrNode | None]:
     """Of ``inputs``, given those of the outputs. None stands for one that nothing reaches."""
-    terms, wanted = in_order(outputs), set(inputs)
-    for term in terms:
-        if term.op != "detach" and term.dtype != "size" and not wanted.isdisjoint(term.inputs):
-            wanted.add(term)
-    shares: dict[Term, list[Share]] = {}
-    for term, given in zip(outputs, upstream):
-        if given and term in wanted:
-            shares.setdefault(term, []).append(given)
-    for term in reversed(terms):
-        if term.op == "input" or not (own := shares.get(term)):
+    nodes, wanted = in_order(outputs), set(inputs)
+    for node in nodes:
+        if node.op != "detach" and node.dtype != "size" and not wanted.isdisjoint(node.inputs):
+            wanted.add(node)
+    partials: dict[IrNode, list[Partial]] = {}
+    for node, given in zip(outputs, upstream):
+        if given and node in wanted:
+            partials.setdefault(node, []).append(given)
+    for node in reversed(nodes):
+        if node.op == "input" or not (own := partials.get(node)):
             continue
         is_left_to_layer = (
-            term.op == "layer"
-            and term.inputs[2].ndim == 4
+            node.op == "layer"
+            and node.inputs[2].ndim == 4
             and [type(s) for s in own] == [ThroughNorm]
         )
-        for source, share in _RULES[term.op](
-            term, own[0] if is_left_to_layer else total(term, own), wanted
+        for source, partial in _RULES[node.op](
+            node, own[0] if is_left_to_layer else total(node, own), wanted
         ):
             if source in wanted:
-                shares.setdefault(source, []).append(share)
-    return [total(x, shares[x]) if x in shares else None for x in inputs]
+                partials.setdefault(source, []).append(partial)
+    return [total(x, partials[x]) if x in partials else None for x in inputs]
 
 
 def _rule(*ops: str) -> Callable[[Rule], Rule]:
@@ -100,7 +100,7 @@ def _rule(*ops: str) -> Callable[[Rule], Rule]:
 
 
 def _of_one(*ops: str) -> Callable[[Callable[..., Any]], None]:
-    """For a rule that makes one share of the op's first input, its result and its gradient."""
+    """For a rule ``(x, y, dy) -> dx``, where x is the op's first input and y its result."""
 
     def register(function: Callable[..., Any]) -> None:
         _rule(*ops)(lambda y, dy, _: iter([(y.inputs[0], function(y.inputs[0], y, dy))]))
@@ -108,11 +108,11 @@ def _of_one(*ops: str) -> Callable[[Callable[..., Any]], None]:
     return register
 
 
-def _row(matrix: Term, index: int) -> Any:
+def _row(matrix: IrNode, index: int) -> Any:
     return reshape(take(matrix, 0, index, index + 1), [-1])
 
 
-def _before_norm(z: Term, coefficients: Term, du: Term, dnorm: Term) -> Shares:
+def _before_norm(z: IrNode, coefficients: IrNode, du: IrNode, dnorm: IrNode) -> Partials:
     if is_absent(coefficients):
         yield z, du
         return
@@ -125,44 +125,44 @@ def _before_norm(z: Term, coefficients: Term, du: Term, dnorm: Term) -> Shares:
 
 
 @_rule("layer")
-def _layer(z: Term, dz: Term | ThroughNorm, wanted: Container[Term]) -> Shares:
+def _layer(z: IrNode, dz: IrNode | ThroughNorm, wanted: Container[IrNode]) -> Partials:
     x, norm, weight, bias = z.inputs
     du, dnorm, dweight, dbias = layer_grad(
         x,
         norm,
         weight,
-        *([dz] if isinstance(dz, Term) else dz),
+        *([dz] if isinstance(dz, IrNode) else dz),
         **geometry_of(z),
         **function_of(z),
-        uses_batch=not isinstance(dz, Term) and dz.uses_batch,
+        uses_batch=not isinstance(dz, IrNode) and dz.uses_batch,
         wants=[x in wanted or norm in wanted, weight in wanted, bias in wanted],
     )
     yield from [*_before_norm(x, norm, du, dnorm), (weight, dweight), (bias, dbias)]
 
 
 @_rule("layer_grad")
-def _transposed_convolution(y: Term, dy: Term, _: Container[Term]) -> Shares:
+def _transposed_convolution(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
     weight, x = y.inputs[2:4]
     yield x, layer(dy, weight, **geometry_of(y))
     yield weight, layer_grad(dy, absent(), weight, x, wants=[0, 1, 0], **geometry_of(y))[2]
 
 
 @_rule("normalise")
-def _normalise(a: Term, da: Term, _: Container[Term]) -> Shares:
+def _normalise(a: IrNode, da: IrNode, _: Container[IrNode]) -> Partials:
     yield from _before_norm(
         *a.inputs, *several("normalise_grad", [4, 2], *a.inputs, da, **a.attributes)
     )
 
 
 @_of_one(*FUNCTIONS)
-def _activation(x: Term, y: Term, dy: Term) -> Term:
+def _activation(x: IrNode, y: IrNode, dy: IrNode) -> IrNode:
     """A clamp's follows from its output, which the next layer keeps in any case."""
     seen = y if y.op == "clamp" else x
     return several("normalise_grad", [x.ndim, 2], seen, absent(), dy, **as_function(y))[0]
 
 
 @_rule("layer_norm")
-def _layer_norm(y: Term, dy: Term, _: Container[Term]) -> Shares:
+def _layer_norm(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
     x, scale, bias = y.inputs
     dx, dnorm = several("layer_norm_grad", [x.ndim, 2], x, dy, scale, **y.attributes)
     yield from [(x, dx), (bias, _row(dnorm, 0)), (scale, _row(dnorm, 1))]
@@ -183,7 +183,7 @@ _of_one("erf")(
 
 
 @_of_one("power")
-def _power(x: Term, y: Term, dy: Term) -> Term:
+def _power(x: IrNode, y: IrNode, dy: IrNode) -> IrNode:
     exponent = y.attributes["exponent"]
     return (
         _times(dy, affine(make("power", x, exponent=exponent - 1), exponent))
@@ -192,7 +192,7 @@ def _power(x: Term, y: Term, dy: Term) -> Term:
     )
 
 
-def _summed_to(x: Term, gradient: Any) -> Any:
+def _summed_to(x: IrNode, gradient: Any) -> Any:
     """Undoes a broadcast of x. Without one, it makes no step."""
     shape = [*[1] * (gradient.ndim - x.ndim), *extents(x)]
     summed = make("sum_to", gradient, *map(size, shape))
@@ -200,7 +200,7 @@ def _summed_to(x: Term, gradient: Any) -> Any:
 
 
 @_rule("add", "subtract", "multiply", "divide")
-def _arithmetic(y: Term, dy: Term, _: Container[Term]) -> Shares:
+def _arithmetic(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
     a, b = y.inputs
     quotient = make("divide", dy, b)
     da, db = {
@@ -213,7 +213,7 @@ def _arithmetic(y: Term, dy: Term, _: Container[Term]) -> Shares:
 
 
 @_rule("matmul")
-def _matmul(y: Term, dy: Term, _: Container[Term]) -> Shares:
+def _matmul(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
     a, b = y.inputs
     yield a, _summed_to(a, matmul(dy, b, transpose_y=True))
     yield b, _summed_to(b, matmul(a, dy, transpose_x=True))
@@ -224,7 +224,7 @@ _of_one("sum")(lambda x, y, dy: expand(dy, extents(x)))
 
 
 @_of_one("mean")
-def _mean(x: Term, y: Term, dy: Term) -> Any:
+def _mean(x: IrNode, y: IrNode, dy: IrNode) -> Any:
     count = size(math.prod(extents(x)[axis] for axis in y.attributes["axes"]))
     return expand(make("divide", dy, typed("from_size", "float32", count)), extents(x))
 
@@ -235,7 +235,7 @@ _of_one("slice")(lambda x, y, dy: OfSlice(y, dy))
 
 
 @_of_one("pad")
-def _pad(x: Term, y: Term, dy: Any) -> Any:
+def _pad(x: IrNode, y: IrNode, dy: Any) -> Any:
     pads = y.attributes["pads"]
     for axis, (before, after) in enumerate(zip(pads[::2], pads[1::2])):
         if before or after:
@@ -244,7 +244,7 @@ def _pad(x: Term, y: Term, dy: Any) -> Any:
 
 
 @_rule("concat")
-def _concat(y: Term, dy: Term, _: Container[Term]) -> Shares:
+def _concat(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
     axis, begin = y.attributes["axis"], 0
     for part in y.inputs:
         end = begin + extents(part)[axis]
@@ -260,5 +260,5 @@ def _concat(y: Term, dy: Term, _: Container[Term]) -> Shares:
     "resize_nearest",
     "resize_bilinear",
 )
-def _sampling(x: Term, y: Term, dy: Term) -> Term:
+def _sampling(x: IrNode, y: IrNode, dy: IrNode) -> IrNode:
     return make(f"{y.op}_grad", *y.inputs, dy, **y.attributes)

@@ -6,15 +6,15 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._ir.cutting import Region, cut, declaration, input_node, joined
+from ..._ir.lowering import Lowering, lower
+from ..._ir.nodes import IrNode, in_order, tensor
+from ..._ir.ops.operands import need
 from ..._paddle.graph import Graph, Node, Value
-from ...inference.cutting import Region, cut, declaration, input_term, joined
-from ...inference.lowering import Lowering, lower
-from ...inference.ops.operands import need
-from ...inference.terms import Term, in_order, tensor
+from .builders import detached
 from .definition import define
 from .gradients import is_differentiable
 from .rules import RULES
-from .terms import detached
 
 _MOST_VALUES = 4096
 # A region repays the copies at its edges only if it has one of these.
@@ -27,7 +27,7 @@ def replace_regions(graph: Graph) -> None:
     lowering = _lowered(graph)
     regions, _ = cut(graph, lowering, _MOST_VALUES)
     worth_it = {
-        n for region in regions if _terms_of(region, lowering, _HEAVY) for n in region.nodes
+        n for region in regions if _ir_nodes_of(region, lowering, _HEAVY) for n in region.nodes
     }
     for node in set(lowering.reads) - worth_it:
         del lowering.reads[node]
@@ -73,12 +73,13 @@ def _lowered(graph: Graph) -> Lowering:
     outermost = set(graph.blocks[0])
     changed = {x for block in graph.blocks for node in block for x in node.overwrites}
 
-    def veto(node: Node, outputs: Mapping[Value, Term]) -> None:
+    def veto(node: Node, outputs: Mapping[Value, IrNode]) -> None:
         need(node in outermost, "it is inside control flow")
         need(changed.isdisjoint(node.reads()), "the backward pass would read a changed tensor")
-        for term in in_order(outputs.values()):
+        for ir_node in in_order(outputs.values()):
             need(
-                term.dtype in ("float32", "size") and is_differentiable(term), "it has no gradient"
+                ir_node.dtype in ("float32", "size") and is_differentiable(ir_node),
+                "it has no gradient",
             )
 
     lowering = lower(graph.blocks, {}, RULES, veto)
@@ -89,25 +90,27 @@ def _lowered(graph: Graph) -> Lowering:
     return lowering
 
 
-def _terms_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list[Term]:
+def _ir_nodes_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list[IrNode]:
     made = (y for node in region.nodes for y in node.outputs if y in lowering.definitions)
-    return [term for term in in_order(lowering.definitions[y] for y in made) if term.op in ops]
+    return [
+        ir_node for ir_node in in_order(lowering.definitions[y] for y in made) if ir_node.op in ops
+    ]
 
 
 def _insert(graph: Graph, region: Region, lowering: Lowering, reached: set[Value]) -> None:
     nodes, inputs, outputs = region
-    roots = [*(lowering.definitions[y] for y in outputs), *_terms_of(region, lowering, _EFFECTS)]
+    roots = [*(lowering.definitions[y] for y in outputs), *_ir_nodes_of(region, lowering, _EFFECTS)]
     sources, roots = joined(inputs, roots, lowering.definitions)
     for index, source in enumerate(sources):
         if source.ndim == 0:  # a custom op's gradient takes an input without axes for an absent one
             inputs[index], sources[index] = (
                 graph.as_vector(inputs[index], before=nodes[-1]),
-                input_term(1),
+                input_node(1),
             )
             source.op, source.inputs, source.attributes = "reshape", [sources[index]], {}
     op, attributes = define(
         list(zip(sources, map(_is_trained, inputs))),
-        [(term, y in reached) for term, y in zip(roots, outputs)],
+        [(ir_node, y in reached) for ir_node, y in zip(roots, outputs)],
         roots[len(outputs) :],
     )
     inputs = graph.detached_except(inputs, attributes["gradients"], before=nodes[-1])

@@ -8,14 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...inference.lowering import Rules
-from ...inference.ops import RULES as FOR_SERVING
-from ...inference.ops import convolutions, products
-from ...inference.ops.images import in_nchw
-from ...inference.ops.operands import need, number, static_shape
-from ...inference.terms import (
+from ..._ir.lowering import Rules
+from ..._ir.nodes import (
+    IrNode,
     Known,
-    Term,
     combine,
     extents,
     make,
@@ -25,7 +21,11 @@ from ...inference.terms import (
     tensor,
     unsqueeze,
 )
-from .terms import absent, detached, layer, layer_grad, zeros
+from ..._ir.ops import RULES as FOR_SERVING
+from ..._ir.ops import convolutions, products
+from ..._ir.ops.images import in_nchw
+from ..._ir.ops.operands import need, number, static_shape
+from .builders import absent, detached, layer, layer_grad, zeros
 
 
 def _is_weight(x: Known, ndim: int) -> bool:
@@ -41,7 +41,9 @@ def _convolution(
     return in_nchw(data_format, x, lambda images: _transposed(images, weight, **attributes))
 
 
-def _transposed(x: Known, weight: Known, *, output_pads: Sequence[int], **attributes: Any) -> Term:
+def _transposed(
+    x: Known, weight: Known, *, output_pads: Sequence[int], **attributes: Any
+) -> IrNode:
     """It is the gradient of a convolution whose output is x."""
     strides, pads = attributes["strides"], attributes["pads"]
     need(all(np.less(output_pads, strides)), "its output's padding reaches a stride")
@@ -81,13 +83,13 @@ def _batch_norm(
     data_format: str,
 ) -> Any:
     need(not (is_test and trainable_statistics), "it uses the batch's statistics in eval()")
-    need(isinstance(mean, Term) and isinstance(variance, Term), "its statistics are constants")
+    need(isinstance(mean, IrNode) and isinstance(variance, IrNode), "its statistics are constants")
     weights = [
         np.full(static_shape(mean), default) if given is None else given
         for given, default in ((scale, 1), (bias, 0))
     ]
 
-    def normalise(z: Known) -> Term:
+    def normalise(z: Known) -> IrNode:
         batch, _, height, width = extents(z)
         moments = absent() if is_test or use_global_stats else make("moments", z, ndim=2)
         coefficients = make(

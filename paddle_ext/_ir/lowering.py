@@ -1,0 +1,256 @@
+"""Goes through a model's ops in order, and finds what we can do of each."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._paddle.graph import Node, Value
+from .nodes import (
+    DTYPES,
+    Array,
+    IrNode,
+    Known,
+    RankVaries,
+    Unsupported,
+    are_known,
+    in_order,
+    tensor,
+)
+from .ops import RULES
+from .ops.operands import need
+from .usage import Usage
+
+OP_PREFIX = "paddle_ext_network_"
+# As custom_ops/ops/network and custom_ops/network/graph.h allow.
+MOST_VALUES, _MOST_AXES = 16, 8
+# These fail unless their first input has the rank that the model declares.
+_CHECK_THE_RANK = ("transpose", "conv2d", "depthwise_conv2d", "pool2d", "pad3d", "rnn")
+_FOLDED_DTYPES = (*DTYPES, "float64", "float16", "int8", "uint8")
+# A folded constant is stored with the model, so it may have only MOST_ELEMENTS elements, plus
+# _MOST_GROWTH for each stored element that it is computed from.
+MOST_ELEMENTS, _MOST_GROWTH = 1 << 20, 4
+TOO_LARGE = "storing its constant result would make the model much larger"
+
+
+class Constants(NamedTuple):
+    """The ops that Paddle has already computed from the parameters alone."""
+
+    nodes: set[Node]
+    arrays: dict[Value, Array]  # those of their outputs that an op with a rule reads
+    reasons: dict[Node, str]  # why each other constant node stays with Paddle
+
+
+def is_too_large(shape: Sequence[int] | None, stored_elements: int = 0) -> bool:
+    return math.prod(max(n, 1) for n in shape or ()) > (
+        MOST_ELEMENTS + _MOST_GROWTH * stored_elements
+    )
+
+
+@dataclasses.dataclass
+class Lowering:
+    """A Node is one of Paddle's ops, and a Value one of its tensors. IrNodes are ours."""
+
+    definitions: dict[Value, IrNode]  # for each output of an op that we take
+    reads: dict[Node, list[Value]]  # for each op that we take, the Values that its IrNodes read
+    folded: set[Node]  # constants and sizes, which stay only where Paddle's ops read them
+    reasons: dict[Node, str]  # why each other op stays with Paddle
+    arrays: dict[Value, Array]  # what is known of the folded ops' outputs
+
+
+Rules = Mapping[str, Callable[..., Any]]
+# Raises Unsupported to refuse an op, given the IR nodes of its outputs.
+Veto = Callable[[Node, Mapping[Value, IrNode]], None]
+
+
+def lower(
+    blocks: Sequence[Sequence[Node]],
+    parameters: Mapping[str, Array],
+    rules: Rules = RULES,
+    veto: Veto = lambda *_: None,
+    constants: Constants | None = None,
+) -> Lowering:
+    """The outermost block comes first."""
+    lowerer = _Lowerer(
+        Usage(blocks), constants or Constants(set(), {}, {}), parameters, rules, veto
+    )
+    for node in itertools.chain(*blocks):
+        lowerer.visit(node)
+    return lowerer.found
+
+
+class _Lowerer:
+    def __init__(
+        self,
+        usage: Usage,
+        constants: Constants,
+        parameters: Mapping[str, Array],
+        rules: Rules,
+        veto: Veto,
+    ) -> None:
+        self._known: dict[Value, Array] = {}
+        self.found = Lowering({}, {}, set(), {}, self._known)
+        self._readers, self._changed = usage.readers, usage.changed
+        self._constants, self._parameters = constants, parameters
+        self._rules, self._veto = rules, veto
+        self._unranked, self._mistyped = set[Any](), set[Value]()
+
+    def visit(self, node: Node) -> None:
+        try:
+            self._take(node)
+        except Unsupported as reason:
+            self.found.reasons[node] = str(reason)
+            if isinstance(reason, RankVaries) and node.type != "reshape":
+                self._unranked.update(y.variable for y in node.outputs if y)
+
+    def _take(self, node: Node) -> None:
+        need(node not in self._constants.reasons, self._constants.reasons.get(node, ""))
+        if node in self._constants.nodes:
+            computed = self._constants.arrays
+            self._fold(node, {y: computed[y] for y in node.outputs if y and y in computed})
+            return
+        self._check_dtypes(node)
+        need(OP_PREFIX not in node.type, "it is already optimised")
+        need(not node.captured, "it is control flow; what lies inside is taken apart from it")
+        need(node.type in self._rules or node.type == "parameter", "it has no kernel here")
+        if any(x.variable in self._unranked for x in node.reads()):
+            raise RankVaries("the rank of an input varies")
+        is_ours = (x in self.found.definitions or x in self._known for x in node.overwrites)
+        need(
+            all(is_ours) and self._changed.isdisjoint(node.overwrites),
+            "it changes a tensor in place",
+        )
+        try:
+            self._record(node, self._results(node, keeps_sizes=True))
+        except Unsupported:
+            if not any(self._holds_sizes(x) for x in node.reads()):
+                raise
+            self._record(node, self._results(node, keeps_sizes=False))
+
+    def _check_dtypes(self, node: Node) -> None:
+        """Paddle declares ``any`` of integers to be integers, and then computes booleans."""
+        not_booleans = [y for y in node.outputs if y and y.dtype != "bool"]
+        is_misstated = node.type in ("any", "all") and not_booleans
+        if is_misstated or not self._mistyped.isdisjoint(node.reads()):
+            self._mistyped.update(() if node.type == "cast" else not_booleans)
+            raise Unsupported("the model misstates the dtype of a tensor")
+
+    def _holds_sizes(self, value: Value) -> bool:
+        return value in self._known and self._known[value].dtype == object
+
+    def _results(self, node: Node, keeps_sizes: bool) -> list[Any]:
+        """Without ``keeps_sizes``, a size becomes a tensor like any other."""
+        if node.type == "parameter":
+            need(node.attributes["parameter_name"] in self._parameters, "it is not stored")
+            return [self._parameters[node.attributes["parameter_name"]]]
+
+        def operand(item: Any) -> Any:
+            if not isinstance(item, Value):
+                return [operand(part) for part in item] if isinstance(item, list) else item
+            if item not in self._known:
+                return IrNode(
+                    "value", [], {}, len(item.shape or ()), item.dtype, item, shape=item.shape
+                )
+            is_whole = item.dtype.startswith("int") or node.type in ("arange", "cast")
+            if self._holds_sizes(item) and not (keeps_sizes and is_whole):
+                return dataclasses.replace(tensor(self._known[item], item.dtype), shape=item.shape)
+            return self._known[item]
+
+        function = self._rules[node.type]
+        signature = inspect.signature(function)
+        operands, attributes = list(map(operand, node.inputs)), self._attributes(node, signature)
+        try:
+            signature.bind(*operands, **attributes)
+        except TypeError as error:
+            raise Unsupported(f"its attributes are not the usual ones: {error}") from None
+        result = function(*operands, **attributes)
+        return result if isinstance(result, list) else [result]
+
+    def _attributes(self, node: Node, signature: inspect.Signature) -> dict[str, Any]:
+        """With what its rule needs to know of its output and its readers."""
+        attributes, result = dict(node.attributes), node.outputs[0]
+        if "dtype" in signature.parameters and result:
+            attributes["dtype"] = result.dtype
+        if node.type == "squeeze":
+            attributes["rank_is_checked"] = any(
+                reader.type in _CHECK_THE_RANK and reader.inputs[0] is result
+                for reader in self._readers[result]
+            )
+        return attributes
+
+    def _record(self, node: Node, results: Sequence[Known | None]) -> None:
+        made: dict[Any, Any] = {}
+        for index, (result, output) in enumerate(itertools.zip_longest(results, node.outputs)):
+            if index == 0 or self._readers[output]:
+                need(
+                    result is not None and output and output.shape is not None,
+                    "an output that we lack is used",
+                )
+                made[output] = result
+        if node.type != "parameter" and not all(map(_has_declared_rank, made.values(), made)):
+            raise RankVaries("its output's rank is not the declared one")
+        if are_known(*made.values()):
+            need(self._changed.isdisjoint([*made, *node.reads()]), "another op changes it in place")
+            stored = sum(self._known[x].size for x in node.reads() if x in self._known)
+            is_small = not any(is_too_large(array.shape, stored) for array in made.values())
+            need(is_small or node.type == "parameter", TOO_LARGE)
+            self._fold(node, made)
+            return
+        ir_nodes = {output: tensor(result, output.dtype) for output, result in made.items()}
+        self._veto(node, ir_nodes)
+        self.found.reads[node] = _checked_reads(ir_nodes)
+        self.found.definitions.update(ir_nodes)
+        for ir_node in in_order(ir_nodes.values()):
+            ir_node.name = "" if ir_node.op == "value" else node.name
+        for output, ir_node in ir_nodes.items():
+            ir_node.shape = output.shape
+
+    def _fold(self, node: Node, arrays: Mapping[Value, Array]) -> None:
+        self._known.update({output: _as_output(array, output) for output, array in arrays.items()})
+        self.found.folded.add(node)
+
+
+def _has_declared_rank(result: Known, output: Value) -> bool:
+    """The legacy IR declares one rank for a variable, to which a loop may give several.
+
+    Old models also confuse a number with a vector of one, which does no harm.
+    """
+    is_a_number = result.ndim <= 1 and output.shape in ((), (1,))
+    return is_a_number or result.ndim == len(output.shape or ())
+
+
+def _as_output(array: Any, output: Value) -> Array:
+    """A folded result, in its output's dtype."""
+    if output.dtype == "bfloat16" and array.dtype == "uint16":
+        return np.asarray(np.left_shift(array, 16, dtype="uint32").view("float32"))
+    need(output.dtype in _FOLDED_DTYPES, f"it has no kernel here for {output.dtype}")
+    if array.dtype == object and not are_known(*array.flat):
+        need(output.dtype in ("int32", "int64", "float32"), "it computes with a size")
+        return np.asarray(array)
+    with np.errstate(all="ignore"):
+        return np.asarray(array).astype(output.dtype, copy=False)
+
+
+def _checked_reads(results: Mapping[Value, IrNode]) -> list[Value]:
+    ir_nodes = in_order(results.values())
+    for ir_node in ir_nodes:
+        need(
+            ir_node.dtype in (*DTYPES, "size"),
+            f"it has no kernel here for {ir_node.dtype or 'a list of tensors'}",
+        )
+    for output, result in results.items():
+        need(result.dtype == output.dtype, f"it has no kernel here for {output.dtype}")
+        need(result.ndim == len(output.shape or ()), "its output's rank is unusual")
+    reads = list(dict.fromkeys(ir_node.payload for ir_node in ir_nodes if ir_node.op == "value"))
+    need(reads, "its inputs are constants")
+    need(max(ir_node.ndim for ir_node in ir_nodes) <= _MOST_AXES, "it has too many axes")
+    settings = [value for ir_node in ir_nodes for value in ir_node.attributes.values()]
+    need(all(value == value for value in settings), "an attribute is NaN")
+    need(max(len(reads), len(results)) <= MOST_VALUES, "it has too many inputs or outputs")
+    return reads

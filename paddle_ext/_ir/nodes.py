@@ -1,0 +1,269 @@
+"""The logical graph of a region, and its builders. Arrays of sizes are moved and combined here."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Union
+
+import numpy as np
+
+from .._native.checks import INT32_MAX
+
+Array = np.ndarray[Any, Any]
+
+# As custom_ops/network/types.h lists them.
+DTYPES = ("float32", "int32", "int64", "bool")
+
+
+class Unsupported(Exception):
+    """The op stays with Paddle, for this reason."""
+
+
+class RankVaries(Unsupported):
+    """So do the ops that read its results, since a region is planned for the declared ranks."""
+
+
+class Exactness(enum.IntEnum):
+    """How a product must be computed, since a later op could magnify its rounding."""
+
+    ANY = 0
+    DIRECT = 1  # not by Winograd's method
+    FLOAT32 = 2  # nor in integers
+
+
+@dataclasses.dataclass(eq=False)
+class IrNode:
+    """A tensor. Its ops and their attributes are the runtime's, and a few more. "value" stands for
+    a Value of Paddle's graph, "result" for a later result of its input's op, and "detach" for its
+    input. "squeeze" and "unsqueeze" become reshapes.
+    """
+
+    op: str
+    inputs: list[IrNode]
+    attributes: dict[str, Any]
+    ndim: int
+    dtype: str = "float32"
+    payload: Any = None  # a constant's array, or a Value
+    name: str = ""  # in the user's model
+    shape: tuple[int, ...] | None = None  # as the model declares it, with -1 for what varies
+    results: int = 1  # how many its op has; the node stands for the first
+    exactness: Exactness = Exactness.ANY
+
+
+class Size(IrNode):
+    """A whole number that depends on the inputs' shapes. Arrays of them compute as integers do."""
+
+    @staticmethod
+    def of(op: str, *inputs: Any, **attributes: int) -> Size:
+        operands = [x if isinstance(x, IrNode) else size(x) for x in inputs]
+        return Size(op, operands, attributes, 0, "size")
+
+    def __add__(self, other: Any) -> Size:
+        return self if other == 0 else Size.of("size_add", self, size(other))
+
+    def __mul__(self, other: Any) -> Size:
+        return self if other == 1 else Size.of("size_multiply", self, size(other))
+
+    def __floordiv__(self, other: Any) -> Size:
+        return Size.of("size_floor_divide", self, size(other))
+
+    def __mod__(self, other: Any) -> Size:
+        return self.__sub__(self // other * other)
+
+    def __rmod__(self, other: Any) -> Size:
+        return size(other) % self
+
+    def __sub__(self, other: Any) -> Size:
+        return self.__add__(other * -1)
+
+    def __rsub__(self, other: Any) -> Size:
+        return (self * -1).__add__(other)
+
+    def __rfloordiv__(self, other: Any) -> Size:
+        return size(other) // self
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+# What is known of a Value. An array holds constants, or Sizes.
+Known = Union[IrNode, Array]
+
+
+def size(number: Any) -> Size:
+    if isinstance(number, Size):
+        return number
+    if isinstance(number, IrNode) or number != int(number):
+        raise Unsupported("a size is computed from a tensor's numbers")
+    if abs(int(number)) > INT32_MAX:
+        raise Unsupported("a size is too large")
+    return Size.of("number", value=int(number))
+
+
+def bound(index: Any) -> Size:
+    """Of a slice, for which all that lie past an end mean the same."""
+    return size(index if isinstance(index, IrNode) else max(min(index, INT32_MAX), -INT32_MAX))
+
+
+def dtype_of(*operands: Known) -> str:
+    """The first tensor's, or else the first array's, with any float taken for float32."""
+    if tensors := [x for x in operands if isinstance(x, IrNode)]:
+        return tensors[0].dtype
+    dtype = str(operands[0].dtype)
+    return "int64" if dtype == "object" else "float32" if dtype.startswith("float") else dtype
+
+
+def tensor(x: Known, dtype: str = "float32") -> IrNode:
+    """An array gets the given dtype."""
+    if isinstance(x, IrNode):
+        return x
+    if x.dtype == object and not are_known(*x.flat):
+        parts = [reshape(IrNode("from_size", [size(n)], {}, 0, dtype), [1]) for n in x.flat]
+        return tensor(reshape(concat(parts, 0), x.shape))
+    with np.errstate(over="ignore"):
+        return IrNode("constant", [], {}, x.ndim, dtype, x.astype(dtype, copy=False), shape=x.shape)
+
+
+# These take tensors of any one type. All others take float32, or are made by `typed`.
+_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "expand", "concat", "cumsum")
+
+
+def make(op: str, *inputs: Known, ndim: int | None = None, **attributes: Any) -> IrNode:
+    """The rank is the inputs' largest, unless it is given."""
+    given = [x for x in inputs if not isinstance(x, Size)]
+    dtype = dtype_of(*given) if op in _MOVES else "float32"
+    nodes = [tensor(x, dtype) for x in inputs]
+    if other := next((x.dtype for x in nodes if x.dtype not in (dtype, "size")), None):
+        raise Unsupported(f"it has no kernel here for {other}")
+    return typed(op, dtype, *nodes, ndim=ndim, **attributes)
+
+
+def typed(
+    op: str, dtype: str, *inputs: IrNode, ndim: int | None = None, **attributes: Any
+) -> IrNode:
+    rank = max(x.ndim for x in inputs) if ndim is None else ndim
+    return IrNode(op, list(inputs), attributes, rank, dtype)
+
+
+def alike(*operands: Known) -> list[IrNode]:
+    nodes = [tensor(x, dtype_of(*operands)) for x in operands]
+    if len({x.dtype for x in nodes}) > 1:
+        raise Unsupported("its inputs differ in dtype")
+    return nodes
+
+
+def cast(x: Known, dtype: str) -> Known:
+    if isinstance(x, IrNode):
+        return x if x.dtype == dtype else typed("cast", dtype, x)
+    return x  # lowering gives each array the dtype of its op's output
+
+
+def affine(x: Known, scale: float = 1, shift: float = 0) -> IrNode:
+    with np.errstate(over="ignore"):
+        return make("affine", x, scale=float(np.float32(scale)), shift=float(np.float32(shift)))
+
+
+def extents(x: Known) -> list[Any]:
+    if isinstance(x, IrNode):
+        return [Size.of("extent", x, axis=axis) for axis in range(x.ndim)]
+    return list(x.shape)
+
+
+def are_known(*operands: Any) -> bool:
+    return not any(isinstance(x, IrNode) for x in operands)
+
+
+_OF_SIZES: dict[str, Callable[[Array, Array], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+}
+_INTEGERS_ONLY = ("floor_divide", "remainder", "and", "or", "xor")
+
+
+def combine(op: str, a: Known, b: Known) -> Known:
+    if op in _OF_SIZES and all(isinstance(x, np.ndarray) and x.dtype.kind in "iO" for x in (a, b)):
+        try:
+            with np.errstate(divide="raise", over="ignore"):
+                return np.asarray(_OF_SIZES[op](np.asarray(a), np.asarray(b)))
+        except ArithmeticError:
+            raise Unsupported("it divides by zero") from None
+    if are_known(a, b) and object in (a.dtype, b.dtype):
+        raise Unsupported("it computes with a size")
+    is_float = dtype_of(a, b) == "float32"
+    if op in (_INTEGERS_ONLY if is_float else ("divide",)):
+        raise Unsupported(f"it has no kernel here for {dtype_of(a, b)}")
+    if is_float:
+        return make(op, a, b)
+    return typed("integer", dtype_of(a, b), *alike(a, b), operator=op)
+
+
+def reshape(x: Known, sizes: Sequence[Any]) -> Known:
+    if isinstance(x, np.ndarray) and are_known(*sizes):
+        return x.reshape([int(n) for n in sizes])
+    return make("reshape", x, *map(size, sizes), ndim=len(sizes))
+
+
+def expand(x: Known, sizes: Sequence[Any]) -> Known:
+    """x broadcast with a shape."""
+    if isinstance(x, np.ndarray) and are_known(*sizes):
+        return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(sizes)))
+    return make("expand", x, *map(size, sizes), ndim=max(len(sizes), x.ndim))
+
+
+def squeeze(x: Known, axis: int) -> Known:
+    if isinstance(x, IrNode):
+        return make("squeeze", x, axis=axis, ndim=x.ndim - 1)
+    return x.squeeze(axis)
+
+
+def unsqueeze(x: Known, axis: int) -> Known:
+    if isinstance(x, IrNode):
+        return make("unsqueeze", x, axis=axis, ndim=x.ndim + 1)
+    return np.expand_dims(x, axis)
+
+
+def transpose(x: Any, order: Sequence[int]) -> Any:
+    if list(order) == sorted(order):
+        return x
+    return make("transpose", x, order=list(order)) if isinstance(x, IrNode) else x.transpose(order)
+
+
+def along_last_axis(x: Known, axis: int, op: str, *more: Known, **attributes: Any) -> Any:
+    """Applies an op that knows only the last axis to another."""
+    return move_axis(make(op, move_axis(x, axis, -1), *more, ndim=x.ndim, **attributes), -1, axis)
+
+
+def move_axis(x: Known, source: int, target: int) -> Any:
+    order = list(range(x.ndim))
+    order.insert(target % x.ndim, order.pop(source))
+    return transpose(x, order)
+
+
+def take(x: Known, axis: int, begin: Any, end: Any, step: int = 1) -> Known:
+    if isinstance(x, np.ndarray) and are_known(begin, end):
+        return x[(*[slice(None)] * axis, slice(int(begin), int(end), step))]
+    return make("slice", x, bound(begin), bound(end), axis=axis, step=step)
+
+
+def concat(parts: Sequence[Any], axis: int) -> Known:
+    return np.concatenate(parts, axis) if are_known(*parts) else make("concat", *parts, axis=axis)
+
+
+def in_order(
+    outputs: Iterable[IrNode],
+    inputs_of: Callable[[IrNode], list[IrNode]] = lambda node: node.inputs,
+) -> list[IrNode]:
+    """Every node that the outputs need, each after its inputs."""
+    done: dict[IrNode, None] = {}
+    pending = list(outputs)[::-1]
+    while pending:
+        if waiting := [x for x in inputs_of(pending[-1]) if x not in done]:
+            pending += waiting[::-1]
+        else:
+            done[pending.pop()] = None
+    return list(done)

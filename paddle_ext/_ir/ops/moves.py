@@ -1,0 +1,298 @@
+"""Rules for the ops that only move elements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._native.checks import INT32_MAX
+from .. import nodes
+from ..nodes import IrNode, Known, RankVaries, Size, are_known, extents, make, size
+from .operands import axes, constant, integers, need, rule, sizes, static_shape, window
+
+
+@rule("reshape")
+def _reshape(x: Known, shape: Any) -> Known:
+    target = sizes(shape)
+    if isinstance(x, np.ndarray) and x.size:
+        target = [x.shape[axis] if n == 0 else n for axis, n in enumerate(target)]
+    return nodes.reshape(x, target)
+
+
+@rule("flatten")
+def _flatten(x: Known, *, start_axis: int, stop_axis: int) -> Known:
+    if x.ndim == 0:
+        return nodes.reshape(x, [1])
+    (first, last), shape = axes([start_axis, stop_axis], x.ndim), extents(x)
+    return nodes.reshape(
+        x, [*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]]
+    )
+
+
+@rule("squeeze")
+def _squeeze(x: Known, axis: Any, *, rank_is_checked: bool = False) -> Known:
+    """An axis that is not 1 stays. So one that varies is known to be 1 only if what reads the
+    result would fail otherwise, as with the height in text recognition.
+    """
+    shape, named = static_shape(x), axes(axis, x.ndim)
+    chosen = sorted(set(named or range(x.ndim)), reverse=True)
+    if any(shape[each] == -1 for each in chosen) and not (named and rank_is_checked):
+        raise RankVaries("its result's rank depends on a size; reshape instead, or fix that size")
+    for each in chosen:
+        if shape[each] in (1, -1):
+            x = nodes.squeeze(x, each)
+    return x
+
+
+@rule("unsqueeze")
+def _unsqueeze(x: Known, axis: Any) -> Known:
+    for each in integers(axis, "axis"):
+        x = nodes.unsqueeze(x, *axes(each, x.ndim + 1))
+    return x
+
+
+@rule("transpose")
+def _transpose(x: Known, *, perm: list[int]) -> Any:
+    need(len(perm) == x.ndim, "its order leaves out an axis")
+    return nodes.transpose(x, axes(perm, x.ndim))
+
+
+def _pick(x: Known, axis: int, index: Any) -> Known:
+    """Keeps the axis, with size 1."""
+    if are_known(x, index):
+        need(-extents(x)[axis] <= index < extents(x)[axis], "its index is out of range")
+        return nodes.take(x, axis, index, index + 1 or INT32_MAX)
+    return make("slice", x, size(index), size(0), axis=axis, step=1, picks=True)
+
+
+@rule("slice", "strided_slice")
+def _slice(
+    x: Known,
+    starts: Any,
+    ends: Any,
+    strides: Any = None,
+    *,
+    axes: list[int],
+    decrease_axis: Sequence[int] = (),
+    infer_flags: Sequence[int] = (),
+) -> Known:
+    steps = [1] * len(axes) if strides is None else window(*integers(strides, "stride"))
+    need(0 not in steps, "its stride is 0")
+    dropped = sorted((axis % x.ndim for axis in decrease_axis), reverse=True)
+    for axis, begin, end, step in zip(axes, sizes(starts), sizes(ends), steps):
+        along = axis % x.ndim
+        x = _pick(x, along, begin) if along in dropped else nodes.take(x, along, begin, end, step)
+    for axis in dropped:
+        x = nodes.squeeze(x, axis)
+    return x
+
+
+@rule("set_value_with_tensor_")
+def _set_slice(
+    x: Known,
+    values: Known,
+    starts: Any,
+    ends: Any,
+    steps: Any,
+    *,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+) -> Known:
+    bounds = list(
+        zip(axes, integers(starts, "start"), integers(ends, "end"), integers(steps, "step"))
+    )
+    need(
+        not none_axes and bounds and min(step for *_, step in bounds) > 0,
+        "it sets more than a plain slice",
+    )
+    while values.ndim < x.ndim - len(decrease_axes):
+        values = nodes.unsqueeze(values, 0)
+    for axis in sorted(axis % x.ndim for axis in decrease_axes) if values.ndim < x.ndim else ():
+        values = nodes.unsqueeze(values, axis)
+    need(values.ndim == x.ndim, "its value has more axes than its place")
+    index = [slice(None)] * x.ndim
+    for axis, begin, end, step in bounds:
+        index[axis] = slice(begin, end or INT32_MAX * (axis in decrease_axes), step)
+    if isinstance(x, np.ndarray) and isinstance(values, np.ndarray):
+        changed = np.array(x, np.promote_types(x.dtype, values.dtype))
+        changed[tuple(index)] = values
+        return changed
+    return _with_slices(x, values, [(axis % x.ndim, index[axis]) for axis, *_ in bounds])
+
+
+def _with_slices(x: Known, values: Known, slices: Sequence[tuple[int, slice]]) -> Known:
+    if not slices:
+        return nodes.expand(nodes.alike(x, values)[1], extents(x))
+    (axis, part), *rest = slices
+    is_in_order = 0 <= part.start <= part.stop or part.stop == INT32_MAX
+    need(
+        part.step == 1 and is_in_order,
+        "it sets a slice that has a step, or ends at a count from the end",
+    )
+    middle = _with_slices(nodes.take(x, axis, part.start, part.stop), values, rest)
+    return nodes.concat(
+        [nodes.take(x, axis, 0, part.start), middle, nodes.take(x, axis, part.stop, INT32_MAX)],
+        axis,
+    )
+
+
+@rule("set_value_")
+def _set_slice_to_numbers(
+    x: Known,
+    starts: Any,
+    ends: Any,
+    steps: Any,
+    *,
+    values: list[Any],
+    shape: list[int],
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+) -> Known:
+    need(all(isinstance(value, (int, float)) for value in values), "its values are unusual")
+    given = np.reshape(values, shape if len(values) > 1 else [])
+    return _set_slice(
+        x, given, starts, ends, steps, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
+    )
+
+
+@rule("split")
+def _split(x: Known, sections: Any, axis: Any, *, num: int = 0) -> list[Known]:
+    (along,) = axes(axis, x.ndim)
+    whole = extents(x)[along]
+    if num:
+        part = Size.of("size_divide", whole, num) if isinstance(whole, Size) else whole // num
+        lengths = [part] * num
+    else:
+        # The one that is -1, which may show only at run time, takes what the others leave.
+        given = sizes(sections)
+        missing = whole - sum(given)
+        lengths = [
+            n
+            + missing * (Size.of("size_maximum", n * -1, 0) if isinstance(n, Size) else int(n < 0))
+            for n in given
+        ]
+    ends = list(itertools.accumulate(lengths))
+    return [nodes.take(x, along, begin, end) for begin, end in zip([0, *ends], ends)]
+
+
+@rule("split_with_num")
+def _split_evenly(x: Known, axis: Any, *, num: int) -> list[Known]:
+    return _split(x, None, axis, num=num)
+
+
+@rule("unbind", "unstack")
+def _unbind(x: Known, *, axis: int, num: int = 0) -> list[Known]:
+    (along,) = axes(axis, x.ndim)
+    need(static_shape(x)[along] > 0, "its number of outputs varies")
+    return [
+        nodes.squeeze(part, along) for part in _split(x, None, along, num=static_shape(x)[along])
+    ]
+
+
+@rule("concat")
+def _concat(parts: list[Known], axis: Any) -> Known:
+    need(len({part.ndim for part in parts}) == 1, "its inputs differ in rank")
+    return nodes.concat(parts, *axes(axis, parts[0].ndim))
+
+
+@rule("stack")
+def _stack(parts: list[Known], *, axis: int) -> Known:
+    (along,) = axes(axis, parts[0].ndim + 1)
+    return _concat([nodes.unsqueeze(part, along) for part in parts], along)
+
+
+@rule("roll")
+def _roll(x: Known, shifts: Any, *, axis: list[int]) -> Known:
+    need(axis, "it rolls the flattened tensor")
+    for along, shift in zip(axes(axis, x.ndim), integers(shifts, "shift")):
+        whole = extents(x)[along]
+        period = Size.of("size_maximum", whole, 1) if isinstance(whole, Size) else max(whole, 1)
+        cut = whole - (shift - shift // period * period)
+        x = nodes.concat([nodes.take(x, along, cut, whole), nodes.take(x, along, 0, cut)], along)
+    return x
+
+
+@rule("expand")
+def _expand(x: Known, shape: Any) -> Known:
+    return nodes.expand(x, [1 if n == -1 else n for n in sizes(shape)])
+
+
+@rule("expand_as")
+def _expand_as(x: Known, y: Known | None, *, target_shape: list[int]) -> Known:
+    return _expand(x, target_shape) if y is None else nodes.expand(x, extents(y))
+
+
+@rule("tile")
+def _tile(x: Known, repeats: Any) -> Known:
+    counts = sizes(repeats)
+    while x.ndim < len(counts):
+        x = nodes.unsqueeze(x, 0)
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        if isinstance(count, Size) or count != 1:
+            shape = extents(x)
+            copies = nodes.expand(nodes.unsqueeze(x, axis), [*shape[:axis], count, *shape[axis:]])
+            x = nodes.reshape(copies, [*shape[:axis], count * shape[axis], *shape[axis + 1 :]])
+    return x
+
+
+@rule("meshgrid")
+def _meshgrid(parts: list[Known]) -> list[Known]:
+    shape = [math.prod(extents(x)) for x in parts]
+    return [
+        nodes.expand(nodes.reshape(x, [shape[i], *[1] * (len(parts) - 1 - i)]), shape)
+        for i, x in enumerate(parts)
+    ]
+
+
+@rule("pad")
+def _pad(x: Known, pad_value: Any, *, paddings: list[int]) -> IrNode:
+    return make("pad", x, value=constant(pad_value, "value").item(), pads=window(*paddings))
+
+
+@rule("pad3d")
+def _pad3d(x: Known, paddings: Any, *, mode: str, pad_value: float, data_format: str) -> Known:
+    left, right, top, bottom, front, back = integers(paddings, "padding")
+    spatial = [front, back, top, bottom, left, right]
+    pads = [0, 0, *spatial, 0, 0] if data_format == "NDHWC" else [0, 0, 0, 0, *spatial]
+    if mode != "constant":
+        return make("pad_edges", x, mode=mode, pads=window(*pads))
+    return _pad(x, pad_value, paddings=pads)
+
+
+def _shuffled(x: Known, data_format: str, split: Any, order: list[int], joined: Any) -> Any:
+    """Reshapes NCHW images to ``split(n, c, h, w)``, transposes them, and reshapes them again."""
+    need(isinstance(x, IrNode), "its input is a constant")
+    images = nodes.transpose(x, [0, 3, 1, 2]) if data_format == "NHWC" else x
+    shape = extents(images)
+    moved = nodes.transpose(nodes.reshape(images, split(*shape)), order)
+    result = nodes.reshape(moved, joined(*shape))
+    return nodes.transpose(result, [0, 2, 3, 1]) if data_format == "NHWC" else result
+
+
+@rule("channel_shuffle")
+def _channel_shuffle(x: Known, *, groups: int, data_format: str = "NCHW") -> Any:
+    return _shuffled(
+        x,
+        data_format,
+        lambda n, c, h, w: [n, groups, c // groups, h, w],
+        [0, 2, 1, 3, 4],
+        lambda *shape: shape,
+    )
+
+
+@rule("pixel_shuffle")
+def _pixel_shuffle(x: Known, *, upscale_factor: int, data_format: str = "NCHW") -> Any:
+    r = upscale_factor
+    return _shuffled(
+        x,
+        data_format,
+        lambda n, c, h, w: [n, c // r**2, r, r, h, w],
+        [0, 1, 4, 2, 5, 3],
+        lambda n, c, h, w: [n, c // r**2, h * r, w * r],
+    )

@@ -1,5 +1,0 @@
-"""Simplifies a region. Each pass is a function that may offer a cheaper form of one term."""
-
-from .simplify import simplify
-
-__all__ = ["simplify"]

@@ -1,0 +1,75 @@
+"""Builders for the ops of custom_ops/network/ops/trained.h."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._ir.nodes import IrNode, Known, expand, make, tensor
+
+_RAMP = {"low": 0, "high": 1}
+# The functions that a norm or a layer can apply, with what their own ops leave unsaid.
+FUNCTIONS: dict[str, dict[str, Any]] = {
+    **{name: {} for name in ("clamp", "leaky_relu", "sigmoid", "swish", "gelu", "tanh")},
+    **dict.fromkeys(["hardsigmoid", "hardswish"], _RAMP),
+}
+_OF_A_FUNCTION = ("function", "slope", "offset", "low", "high")
+
+
+def absent() -> IrNode:
+    return tensor(np.zeros(0))
+
+
+def is_absent(node: IrNode) -> bool:
+    return node.op == "constant" and node.shape == (0,)
+
+
+def zeros(sizes: Sequence[Any]) -> IrNode:
+    return tensor(expand(tensor(np.zeros(())), sizes))
+
+
+def detached(x: Known) -> Known:
+    return IrNode("detach", [x], {}, x.ndim, x.dtype, shape=x.shape) if isinstance(x, IrNode) else x
+
+
+def several(op: str, ranks: Sequence[int], *inputs: Known, **attributes: Any) -> list[IrNode]:
+    """The results of an op, given their ranks."""
+    first = make(op, *inputs, ndim=ranks[0], **attributes)
+    first.results = len(ranks)
+    return [first, *(result(first, index, ranks[index]) for index in range(1, len(ranks)))]
+
+
+def result(first: IrNode, index: int, ndim: int) -> IrNode:
+    return IrNode("result", [first], {"index": index}, ndim)
+
+
+def layer(x: Known, weight: Known, bias: Known | None = None, **attributes: Any) -> IrNode:
+    """Its second input is a norm's coefficients, and its second result its moments."""
+    shift = absent() if bias is None else bias
+    return several("layer", [x.ndim, 2], x, absent(), weight, shift, **attributes)[0]
+
+
+def layer_grad(
+    x: Known, norm: IrNode, weight: Known, *upstream: Known, **attributes: Any
+) -> list[IrNode]:
+    """``upstream`` is z's gradient. Or it is that of z's norm, z, and that norm's two tensors."""
+    filled = [*upstream, *(absent() for _ in range(4 - len(upstream)))]
+    return several(
+        "layer_grad", [x.ndim, 2, weight.ndim, 1], x, norm, weight, *filled, **attributes
+    )
+
+
+def as_function(activation: IrNode) -> dict[str, Any]:
+    """The attributes by which another op applies it."""
+    return {"function": activation.op, **FUNCTIONS[activation.op], **activation.attributes}
+
+
+def geometry_of(node: IrNode) -> dict[str, Any]:
+    others = (*_OF_A_FUNCTION, "moments", "wants")
+    return {key: value for key, value in node.attributes.items() if key not in others}
+
+
+def function_of(node: IrNode) -> dict[str, Any]:
+    return {key: value for key, value in node.attributes.items() if key in _OF_A_FUNCTION}
