@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,10 @@ import paddle.inference
 def _files_of(graph: Path) -> tuple[str, str]:
     parameters = graph.with_suffix(".pdiparams")
     return str(graph), str(parameters) if parameters.exists() and parameters.stat().st_size else ""
+
+
+def _content(path: str) -> bytes:
+    return Path(path).read_bytes() if path else b""
 
 
 def default(graph: Path, threads: int = 1) -> Any:
@@ -44,9 +49,7 @@ def like(given: Any, graph: Path, is_cautious: bool = False, threads: int | None
     elif graph.suffix == ".json":  # Paddle reads that from files only, and a config cannot go back
         config = default(graph, given.cpu_math_library_num_threads())
     else:
-        program, parameters = (
-            Path(path).read_bytes() if path else b"" for path in _files_of(graph)
-        )
+        program, parameters = map(_content, _files_of(graph))
         config.set_model_buffer(program, len(program), parameters, len(parameters))
     if hasattr(config, "use_optimized_model"):  # which Paddle would have saved from the source
         config.use_optimized_model(False)
@@ -55,34 +58,32 @@ def like(given: Any, graph: Path, is_cautious: bool = False, threads: int | None
     return _made_cautious(config) if is_cautious else config
 
 
-def _summary(config: Any) -> str:
-    """Only this tells of some settings. It would quote a model that is in memory."""
-    bare = paddle.inference.Config(config)
-    bare.set_model("", "")
-    bare.set_cpu_math_library_num_threads(1)
-    return str(bare.summary())
+def cpu_settings(config: Any) -> str | None:
+    """All that Paddle shows of a config but its model and threads, as text.
 
-
-def settings_of(config: Any) -> str:
-    """As much as Paddle shows of what a check of the model depends on."""
-    return f"{_summary(config)} {config.pass_builder().all_passes()}"
-
-
-def is_for_the_cpu(config: Any) -> bool:
-    """And for Paddle's own engine."""
+    None if it is for another device, or for another engine than Paddle's own.
+    """
     others = ("use_gpu", "use_xpu", "onnxruntime_enabled", "openvino_engine_enabled")
     if any(getattr(config, name, bool)() for name in others):
-        return False
-    return not re.search(r"use_(custom_device|npu|ipu)\W+true", _summary(config))
+        return None
+    bare = paddle.inference.Config(config)
+    bare.set_model("", "")  # or the summary would quote a model that is in memory
+    bare.set_cpu_math_library_num_threads(1)
+    settings = f"{bare.summary()} {config.pass_builder().all_passes()}"
+    return None if re.search(r"use_(custom_device|npu|ipu)\W+true", settings) else settings
 
 
-def saves_its_model(config: Any) -> bool:
-    return bool(re.search(r"save_optimized_model\W+true", _summary(config)))
+def saves_its_model(settings: str) -> bool:
+    return bool(re.search(r"save_optimized_model\W+true", settings))
+
+
+def is_json(graph: bytes) -> bool:
+    return graph.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{"
 
 
 def is_readable_by_paddle(config: Any) -> bool:
     """It crashes on a .json graph in memory."""
-    return not config.model_from_memory() or _buffer(config.prog_file).lstrip()[:1] != b"{"
+    return not (config.model_from_memory() and is_json(_buffer(config.prog_file)))
 
 
 def model_of(config: Any) -> tuple[bytes, bytes]:
@@ -91,10 +92,7 @@ def model_of(config: Any) -> tuple[bytes, bytes]:
         return _buffer(config.prog_file), _buffer(config.params_file)
     if not config.prog_file():
         raise FileNotFoundError("its config names no graph file")
-    parameters = config.params_file()
-    return Path(config.prog_file()).read_bytes(), Path(
-        parameters
-    ).read_bytes() if parameters else b""
+    return _content(config.prog_file()), _content(config.params_file())
 
 
 def _buffer(getter: Callable[[], str]) -> bytes:

@@ -36,6 +36,11 @@ class Node:
     name: str = ""  # by which its user would find it
     blocks: list[list[Node]] = dataclasses.field(default_factory=list)  # under PIR, those inside it
 
+    @property
+    def is_feed(self) -> bool:
+        """Whether its output is an input of the model."""
+        return self.type in ("data", "feed")
+
     def reads(self) -> Iterator[Value]:
         for operand in (*self.inputs, self.captured):
             for item in operand if isinstance(operand, list) else [operand]:
@@ -60,6 +65,10 @@ class Graph(abc.ABC):
     def __init__(self, program: Any) -> None:
         self.program = program
         self.blocks: list[list[Node]] = []  # the outermost first
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for block in self.blocks for node in block]
 
     @abc.abstractmethod
     def add_parameter(self, name: str, size: int) -> Value:

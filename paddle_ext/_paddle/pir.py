@@ -41,15 +41,14 @@ class PirGraph(Graph):
     def _read_program(self) -> None:
         self.blocks = []
         self._read_block(self.program.global_block())
-        nodes = [node for block in self.blocks for node in block]
-        changed = {x for node in nodes if node.type != "share_data_" for x in node.overwrites}
-        for node in reversed(nodes):  # detach changes its input only by way of its output
+        changed = {x for node in self.nodes if node.type != "share_data_" for x in node.overwrites}
+        for node in reversed(self.nodes):  # detach changes its input only by way of its output
             if node.type == "share_data_":
                 node.overwrites = node.overwrites if node.outputs[0] in changed else []
                 changed.update(node.overwrites)
 
     def hoist_from_loops(self, types: Collection[str]) -> None:
-        loops = [node for block in self.blocks for node in block if node.type == "while"]
+        loops = [node for node in self.nodes if node.type == "while"]
         for loop in loops:
             (body,) = loop.blocks
             arguments = map(self._value, loop.handles[-1].as_while_op().block_arguments())
@@ -72,9 +71,7 @@ class PirGraph(Graph):
 
     def mend_kernels(self) -> None:
         """PIR runs dequantize_linear on the kernel of quantize_linear."""
-        nodes = [
-            n for block in self.blocks for n in block if n.type.startswith("dequantize_linear")
-        ]
+        nodes = [n for n in self.nodes if n.type.startswith("dequantize_linear")]
         for node in nodes:
             (x, scale), settings = (value.handle for value in node.inputs[:2]), node.attributes
             with self._inserting_before(node.handles[-1]):

@@ -62,11 +62,13 @@ class SavedModel:
         self.arrays: dict[str, np.ndarray[Any, Any]] = {}
         self._records: dict[str, _Record] = {}
         self._read_parameters(graph_file.with_suffix(".pdiparams"), self._parameter_names())
+        # As the file has them, before any is mended.
+        self.op_types = {n.type.removeprefix("legacy.").rstrip("_") for n in self.graph.nodes}
         self.graph.mend_kernels()
 
     def inputs(self) -> dict[str, Value]:
         """What is fed to the model, by name."""
-        feeds = (node for node in self.graph.blocks[0] if node.type in ("data", "feed"))
+        feeds = (node for node in self.graph.blocks[0] if node.is_feed)
         return {
             node.attributes.get("name", y.handle): y for node in feeds if (y := node.outputs[0])
         }
@@ -89,7 +91,7 @@ class SavedModel:
         if not self._is_pir:
             variables = [v for block in program.blocks for v in block.desc.all_vars()]
             return sorted({v.name() for v in variables if v.persistable() and v.type() == DENSE})
-        nodes = (node for block in read_graph(program).blocks for node in block)
+        nodes = read_graph(program).nodes
         stored = (n for n in nodes if n.type == "parameter" and n.handles[-1].result(0).persistable)
         return sorted({node.attributes["parameter_name"] for node in stored})
 

@@ -18,6 +18,7 @@ from .._paddle.saved_models import SavedModel
 from .comparison import difference, disagreement, made_up, relative_error, varied
 from .held import HeldFiles
 from .isolation import MOST_SECONDS, Failed, isolated, one_line
+from .rewriting import Source
 
 Inputs = Mapping[str, Array]
 Serving = Callable[[Path], Any]  # makes the config under which a graph will serve
@@ -63,19 +64,19 @@ class SourceFails(Failed, ValueError):
 
 
 @contextlib.contextmanager
-def _as_paddle_can_run_it(source: Path) -> Iterator[Path]:
-    """Reading a model mends the one op that has a wrong kernel."""
-    if source.suffix != ".json" or b"dequantize_linear" not in source.read_bytes():
-        yield source
+def _as_paddle_can_run_it(source: Source) -> Iterator[Path]:
+    """PIR runs dequantize_linear on the wrong kernel. Reading and writing the model mends that."""
+    if source.graph.suffix != ".json" or "dequantize_linear" not in source.op_types:
+        yield source.graph
         return
     files = HeldFiles.in_memory({"model.json": b"", "model.pdiparams": b""})
     with files.linked() as folder:
-        SavedModel(source).write(folder / "model.json", {})
+        SavedModel(source.graph).write(folder / "model.json", {})
         yield folder / "model.json"
 
 
 def check(
-    source: Path, optimised: Path, serving: Serving, inputs: Inputs, seconds: float = MOST_SECONDS
+    source: Source, optimised: Path, serving: Serving, inputs: Inputs, seconds: float = MOST_SECONDS
 ) -> Verdict:
     """In a child, as Paddle crashes on some sizes. Raises ValueError if the source is at fault.
 
@@ -86,12 +87,11 @@ def check(
         try:
             stock = open_predictor(configs.plain(reference_graph))
         except Exception as error:  # Paddle has no error type of its own
-            return ValueError(f"optimize: Paddle cannot open {source}: {one_line(error)}")
-        is_tainted_by_a_call = b"index_put" in source.read_bytes()  # see fresh_buffers.py
+            return ValueError(f"optimize: Paddle cannot open {source.graph}: {one_line(error)}")
         predictors = [stock]  # all are kept, since a clone may free the weights that they share
 
         def expect(given: Inputs) -> list[Array]:
-            if is_tainted_by_a_call:
+            if "index_put" in source.op_types:  # it leaks into the next call: see fresh_buffers.py
                 predictors.append(stock.clone())
             return run(predictors[-1], given)
 
@@ -123,7 +123,7 @@ def check(
         with _as_paddle_can_run_it(source) as graph:
             outcome = isolated(lambda: compare(graph), seconds)
     except Failed as failure:
-        message = f"optimize: Paddle cannot run {source}: {failure}"
+        message = f"optimize: Paddle cannot run {source.graph}: {failure}"
         raise SourceFails(message, failure.is_transient) from None
     if isinstance(outcome, ValueError):
         raise outcome
@@ -131,16 +131,12 @@ def check(
 
 
 def check_on_a_guess(
-    source: Path,
-    optimised: Path,
-    serving: Serving,
-    declared: Mapping[str, Value],
-    shapes: Mapping[str, Sequence[int]],
+    source: Source, optimised: Path, serving: Serving, shapes: Mapping[str, Sequence[int]]
 ) -> Verdict:
     """On the first made-up inputs that the source runs. Raises the first SourceFails if on none."""
     failures = []
-    seconds = _SECONDS_FOR_A_LOOP if b"while" in source.read_bytes() else MOST_SECONDS
-    for inputs in guesses(declared, shapes):
+    seconds = _SECONDS_FOR_A_LOOP if "while" in source.op_types else MOST_SECONDS
+    for inputs in guesses(source.inputs, shapes):
         try:
             return check(source, optimised, serving, inputs, seconds)
         except SourceFails as failure:

@@ -11,10 +11,11 @@ from pathlib import Path
 from .._paddle import configs
 from . import checking, inputs
 from .precision.choice import ERROR_BOUNDS, Choice
-from .rewriting import inputs_of, rewrite
+from .rewriting import Source, read_source, rewrite
 from .saved import Draft, chooser, drafting
 
-_RANKINGS = "nms|topk|argsort"
+# After one of these ops, the least rounding can swap two rows of an output.
+_SORTS_ROWS = "nms|topk|argsort"
 
 
 def optimize(
@@ -33,7 +34,8 @@ def optimize(
         )
 
     def choose(graph: Path) -> Choice:
-        return chooser(precision, _read(graph, files) if precision == "int8" else None)(graph)
+        samples = _read(read_source(graph), files) if precision == "int8" else None
+        return chooser(precision, samples)(graph)
 
     with drafting(source, target, choose) as draft:
         print(draft.report)
@@ -44,9 +46,8 @@ def optimize(
     print(f"wrote {target}; call paddle_ext.load_ops() before loading it")
 
 
-def _read(graph: Path, files: Sequence[str]) -> list[checking.Inputs]:
-    declared = inputs_of(graph) if files else {}
-    return [inputs.read_file(path, declared) for path in files]
+def _read(source: Source, files: Sequence[str]) -> list[checking.Inputs]:
+    return [inputs.read_file(path, source.inputs) for path in files]
 
 
 def _check_reduced(
@@ -62,7 +63,7 @@ def _check_reduced(
     where = "the given" if files else "made-up"
     finding = f"{precision} differs from float32 by {worst:.2g} of the outputs, on {where} inputs"
     ops = [*draft.report.taken, *(each.op for each in draft.report.left)]
-    if any(re.search(_RANKINGS, op) for op in ops):
+    if any(re.search(_SORTS_ROWS, op) for op in ops):
         finding += "; the model ranks its rows, so near ties that swap count too"
     elif of_floats and worst > bound:
         raise ValueError(
@@ -77,7 +78,7 @@ def _check(
 ) -> list[checking.Inputs]:
     """Returns the inputs on which the two agreed."""
     runs = []
-    for verdict in _verdicts(source, optimised, files, shapes):
+    for verdict in _verdicts(read_source(source), optimised, files, shapes):
         if verdict.complaint:
             raise ValueError(
                 f"optimize: {verdict.complaint}, on inputs {verdict.shapes}, so nothing was "
@@ -92,15 +93,14 @@ def _check(
 
 
 def _verdicts(
-    source: Path, optimised: Path, files: Sequence[str], words: Sequence[str]
+    source: Source, optimised: Path, files: Sequence[str], words: Sequence[str]
 ) -> Iterator[checking.Verdict]:
     for given in _read(source, files):
         yield _as_served(functools.partial(checking.check, source, inputs=given), source, optimised)
     if files and not words:
         return
-    declared = inputs_of(source)
-    shapes = inputs.read_shapes(words, declared)
-    check = functools.partial(checking.check_on_a_guess, source, declared=declared, shapes=shapes)
+    shapes = inputs.read_shapes(words, source.inputs)
+    check = functools.partial(checking.check_on_a_guess, source, shapes=shapes)
     try:
         yield _as_served(check, source, optimised)
     except checking.SourceFails as failure:
@@ -110,12 +110,12 @@ def _verdicts(
 
 
 def _as_served(
-    check: Callable[..., checking.Verdict], source: Path, optimised: Path
+    check: Callable[..., checking.Verdict], source: Source, optimised: Path
 ) -> checking.Verdict:
     """Under Paddle's default config, unless nobody could serve the source itself so."""
     verdict = check(optimised, configs.default)
     may_be_paddles = verdict.complaint and not verdict.is_of_a_later_call
-    if may_be_paddles and check(source, configs.default).complaint:
+    if may_be_paddles and check(source.graph, configs.default).complaint:
         print("Paddle's default config fails on the source too; trying without oneDNN and passes")
         return check(optimised, configs.plain)
     return verdict

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import filecmp
+import hashlib
 import os
 import shutil
 import tempfile
-import time
 import warnings
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -19,7 +18,8 @@ OP = "optimize_saved"
 _GRAPH_SUFFIXES = (".json", ".pdmodel")
 _MODEL_SUFFIXES = (*_GRAPH_SUFFIXES, ".pdiparams")
 _SETTINGS_SUFFIXES = (".yml", ".yaml", ".json", ".txt")
-_SECOND = 10**9
+# Lists the files that we wrote into a target, with their checksums. All others are the user's.
+MANIFEST = ".paddle_ext_manifest"
 
 
 def _is_graph(path: Path) -> bool:
@@ -48,6 +48,10 @@ def find_graph(source: Path) -> Path:
     return graphs[0]
 
 
+def is_optimised(graph: Path) -> bool:
+    return OP_PREFIX.encode() in graph.read_bytes()
+
+
 def side_files(source: Path, graph: Path, target: Path) -> list[Path]:
     """All else in a folder. A prefix may lie among anything, so only its files and settings."""
     own = {graph.with_suffix(suffix) for suffix in _MODEL_SUFFIXES}
@@ -74,9 +78,7 @@ def check_target(target: Path, graph: Path) -> None:
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     earlier = target / graph.name
-    if not earlier.is_file() or not (
-        _is_stamped(earlier, target) or OP_PREFIX.encode() in earlier.read_bytes()
-    ):
+    if not earlier.is_file() or not (is_optimised(earlier) or _unedited([earlier], target)):
         raise FileExistsError(
             f"{OP}: {target} holds files that would be lost; give a new folder as the target."
         )
@@ -98,7 +100,8 @@ def new_folder(target: Path, graph: Path, copies: list[Path]) -> Iterator[Path]:
         folder.mkdir()
         _copy(copies, folder)
         yield folder
-        _stamp(folder, graph)
+        _write_manifest(folder)
+        _copy_modes(folder, graph)
         if target.exists():
             held = [path for path in sorted(target.rglob("*")) if not path.is_relative_to(scratch)]
             _keep_users_files(held, target, graph, folder)
@@ -134,24 +137,30 @@ def _copy(paths: Iterable[Path], folder: Path) -> None:
             shutil.copyfile(path, folder / path.name, follow_symlinks=path.exists())
 
 
-def _digest(path: Path, folder: Path) -> int:
-    name = os.fsencode(path.relative_to(folder))
-    return zlib.crc32(path.read_bytes(), zlib.crc32(name)) % (_SECOND - 1) + 1
+def _entry(path: Path, folder: Path) -> bytes:
+    """Its line of the manifest. Only a plain file has one."""
+    if path.is_symlink() or not path.is_file():
+        return b""
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    return os.fsencode(f"{digest}  {path.relative_to(folder)}\n")
 
 
-def _is_stamped(path: Path, folder: Path) -> bool:
-    """An edit, a new name, or a copy that loses the time all make it the user's."""
-    is_plain = path.is_file() and not path.is_symlink()
-    return is_plain and path.stat().st_mtime_ns % _SECOND == _digest(path, folder)
+def _write_manifest(folder: Path) -> None:
+    (folder / MANIFEST).unlink(missing_ok=True)  # the source may be an earlier result
+    lines = [_entry(path, folder) for path in sorted(folder.rglob("*"))]
+    (folder / MANIFEST).write_bytes(b"".join(lines))
 
 
-def _stamp(folder: Path, graph: Path) -> None:
-    """Gives each file its source's mode, and a time whose nanoseconds are its checksum."""
-    second = (time.time_ns() // _SECOND - 1) * _SECOND
-    weights = folder / graph.with_suffix(".pdiparams").name  # large, and known by its name
+def _unedited(paths: Sequence[Path], folder: Path) -> set[Path]:
+    """Those that still have the name and the content that we gave them."""
+    manifest = folder / MANIFEST
+    lines = set(manifest.read_bytes().splitlines(keepends=True) if manifest.is_file() else ())
+    return {path for path in paths if _entry(path, folder) in lines}
+
+
+def _copy_modes(folder: Path, graph: Path) -> None:
+    """So that a private model stays private."""
     for path in (path for path in folder.rglob("*") if not path.is_symlink()):
-        if path.is_file() and path != weights:
-            os.utime(path, ns=(second, second + _digest(path, folder)))
         origin = graph.parent / path.relative_to(folder)
         mode = (origin if origin.exists() else graph).stat().st_mode & 0o777
         path.chmod(mode | 0o700 if path.is_dir() else mode)
@@ -162,10 +171,10 @@ def _keep_users_files(held: Sequence[Path], earlier: Path, graph: Path, folder: 
     """All that an earlier result holds, but its model and what is still as we wrote it."""
     shutil.copymode(earlier, folder)
     model = {graph.with_suffix(end).name for end in (graph.suffix, ".pdiparams", ".pdiparams.info")}
-    differing = []
+    ours, differing = _unedited(held, earlier), []
     for path in held:
         name, is_folder = path.relative_to(earlier), path.is_dir() and not path.is_symlink()
-        if str(name) in model or _is_stamped(path, earlier):
+        if str(name) in (*model, MANIFEST) or path in ours:
             continue
         kept = folder / name
         if kept.is_file() and path.is_file() and not filecmp.cmp(kept, path, shallow=False):

@@ -10,20 +10,17 @@ is still empty. An output outlives a call if it is fetched, and under the legacy
 
 from __future__ import annotations
 
-import itertools
-
 from .._native.op import Op
 from .._paddle.graph import Graph, Node, Value
 
 _COPY = Op("paddle_ext_fresh_copy")
-_FEEDS = ("data", "feed")
 
 
 def keep_calls_apart(graph: Graph) -> int:
     """Returns how many copies it added."""
-    nodes = list(itertools.chain(*graph.blocks))
+    nodes = graph.nodes
     read = {x for node in nodes for x in node.reads()}
-    feeds = [y for node in nodes if node.type in _FEEDS for y in node.outputs if y and y in read]
+    feeds = [y for node in nodes if node.is_feed for y in node.outputs if y and y in read]
     exposed = {x for node in nodes for x in _exposed_by(node)}
     constant, count = set[Value](), 0
     for node in nodes if feeds else ():
@@ -31,7 +28,7 @@ def keep_calls_apart(graph: Graph) -> int:
         if varying and node.type == "index_put":
             _refill_output(graph, node, varying[0])
             count += 1
-        if node.type in _FEEDS or node.captured or not constant.issuperset(node.reads()):
+        if node.is_feed or node.captured or not constant.issuperset(node.reads()):
             continue
         for y in filter(None, node.outputs):
             if y in exposed and y.shape is not None and node.type != "parameter":

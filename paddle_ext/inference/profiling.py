@@ -20,7 +20,7 @@ from . import checking, files, inputs
 from .isolation import Failed, isolated
 from .precision.choice import Choice
 from .report import Leftover
-from .rewriting import inputs_of, rewrite
+from .rewriting import read_source, rewrite
 
 _SECONDS, _LEAST_RUNS = 1, 3
 # In a .pdmodel these run their ops on other threads, where a hook would wait for Python's lock.
@@ -110,10 +110,14 @@ def _table(runs: Sequence[Sequence[Step]]) -> str:
     return "\n".join([*lines, f"{total * 1e3:9.3f} in all"])
 
 
+def _run_once(graph: Path, given: checking.Inputs) -> None:
+    checking.run(open_predictor(configs.default(graph)), given)
+
+
 def profile(model: str, paths: Sequence[str], words: Sequence[str]) -> str:
     """On the first of the given inputs, or else on made-up ones. Raises ValueError or OSError."""
     source = files.find_graph(Path(model).expanduser())
-    declared = inputs_of(source)
+    declared = read_source(source).inputs
     choices = [inputs.read_file(path, declared) for path in paths[:1]] or checking.guesses(
         declared, inputs.read_shapes(words, declared)
     )
@@ -122,12 +126,7 @@ def profile(model: str, paths: Sequence[str], words: Sequence[str]) -> str:
         report, failures = rewrite(source, graph := Path(folder, source.name), Choice()), []
         for given in choices:
             try:
-                isolated(
-                    functools.partial(
-                        lambda x: len(checking.run(open_predictor(configs.default(graph)), x)),
-                        given,
-                    )
-                )
+                isolated(functools.partial(_run_once, graph, given))  # Paddle crashes on some sizes
             except Failed as failure:
                 failures.append(failure)
             else:

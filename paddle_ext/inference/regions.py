@@ -22,7 +22,7 @@ from .report import Leftover, Report
 # Has the last word on the IR nodes of each region, given its outputs.
 Marker = Callable[[Sequence[IrNode]], list[Outcome]]
 
-_NOT_OPS = ("parameter", "data", "feed", "fetch", "yield")
+_NOT_OPS = ("parameter", "fetch", "yield")
 # What a loop would compute again is computed once. None of these fails on a tensor's numbers.
 _HOISTED = frozenset(
     "full full_int_array matmul conv2d add multiply scale transpose reshape unsqueeze".split()  # noqa: SIM905
@@ -69,10 +69,9 @@ def replace_regions(
             {"graph": graph_text, "outputs": declaration(outputs)},
         )
         graph.insert(call, before=members[-1])
-    nodes = [node for block in graph.blocks for node in block]
-    graph.remove([node for node in nodes if node not in kept], has_other_owners=False)
+    graph.remove([node for node in graph.nodes if node not in kept], has_other_owners=False)
 
-    left = [node for node in nodes if node in lowering.reasons and node.type not in _NOT_OPS]
+    left = [node for node in lowering.reasons if not node.is_feed and node.type not in _NOT_OPS]
     return weights, Report(
         len(weights),
         collections.Counter(node.type for node in lowering.reads),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
 from .._native.library import library
 from .._paddle import read_graph
@@ -22,8 +23,17 @@ def _open(graph: Path) -> SavedModel:
         raise ValueError(f"{files.OP}: {error}") from error
 
 
-def inputs_of(graph: Path) -> dict[str, Value]:
-    return _open(graph).inputs()
+class Source(NamedTuple):
+    """What a check needs to know of a stock model."""
+
+    graph: Path
+    inputs: dict[str, Value]
+    op_types: set[str]
+
+
+def read_source(graph: Path) -> Source:
+    model = _open(graph)
+    return Source(graph, model.inputs(), model.op_types)
 
 
 def rewrite(graph: Path, target: Path, marker: Marker) -> Report:

@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._ir.lowering import OP_PREFIX
 from . import files, inputs
 from .isolation import Failed, isolated
 from .precision import calibration
 from .precision.choice import Choice, check_request
 from .report import Report
-from .rewriting import inputs_of, rewrite
+from .rewriting import read_source, rewrite
 
 _log = logging.getLogger("paddle_ext")
 
@@ -64,7 +63,7 @@ def chooser(precision: str, samples: Iterable[Any] | None) -> Callable[[Path], C
     given = calibration.listed(files.OP, samples)
 
     def calibrate(graph: Path) -> Choice:
-        declared = inputs_of(graph)
+        declared = read_source(graph).inputs
         named = [inputs.by_name(f"sample {i}", each, declared) for i, each in enumerate(given)]
         try:
             return isolated(lambda: calibration.calibrate(graph, named))
@@ -89,7 +88,7 @@ def drafting(
     copies = files.side_files(origin, graph, folder)
     files.check_target(folder, graph)
     choice = choose(graph)
-    if choice.precision != "float32" and OP_PREFIX.encode() in graph.read_bytes():
+    if choice.precision != "float32" and files.is_optimised(graph):
         raise ValueError(
             f"{files.OP}: {source} is already optimised, so its precision is set; give the "
             "original."

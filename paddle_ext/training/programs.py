@@ -53,7 +53,7 @@ def swap_before_backward(program: Any) -> None:
 def _obstacle_to_training(graph: Graph, is_private: bool) -> str | None:
     if paddle.get_device() != "cpu":
         return "not on the CPU"
-    gradients = [n.type for block in graph.blocks for n in block if n.type.endswith("_grad")]
+    gradients = [n.type for n in graph.nodes if n.type.endswith("_grad")]
     if not gradients and not is_private:
         return "the program has no backward pass; accelerate after minimize, or use optimize"
     if any(is_private or t.endswith(("_double_grad", "_grad_grad")) for t in gradients):
@@ -64,7 +64,7 @@ def _obstacle_to_training(graph: Graph, is_private: bool) -> str | None:
 class _Rewriter:
     def __init__(self, program: Any, is_private: bool) -> None:
         self._graph, self._is_private = _paddle.read_graph(program), is_private
-        nodes = [node for block in self._graph.blocks for node in block]
+        nodes = self._graph.nodes
         self._readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
         for node in nodes:
             for value in node.reads():

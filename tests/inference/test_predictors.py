@@ -282,3 +282,13 @@ def test_a_profile_of_a_pdmodel_with_a_loop():
     finally:
         program.kill()
     assert "linear" in table and re.search("Paddle's ops together: .*while", table)
+
+
+@pytest.mark.parametrize(
+    ("graph", "is_readable"), [(b"{}", False), (b"\xef\xbb\xbf {}", False), (b"\n\x02\xff{", True)]
+)
+def test_paddle_is_never_given_json_in_memory(graph, is_readable):
+    """It would crash, with or without a byte order mark."""
+    config = paddle.inference.Config()
+    config.set_model_buffer(graph, len(graph), b"w", 1)
+    assert configs.is_readable_by_paddle(config) == is_readable

@@ -20,6 +20,7 @@ from paddle_ext.__main__ import main
 from paddle_ext._ir import text
 from paddle_ext._paddle.saved_models import SavedModel
 from paddle_ext.inference.comparison import disagreement
+from paddle_ext.inference.files import MANIFEST
 from paddle_ext.inference.regions import replace_regions
 from tests.inference.graphs import RandomGraph
 from tests.inference.support import (
@@ -69,7 +70,7 @@ def test_the_target_has_the_sources_names(source, exported, spelling, tmp_path):
     before, target = contents(source), tmp_path / "new" / "fast"
     pe.optimize_saved(spelling(source), str(target))
     is_folder = Path(spelling(source)).is_dir()
-    assert set(contents(target)) == {
+    assert set(contents(target)) - {Path(MANIFEST)} == {
         path for path in before if is_folder or "fonts" not in path.parts
     }
     assert (
@@ -309,13 +310,21 @@ def test_the_users_files_outlive_a_rename_and_an_archive(source, tmp_path):
     assert contents(fast) == before and Path("old.yml") in before
 
 
+def test_a_copy_of_a_result_still_follows_its_source(source, tmp_path):
+    pe.optimize_saved(source, tmp_path / "fast")
+    shutil.copytree(tmp_path / "fast", tmp_path / "copy", copy_function=shutil.copyfile)
+    (source / "inference.yml").write_text("newer")
+    pe.optimize_saved(source, tmp_path / "copy")
+    assert (tmp_path / "copy" / "inference.yml").read_text() == "newer"
+
+
 def test_the_working_directory_as_the_target(source, tmp_path, monkeypatch):
     (source / "latest").symlink_to("nowhere")
     (tmp_path / "fast").mkdir()
     monkeypatch.chdir(tmp_path / "fast")
     for _ in range(2):
         pe.optimize_saved(source, ".")
-        assert sorted(os.listdir()) == sorted(os.listdir(source))
+        assert sorted(os.listdir()) == sorted([*os.listdir(source), MANIFEST])
 
 
 def test_private_files_stay_private(source, tmp_path):

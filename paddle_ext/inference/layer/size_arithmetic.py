@@ -30,7 +30,7 @@ def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
         if node.type in _SIZES:
             roundings.update(dict.fromkeys(outputs, _EXACT))
             from_sizes.update(outputs)
-        elif node.type not in ("data", "feed", "parameter") and roundings.keys() >= {*node.reads()}:
+        elif not node.is_feed and node.type != "parameter" and roundings.keys() >= {*node.reads()}:
             worst = max([_of_literals(node), *(roundings[x] for x in node.reads())])
             if node.type in ("full", *_SCALINGS) and _has_a_large_literal(node):
                 large.update(outputs)

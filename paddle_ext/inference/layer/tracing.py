@@ -100,7 +100,7 @@ def _optimised_files(graph: Path, choice: Choice) -> dict[str, bytes]:
         tempfile.TemporaryDirectory() as folder,
         drafting(graph, folder, lambda _: choice) as draft,
     ):
-        return {path.name: path.read_bytes() for path in draft.optimised.parent.iterdir()}
+        return {path.name: path.read_bytes() for path in draft.optimised.parent.glob("model.*")}
 
 
 def _export(model: paddle.nn.Layer, call: Call, choice: Choice) -> _Export:

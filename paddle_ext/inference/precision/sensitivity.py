@@ -50,7 +50,7 @@ _PRODUCTS = _words("matmul bmm einsum linear_v2 mul rnn")
 _EXPONENTIALS = _words("exp sigmoid softmax log_softmax softplus rnn")
 _NORMS = _words("batch_norm layer_norm group_norm instance_norm")
 _LENGTHS = _words("p_norm frobenius_norm var std")
-_RANKINGS = _words("argmax argmin topk argsort")
+_BREAK_TIES = _words("argmax argmin topk argsort")
 _READ_ONLY_A_SHAPE = _words("full_like empty_like")
 _LEAST_TO_AVERAGE = 16  # so many squares are small together only if they are all zeros
 
@@ -152,7 +152,7 @@ class _Analysis:
             hazard |= Hazard.STEP | Hazard.QUIET
         elif kind in _POLES or (kind in _POWERS and not self._exponent(node) >= 1):
             hazard |= _AT_A_POLE
-        elif kind == "layer_norm" or kind in _RANKINGS:  # noise would break a tie of zeros
+        elif kind == "layer_norm" or kind in _BREAK_TIES:  # noise would break a tie of zeros
             hazard |= Hazard.ZERO
         elif kind == "instance_norm" and len(node.inputs[0].shape) == 3:  # it lifts a quiet band
             hazard |= Hazard.QUIET

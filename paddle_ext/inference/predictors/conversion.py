@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import functools
 import hashlib
@@ -11,19 +10,19 @@ from typing import Any
 
 import paddle
 
-from ..._ir.lowering import OP_PREFIX
 from ..._native.build import cache_dir
 from ..._native.library import library
 from ..._paddle import configs
 from .. import checking
+from ..files import is_optimised
 from ..held import HeldFiles
 from ..isolation import Failed, isolated
 from ..precision.choice import Choice
-from ..rewriting import inputs_of, rewrite
+from ..rewriting import read_source, rewrite
 from . import cache
 
 
-def converted(config: Any, precision: str) -> cache.Entry:
+def converted(config: Any, settings: str, precision: str) -> cache.Entry:
     """Its facts name the "graph", or give a "refusal", or are empty if the model is best as it is.
 
     Raises OSError for a transient failure.
@@ -31,7 +30,7 @@ def converted(config: Any, precision: str) -> cache.Entry:
     graph, parameters = configs.model_of(config)
     if config.model_from_memory():  # it may have been decrypted
         return _convert(graph, parameters, config, precision)
-    parts = graph, parameters, _our_version(), f"{precision} {configs.settings_of(config)}".encode()
+    parts = graph, parameters, _our_version(), f"{precision} {settings}".encode()
     key = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
     folder = cache_dir() / "models" / key[:32]
     if entry := cache.load(folder):
@@ -51,8 +50,7 @@ def _our_version() -> bytes:
 
 
 def _convert(graph: bytes, parameters: bytes, config: Any, precision: str) -> cache.Entry:
-    is_json = graph.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{"
-    name = "model.json" if is_json else "model.pdmodel"
+    name = "model.json" if configs.is_json(graph) else "model.pdmodel"
     stock = HeldFiles.in_memory({name: graph, "model.pdiparams": parameters})
     ours = HeldFiles.in_memory({name: b"", "model.pdiparams": b""})
     with stock.linked() as source, ours.linked() as target:
@@ -69,13 +67,13 @@ def _convert(graph: bytes, parameters: bytes, config: Any, precision: str) -> ca
 def _optimise(source: Path, target: Path, config: Any, precision: str) -> dict[str, Any]:
     report = rewrite(source, target, Choice())
     if not report.regions and not report.fresh_buffers:
-        if OP_PREFIX.encode() in source.read_bytes():
+        if is_optimised(source):
             return {}
         raise Failed("none of its ops has a kernel here")
-    declared = inputs_of(source)
+    stock = read_source(source)
     for is_cautious in (False, True):
         serving = functools.partial(configs.like, config, is_cautious=is_cautious, threads=1)
-        verdict = checking.check_on_a_guess(source, target, serving, declared, {})
+        verdict = checking.check_on_a_guess(stock, target, serving, {})
         if not verdict.complaint:
             break
     else:

@@ -56,16 +56,16 @@ def _want_threads(count: int) -> None:
 
 
 def _plan_for(config: Any) -> Plan:
-    if not configs.is_for_the_cpu(config):
+    if (settings := configs.cpu_settings(config)) is None:
         return Plan.as_it_is(config)
     is_in_memory = config.model_from_memory()
     name = "a model in memory" if is_in_memory else config.prog_file() or config.model_dir()
     threads = max(min(config.cpu_math_library_num_threads(), usable_cores()), 1)
     try:
         load_ops()
-        if configs.saves_its_model(config):
+        if configs.saves_its_model(settings):
             return _as_stock(config, name, "its config saves the model that it runs")
-        entry = converted(config, _precision)
+        entry = converted(config, settings, _precision)
     except (BuildError, OSError) as error:
         return _as_stock(config, name, one_line(error))
     if "refusal" in entry.facts:

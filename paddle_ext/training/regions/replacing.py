@@ -36,9 +36,7 @@ def replace_regions(graph: Graph) -> None:
     reached = _reached_by_gradients(graph)
     for region in regions:
         _insert(graph, region, lowering, reached)
-    graph.remove(
-        [n for block in graph.blocks for n in block if n not in kept], has_other_owners=False
-    )
+    graph.remove([n for n in graph.nodes if n not in kept], has_other_owners=False)
 
 
 def _is_trained(value: Value) -> bool:
@@ -55,9 +53,7 @@ def _reached_by_gradients(graph: Graph) -> set[Value]:
 
 def _take_on_statistics(graph: Graph) -> None:
     """A region updates a norm's statistics unknown to the graph, so nothing else may read them."""
-    reads = collections.Counter[Any](
-        x for block in graph.blocks for node in block for x in node.reads()
-    )
+    reads = collections.Counter[Any](x for node in graph.nodes for x in node.reads())
     for node in graph.blocks[0]:
         if node.type == "batch_norm_":
             statistics = node.overwrites = (
@@ -71,7 +67,7 @@ def _take_on_statistics(graph: Graph) -> None:
 
 def _lowered(graph: Graph) -> Lowering:
     outermost = set(graph.blocks[0])
-    changed = {x for block in graph.blocks for node in block for x in node.overwrites}
+    changed = {x for node in graph.nodes for x in node.overwrites}
 
     def veto(node: Node, outputs: Mapping[Value, IrNode]) -> None:
         need(node in outermost, "it is inside control flow")
