@@ -71,11 +71,7 @@ class Op:
         }
 
     def call(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        attributes: Mapping[str, Any],
-        wanted: int = -1,
+        self, inputs: Sequence[Any], outputs: Sequence[Any], attributes: Mapping[str, Any]
     ) -> Call:
         """Describes the op on the values of a Graph."""
         deliver_ctrl_c_from_graphs()
@@ -83,7 +79,7 @@ class Op:
             self.type,
             dict(zip(self.schema.inputs, inputs)),
             dict(zip(self.schema.outputs, outputs)),
-            self._ordered(attributes, wanted),
+            self._ordered(attributes),
         )
 
     def run(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 
@@ -92,19 +92,6 @@ class Graph(abc.ABC):
 
     def mend_kernels(self) -> None:  # noqa: B027  only PIR's form needs it
         """Spells out each op that Paddle's executors would run wrongly."""
-
-    def detached_except(
-        self, inputs: Sequence[Value], trained: Container[int], before: Node
-    ) -> list[Value]:
-        """The inputs for a call that makes gradients only at the indices in ``trained``.
-
-        Paddle would take its placeholders for the others' gradients, now or once they are unfrozen.
-        """
-        raise NotImplementedError("only a PIR graph can")
-
-    def as_vector(self, value: Value, before: Node) -> Value:
-        """Of a tensor with one number."""
-        raise NotImplementedError("only a PIR graph can")
 
     def declare_written(self, values: Sequence[Value], before: Node) -> None:
         """For inputs that an inserted call changes: later readers, such as a fetch, then wait."""

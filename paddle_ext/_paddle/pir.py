@@ -167,10 +167,14 @@ class PirGraph(Graph):
 
     def insert(self, call: Call, before: Node) -> None:
         patches.refuse_second_derivatives_in_pir()
+        self._insert(call, before.handles[-1])
+
+    def _insert(self, call: Call, following: Any) -> Any:
         inputs = [value.handle for value in call.inputs.values()]
-        with self._inserting_before(before.handles[-1]):
+        with self._inserting_before(following):
             results = paddle._C_ops._run_custom_op(call.type, *inputs, *call.attributes.values())
         self._take_over(list(call.outputs.values()), results)
+        return results[0].get_defining_op()
 
     def interpose(self, call: Call, after: Node) -> None:
         outermost = self.program.global_block().ops
@@ -179,11 +183,9 @@ class PirGraph(Graph):
                 op.move_before(front)
         ops = after.handles[-1].get_parent_block().ops
         following = ops[[op.id() for op in ops].index(after.handles[-1].id()) + 1]
-        inputs = [value.handle for value in call.inputs.values()]
-        with self._inserting_before(following):
-            results = paddle._C_ops._run_custom_op(call.type, *inputs, *call.attributes.values())
-        self._take_over(list(call.outputs.values()), results)
-        results[0].get_defining_op().operand(0).set_source(inputs[0])
+        source = next(iter(call.inputs.values())).handle
+        # The new op took over every use of the source, its own included.
+        self._insert(call, following).operand(0).set_source(source)
 
     def insert_gradient(
         self, call: Call, upstream: Value, gradients: Sequence[Value | None], before: Node
@@ -199,6 +201,10 @@ class PirGraph(Graph):
     def detached_except(
         self, inputs: Sequence[Value], trained: Container[int], before: Node
     ) -> list[Value]:
+        """The inputs for a call that makes gradients only at the indices in ``trained``.
+
+        The op fills the others with placeholders, which Paddle would take for real gradients.
+        """
         with self._inserting_before(before.handles[-1]):
             return [
                 x if index in trained else dataclasses.replace(x, handle=x.handle.detach())

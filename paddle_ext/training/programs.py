@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Optional, Union
 
 import paddle
 
 from .. import _paddle
+from .._ir.usage import Usage
 from .._native.op import Op
 from .._paddle.activations import NAMES as ACTIVATIONS
 from .._paddle.graph import Graph, Node, Value
@@ -16,7 +16,6 @@ from ..conv import suitability
 from ..conv.functional import WITHOUT_BIAS
 from ..conv.options import as_stock_computes
 from . import ops
-from .regions import replace_regions
 
 # For each op that we know, its name and the reason it was left, or None if it was swapped.
 Outcomes = list[tuple[str, Optional[str]]]
@@ -30,7 +29,6 @@ class _Swap(NamedTuple):
     op: Op
     inputs: Sequence[Value]
     attributes: dict[str, Any]
-    nodes: list[Node]  # the last one's first output is the result
     gradients: list[Node]
 
 
@@ -38,52 +36,39 @@ _SwapOrReason = Union[_Swap, str]
 
 
 def swap_in_program(program: Any) -> Outcomes:
-    """For a user's Program, any of whose variables may yet be fetched."""
-    return _Rewriter(program, is_private=False).run()
+    """Swaps ops one for one, since the user may yet fetch any variable."""
+    return _Rewriter(_paddle.read_graph(program)).run()
 
 
-def swap_before_backward(program: Any) -> None:
-    """For a Program that nobody else holds, and that is about to get its backward pass."""
-    graph = _paddle.read_graph(program)
-    if not _obstacle_to_training(graph, is_private=True):
-        replace_regions(graph)
-    _Rewriter(program, is_private=True).run()
-
-
-def _obstacle_to_training(graph: Graph, is_private: bool) -> str | None:
+def _obstacle_to_training(graph: Graph) -> str | None:
     if paddle.get_device() != "cpu":
         return "not on the CPU"
-    gradients = [n.type for n in graph.nodes if n.type.endswith("_grad")]
-    if not gradients and not is_private:
+    gradients = [node.type for node in graph.nodes if node.type.endswith("_grad")]
+    if not gradients:
         return "the program has no backward pass; accelerate after minimize, or use optimize"
-    if any(is_private or t.endswith(("_double_grad", "_grad_grad")) for t in gradients):
+    if any(kind.endswith(("_double_grad", "_grad_grad")) for kind in gradients):
         return "the program takes second derivatives"
     return None
 
 
 class _Rewriter:
-    def __init__(self, program: Any, is_private: bool) -> None:
-        self._graph, self._is_private = _paddle.read_graph(program), is_private
-        nodes = self._graph.nodes
-        self._readers: dict[Value | None, list[Node]] = collections.defaultdict(list)
-        for node in nodes:
-            for value in node.reads():
-                self._readers[value].append(node)
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._readers = graph, Usage(graph.blocks).readers
         self._replaced: dict[Node, None] = {}
-        self._obstacle = _obstacle_to_training(self._graph, is_private)
+        self._obstacle = _obstacle_to_training(graph)
 
     def run(self) -> Outcomes:
         outcomes = Outcomes()
         for block in self._graph.blocks:
             for node in block:
-                if node.type not in _KNOWN or node in self._replaced:
+                if node.type not in _KNOWN:
                     continue
                 swap = self._plan(node, is_nested=block is not self._graph.blocks[0])
                 name = f"{node.type} #{len(outcomes)}"
                 outcomes.append((name, swap if isinstance(swap, str) else None))
                 if isinstance(swap, _Swap):
-                    self._make(swap)
-        self._graph.remove(list(self._replaced), has_other_owners=not self._is_private)
+                    self._make(node, swap)
+        self._graph.remove(list(self._replaced), has_other_owners=True)
         return outcomes
 
     def _plan(self, node: Node, is_nested: bool) -> _SwapOrReason:
@@ -97,10 +82,7 @@ class _Rewriter:
             ):
                 return reason
             if suitability.is_depthwise(shape, groups):
-                # In a traced graph, accelerate's layers have already had their say.
-                return (
-                    "not accelerated" if self._is_private else self._convolution(WITHOUT_BIAS, node)
-                )
+                return self._convolution(WITHOUT_BIAS, node)
         if self._obstacle:
             return self._obstacle
         if is_nested:
@@ -125,10 +107,11 @@ class _Rewriter:
             for other in self._gradient_among_readers(node, node.inputs[0])
             if other.inputs[:2] == node.inputs and _options(other) == options
         ]
-        return _Swap(op, node.inputs, options, [node], gradients)
+        return _Swap(op, node.inputs, options, gradients)
 
     def _activation(self, node: Node) -> _Swap:
-        attributes = _activation_attributes(node)
+        ramp = [node.attributes[key] for key in ("slope", "offset") if node.type == "hardsigmoid"]
+        attributes = ops.activation_attributes(node.type, *ramp)
         (x,), (y,) = node.inputs, node.outputs
         # What Paddle's grad op reads before the output's gradient.
         saved = {"hardswish": [x], "swish": [x], "silu": [x, y]}.get(node.type, [y])
@@ -137,7 +120,7 @@ class _Rewriter:
             for other in self._gradient_among_readers(node, *saved)
             if other.inputs[:-1] == saved
         ]
-        return _Swap(ops.activation_op(node.type), node.inputs, attributes, [node], gradients)
+        return _Swap(ops.activation_op(node.type), node.inputs, attributes, gradients)
 
     def _norm(self, node: Node) -> _SwapOrReason:
         x, mean, variance, scale, bias = node.inputs
@@ -154,34 +137,19 @@ class _Rewriter:
             return "its statistics have another use"
 
         settings = (stock[key] for key in ("momentum", "epsilon", "is_test", "use_global_stats"))
-        attributes, nodes = ops.norm_attributes(*settings), [node]
-        follower, *more = self._readers[node.outputs[0]]
-        if self._is_private and not more and follower.type in ACTIVATIONS:
-            attributes.update(_activation_attributes(follower))
-            nodes.append(follower)
-        return _Swap(ops.NORM, [x, scale, bias, mean, variance], attributes, nodes, gradients)
+        inputs = [x, scale, bias, mean, variance]
+        return _Swap(ops.NORM, inputs, ops.norm_attributes(*settings), gradients)
 
-    def _make(self, swap: _Swap) -> None:
-        outputs = [swap.nodes[-1].outputs[0], None]
-        inputs, wanted = swap.inputs, -1
-        if self._is_private:  # no other graph is sure never to be differentiated further
-            trained = [i for i, x in enumerate(inputs) if not x.handle.stop_gradient]
-            inputs = self._graph.detached_except(inputs, trained, before=swap.nodes[0])
-            wanted = sum(1 << i for i in trained)
-        call = swap.op.call(inputs, outputs, swap.attributes, wanted)
-        self._graph.insert(call, before=swap.nodes[0])
-        if swap.op is ops.NORM and not self._is_private:
-            self._graph.declare_written(swap.inputs[3:], before=swap.nodes[0])
+    def _make(self, node: Node, swap: _Swap) -> None:
+        call = swap.op.call(swap.inputs, [node.outputs[0], None], swap.attributes)
+        self._graph.insert(call, before=node)
+        if swap.op is ops.NORM:
+            self._graph.declare_written(swap.inputs[3:], before=node)
         for gradient in swap.gradients:
             self._graph.insert_gradient(
                 call, gradient.inputs[-1], gradient.outputs, before=gradient
             )
-        self._replaced.update(dict.fromkeys([*swap.nodes, *swap.gradients]))
-
-
-def _activation_attributes(node: Node) -> dict[str, Any]:
-    ramp = [node.attributes[key] for key in ("slope", "offset") if node.type == "hardsigmoid"]
-    return ops.activation_attributes(node.type, *ramp)
+        self._replaced.update(dict.fromkeys([node, *swap.gradients]))
 
 
 def _options(node: Node) -> dict[str, Any]:

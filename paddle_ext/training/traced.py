@@ -9,8 +9,9 @@ from typing import Any
 import paddle
 
 from .._paddle import Tensor, overrides
+from .._paddle.pir import PirGraph
 from .._paddle.training_graphs import before_each_backward_pass
-from .programs import swap_before_backward
+from .regions.replacing import replace_regions
 
 _layers: weakref.WeakSet[paddle.nn.Layer] = weakref.WeakSet()
 
@@ -23,4 +24,4 @@ def enrol(layer: paddle.nn.Layer) -> None:
 def _swap_if_accelerated(program: Any, parameters: Sequence[Tensor]) -> None:
     read = set(map(id, parameters))
     if any(overrides.override_of(layer) and id(layer.weight) in read for layer in _layers):
-        swap_before_backward(program)
+        replace_regions(PirGraph(program))

@@ -79,14 +79,14 @@ def recording():
 @contextlib.contextmanager
 def ops_in_graphs():
     """Yields a count of the ops in the training graphs that we have edited."""
-    counts, swap = collections.Counter(), traced.swap_before_backward
+    counts, swap = collections.Counter(), traced.replace_regions
 
-    def spy(program):
-        swap(program)
-        nodes = (node for block in _paddle.read_graph(program).blocks for node in block)
+    def spy(graph):
+        swap(graph)
+        nodes = _paddle.read_graph(graph.program).nodes
         counts.update(node.type.removeprefix("paddle_ext_") for node in nodes)
 
-    with mock.patch.object(traced, "swap_before_backward", spy):
+    with mock.patch.object(traced, "replace_regions", spy):
         yield counts
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+import paddle
 
 from ..._ir.cutting import Region, cut, declaration, input_node, joined
 from ..._ir.lowering import Lowering, lower
 from ..._ir.nodes import IrNode, in_order, tensor
 from ..._ir.ops.operands import need
+from ..._ir.usage import Usage
 from ..._paddle.graph import Graph, Node, Value
+from ..._paddle.pir import PirGraph
 from .builders import detached
 from .definition import define
 from .gradients import is_differentiable
@@ -22,7 +24,10 @@ _HEAVY = ("layer", "layer_grad", "matmul", "normalise", "layer_norm")
 _EFFECTS = ("coefficients", "dropout_mask")  # they move statistics, and the generator
 
 
-def replace_regions(graph: Graph) -> None:
+def replace_regions(graph: PirGraph) -> None:
+    """A graph that already holds gradient ops takes second derivatives, which a region lacks."""
+    if paddle.get_device() != "cpu" or any(node.type.endswith("_grad") for node in graph.nodes):
+        return
     _take_on_statistics(graph)
     lowering = _lowered(graph)
     regions, _ = cut(graph, lowering, _MOST_VALUES)
@@ -53,15 +58,12 @@ def _reached_by_gradients(graph: Graph) -> set[Value]:
 
 def _take_on_statistics(graph: Graph) -> None:
     """A region updates a norm's statistics unknown to the graph, so nothing else may read them."""
-    reads = collections.Counter[Any](x for node in graph.nodes for x in node.reads())
+    readers = Usage(graph.blocks).readers
     for node in graph.blocks[0]:
         if node.type == "batch_norm_":
-            statistics = node.overwrites = (
-                [] if node.attributes["use_global_stats"] else node.inputs[1:3]
-            )
-            if all(reads[x] == 1 for x in statistics) and not any(
-                reads[y] for y in node.outputs[1:]
-            ):
+            node.overwrites = [] if node.attributes["use_global_stats"] else node.inputs[1:3]
+            is_sole_reader = all(readers[x] == [node] for x in node.overwrites)
+            if is_sole_reader and not any(readers[y] for y in node.outputs[1:]):
                 node.type, node.overwrites = "batch_norm", []
 
 
@@ -93,7 +95,7 @@ def _ir_nodes_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list
     ]
 
 
-def _insert(graph: Graph, region: Region, lowering: Lowering, reached: set[Value]) -> None:
+def _insert(graph: PirGraph, region: Region, lowering: Lowering, reached: set[Value]) -> None:
     nodes, inputs, outputs = region
     roots = [*(lowering.definitions[y] for y in outputs), *_ir_nodes_of(region, lowering, _EFFECTS)]
     sources, roots = joined(inputs, roots, lowering.definitions)
