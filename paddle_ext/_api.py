@@ -5,9 +5,9 @@ from ._native.library import get_num_threads as get_num_threads
 from ._native.library import load_ops as load_ops
 from ._native.library import set_num_threads as set_num_threads
 from ._paddle.overrides import restore as restore
-from .boxes import bbox_iou as bbox_iou
-from .boxes import bbox_match as bbox_match
-from .boxes import nms as nms
+from .boxes.iou import bbox_iou as bbox_iou
+from .boxes.iou import bbox_match as bbox_match
+from .boxes.suppression import nms as nms
 from .callbacks.api import numpy_op as numpy_op
 from .callbacks.api import py_func as py_func
 from .callbacks.lod import LoDArray as LoDArray
@@ -17,7 +17,7 @@ from .guards.ernie import guard_ernie as guard_ernie
 from .guards.serving import check_ernie_inputs as check_ernie_inputs
 from .guards.softmax import safe_softmax as safe_softmax
 from .guards.softmax import softmax_fallback as softmax_fallback
-from .inference.layer import optimize as optimize
-from .inference.predictors import optimize_predictors as optimize_predictors
+from .inference.layer.optimised import optimize as optimize
+from .inference.predictors.interception import optimize_predictors as optimize_predictors
 from .inference.saved import optimize_saved as optimize_saved
 from .training.accelerate import accelerate as accelerate

@@ -7,7 +7,8 @@ height and angle in radians.
 from __future__ import annotations
 
 from ._paddle import Tensor
-from .boxes import bbox_iou, nms
+from .boxes.iou import bbox_iou
+from .boxes.suppression import nms
 
 __all__ = ["matched_rbox_iou", "nms_rotated", "rbox_iou"]
 

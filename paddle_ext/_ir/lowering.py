@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._paddle import Array
 from .._paddle.graph import Node, Value
 from .nodes import (
     DTYPES,
-    Array,
     IrNode,
     Known,
     RankVaries,
@@ -53,59 +53,39 @@ def is_too_large(shape: Sequence[int] | None, stored_elements: int = 0) -> bool:
     )
 
 
-@dataclasses.dataclass
-class Lowering:
-    """A Node is one of Paddle's ops, and a Value one of its tensors. IrNodes are ours."""
-
-    definitions: dict[Value, IrNode]  # for each output of an op that we take
-    reads: dict[Node, list[Value]]  # for each op that we take, the Values that its IrNodes read
-    folded: set[Node]  # constants and sizes, which stay only where Paddle's ops read them
-    reasons: dict[Node, str]  # why each other op stays with Paddle
-    arrays: dict[Value, Array]  # what is known of the folded ops' outputs
-
-
 Rules = Mapping[str, Callable[..., Any]]
 # Raises Unsupported to refuse an op, given the IR nodes of its outputs.
 Veto = Callable[[Node, Mapping[Value, IrNode]], None]
 
 
-def lower(
-    blocks: Sequence[Sequence[Node]],
-    parameters: Mapping[str, Array],
-    rules: Rules = RULES,
-    veto: Veto = lambda *_: None,
-    constants: Constants | None = None,
-) -> Lowering:
-    """The outermost block comes first."""
-    lowerer = _Lowerer(
-        Usage(blocks), constants or Constants(set(), {}, {}), parameters, rules, veto
-    )
-    for node in itertools.chain(*blocks):
-        lowerer.visit(node)
-    return lowerer.found
+class Lowering:
+    """A Node is one of Paddle's ops, and a Value one of its tensors. IrNodes are ours."""
 
-
-class _Lowerer:
     def __init__(
         self,
-        usage: Usage,
-        constants: Constants,
+        blocks: Sequence[Sequence[Node]],
         parameters: Mapping[str, Array],
-        rules: Rules,
-        veto: Veto,
+        rules: Rules = RULES,
+        veto: Veto = lambda *_: None,
+        constants: Constants | None = None,
     ) -> None:
-        self._known: dict[Value, Array] = {}
-        self.found = Lowering({}, {}, set(), {}, self._known)
-        self._readers, self._changed = usage.readers, usage.changed
-        self._constants, self._parameters = constants, parameters
-        self._rules, self._veto = rules, veto
+        """The outermost block comes first."""
+        self.definitions: dict[Value, IrNode] = {}  # for each output of an op that we take
+        self.reads: dict[Node, list[Value]] = {}  # for each such op, what its IrNodes read
+        self.folded = set[Node]()  # constants and sizes; they stay only if Paddle's ops read them
+        self.arrays: dict[Value, Array] = {}  # the outputs of the folded ops
+        self.reasons: dict[Node, str] = {}  # why each other op stays with Paddle
+        self._usage, self._constants = Usage(blocks), constants or Constants(set(), {}, {})
+        self._parameters, self._rules, self._veto = parameters, rules, veto
         self._unranked, self._mistyped = set[Any](), set[Value]()
+        for node in itertools.chain(*blocks):
+            self._visit(node)
 
-    def visit(self, node: Node) -> None:
+    def _visit(self, node: Node) -> None:
         try:
             self._take(node)
         except Unsupported as reason:
-            self.found.reasons[node] = str(reason)
+            self.reasons[node] = str(reason)
             if isinstance(reason, RankVaries) and node.type != "reshape":
                 self._unranked.update(y.variable for y in node.outputs if y)
 
@@ -121,9 +101,9 @@ class _Lowerer:
         need(node.type in self._rules or node.type == "parameter", "it has no kernel here")
         if any(x.variable in self._unranked for x in node.reads()):
             raise RankVaries("the rank of an input varies")
-        is_ours = (x in self.found.definitions or x in self._known for x in node.overwrites)
+        is_ours = (x in self.definitions or x in self.arrays for x in node.overwrites)
         need(
-            all(is_ours) and self._changed.isdisjoint(node.overwrites),
+            all(is_ours) and self._usage.changed.isdisjoint(node.overwrites),
             "it changes a tensor in place",
         )
         try:
@@ -142,7 +122,7 @@ class _Lowerer:
             raise Unsupported("the model misstates the dtype of a tensor")
 
     def _holds_sizes(self, value: Value) -> bool:
-        return value in self._known and self._known[value].dtype == object
+        return value in self.arrays and self.arrays[value].dtype == object
 
     def _results(self, node: Node, keeps_sizes: bool) -> list[Any]:
         """Without ``keeps_sizes``, a size becomes a tensor like any other."""
@@ -153,14 +133,14 @@ class _Lowerer:
         def operand(item: Any) -> Any:
             if not isinstance(item, Value):
                 return [operand(part) for part in item] if isinstance(item, list) else item
-            if item not in self._known:
+            if item not in self.arrays:
                 return IrNode(
                     "value", [], {}, len(item.shape or ()), item.dtype, item, shape=item.shape
                 )
             is_whole = item.dtype.startswith("int") or node.type in ("arange", "cast")
             if self._holds_sizes(item) and not (keeps_sizes and is_whole):
-                return dataclasses.replace(tensor(self._known[item], item.dtype), shape=item.shape)
-            return self._known[item]
+                return dataclasses.replace(tensor(self.arrays[item], item.dtype), shape=item.shape)
+            return self.arrays[item]
 
         function = self._rules[node.type]
         signature = inspect.signature(function)
@@ -180,14 +160,14 @@ class _Lowerer:
         if node.type == "squeeze":
             attributes["rank_is_checked"] = any(
                 reader.type in _CHECK_THE_RANK and reader.inputs[0] is result
-                for reader in self._readers[result]
+                for reader in self._usage.readers[result]
             )
         return attributes
 
     def _record(self, node: Node, results: Sequence[Known | None]) -> None:
         made: dict[Any, Any] = {}
         for index, (result, output) in enumerate(itertools.zip_longest(results, node.outputs)):
-            if index == 0 or self._readers[output]:
+            if index == 0 or self._usage.readers[output]:
                 need(
                     result is not None and output and output.shape is not None,
                     "an output that we lack is used",
@@ -196,24 +176,27 @@ class _Lowerer:
         if node.type != "parameter" and not all(map(_has_declared_rank, made.values(), made)):
             raise RankVaries("its output's rank is not the declared one")
         if are_known(*made.values()):
-            need(self._changed.isdisjoint([*made, *node.reads()]), "another op changes it in place")
-            stored = sum(self._known[x].size for x in node.reads() if x in self._known)
+            need(
+                self._usage.changed.isdisjoint([*made, *node.reads()]),
+                "another op changes it in place",
+            )
+            stored = sum(self.arrays[x].size for x in node.reads() if x in self.arrays)
             is_small = not any(is_too_large(array.shape, stored) for array in made.values())
             need(is_small or node.type == "parameter", TOO_LARGE)
             self._fold(node, made)
             return
         ir_nodes = {output: tensor(result, output.dtype) for output, result in made.items()}
         self._veto(node, ir_nodes)
-        self.found.reads[node] = _checked_reads(ir_nodes)
-        self.found.definitions.update(ir_nodes)
+        self.reads[node] = _checked_reads(ir_nodes)
+        self.definitions.update(ir_nodes)
         for ir_node in in_order(ir_nodes.values()):
             ir_node.name = "" if ir_node.op == "value" else node.name
         for output, ir_node in ir_nodes.items():
             ir_node.shape = output.shape
 
     def _fold(self, node: Node, arrays: Mapping[Value, Array]) -> None:
-        self._known.update({output: _as_output(array, output) for output, array in arrays.items()})
-        self.found.folded.add(node)
+        self.arrays.update({output: _as_output(array, output) for output, array in arrays.items()})
+        self.folded.add(node)
 
 
 def _has_declared_rank(result: Known, output: Value) -> bool:

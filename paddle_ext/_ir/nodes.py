@@ -11,8 +11,7 @@ from typing import Any, Union
 import numpy as np
 
 from .._native.checks import INT32_MAX
-
-Array = np.ndarray[Any, Any]
+from .._paddle import Array
 
 # As custom_ops/network/types.h lists them.
 DTYPES = ("float32", "int32", "int64", "bool")

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 import numpy as np
 
-from .nodes import Array, IrNode, Size, in_order
+from .._paddle import Array
+from .nodes import IrNode, Size, in_order
 
 _HEADER = "paddle_ext network 2"
 _ALIGNMENT = 16  # floats; the digest takes the first such line

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,3 +66,8 @@ def tensor(op: str, name: str, value: Any, dtypes: Collection[str] | None = None
     if dtypes is not None and dtype not in dtypes:
         raise TypeError(f"{op}: {name} must have one of the dtypes {list(dtypes)}, got {dtype}.")
     return dtype
+
+
+def fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    """-1 declares any size."""
+    return len(shape) == len(declared) and all(n in (-1, m) for n, m in zip(declared, shape))

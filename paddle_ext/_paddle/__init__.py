@@ -1,5 +1,7 @@
 """Every private Paddle API, version difference and patch: the folder to read for a new Paddle."""
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
 from .custom_ops import (
     append_op,
     extension_flags,
@@ -27,6 +29,7 @@ from .out_variables import write_into
 from .overrides import layer_input
 from .programs import read_graph
 from .tensors import (
+    Array,
     EagerTensor,
     Tensor,
     device_of,
@@ -35,37 +38,5 @@ from .tensors import (
     is_same,
     is_tensor,
     npu_uses_private_formats,
+    to_numpy,
 )
-
-__all__ = [
-    "BUILDING_A_GRAPH",
-    "HAS_PIR",
-    "EagerTensor",
-    "Tensor",
-    "amp_is_on",
-    "append_op",
-    "device_of",
-    "dtype_name",
-    "extension_flags",
-    "in_dygraph",
-    "in_legacy_graph",
-    "is_graph_value",
-    "is_loaded_layer",
-    "is_pir_program",
-    "is_program",
-    "is_same",
-    "is_tensor",
-    "layer_input",
-    "npu_uses_private_formats",
-    "op_exists",
-    "op_schema",
-    "paddle_build",
-    "read_graph",
-    "refresh_legacy_op_table",
-    "register_ops",
-    "remove_op_of",
-    "run_eager_op",
-    "runs_in_every_mode",
-    "uses_intel_openmp",
-    "write_into",
-]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import paddle
@@ -11,8 +10,7 @@ from paddle.base import core, libpaddle
 
 from .graph import Node, Value
 from .modes import static_mode
-
-Array = np.ndarray[Any, Any]
+from .tensors import Array
 
 
 def evaluate(

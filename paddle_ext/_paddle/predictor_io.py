@@ -9,8 +9,7 @@ import numpy as np
 import paddle
 from paddle.base import core
 
-from .host import to_numpy
-from .tensors import EagerTensor, dtype_name
+from .tensors import EagerTensor, dtype_name, to_numpy
 
 
 def input_dtypes(graph: Path) -> dict[str, str]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle.base import core
 from paddle.base.data_feeder import convert_dtype
@@ -13,10 +16,13 @@ from .modes import in_dygraph, in_to_static
 
 # A dygraph Tensor, a PIR Value or a legacy Variable.
 Tensor = Any
+Array = np.ndarray[Any, Any]
 
 EagerTensor = core.eager.Tensor
 _PirValue = getattr(paddle.pir, "Value", ())
 _LegacyVariable = paddle.base.framework.Variable
+# Those that hold numbers: a dygraph tensor, and the kind that scopes and stock py_func deal in.
+CONCRETE_TENSORS = (EagerTensor, getattr(core, "DenseTensor", None) or core.LoDTensor)
 
 
 def is_graph_value(value: Any) -> bool:
@@ -63,3 +69,23 @@ def npu_uses_private_formats() -> bool:
 
 def is_same(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, _PirValue) and isinstance(b, _PirValue) and a.is_same(b))
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    """A copy of the values, with bfloat16 as float32. It runs no op, so any mode will do."""
+    array = np.array(tensor)
+    if array.dtype != np.uint16:  # which is how Paddle hands over the bits of bfloat16
+        return array
+    return np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def tensor_lod(tensor: Tensor) -> list[list[int]]:
+    return list((tensor.get_tensor() if isinstance(tensor, EagerTensor) else tensor).lod())
+
+
+def copy_of(tensor: Tensor) -> Tensor:
+    """Works in any mode. The copy of a computed tensor still passes gradients to its sources."""
+    # In static mode, making a dygraph tensor is a segfault.
+    with contextlib.nullcontext() if in_dygraph() else paddle.base.dygraph.guard():
+        can_clone = tensor.is_dense()  # a sparse tensor's clone aborts
+        return tensor.clone() if can_clone and not tensor.is_leaf else copy.deepcopy(tensor)

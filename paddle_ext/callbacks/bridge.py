@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from .._native.library import on_load
+from .._paddle import Array
 from . import registry
 from .lod import lod_of, with_lod
-from .results import Array, Spec
+from .results import Spec
 from .site import DTYPES, PLACEHOLDER, Site
 
 _Numbers = ctypes.POINTER(ctypes.c_int64)

@@ -10,12 +10,12 @@ import numpy as np
 import paddle
 
 from .. import _paddle
-from .._paddle import Tensor
+from .._paddle import Array, Tensor
 from .._paddle.freed_pylayers import refuse_once_freed
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs, keeping_ctrl_c
 from .lod import lod_of, to_array
 from .registry import Callback, without
-from .results import Array, Spec
+from .results import Spec
 
 
 def call(

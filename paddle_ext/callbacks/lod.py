@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._paddle import Tensor
-from .._paddle.host import to_numpy
-from .._paddle.lod import tensor_lod
+from .._paddle import Tensor, to_numpy
+from .._paddle.tensors import tensor_lod
 
 
 class LoDArray(np.ndarray):

@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from .._paddle import Array
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 from .._paddle.side_effects import keep_in_exports
 from . import arguments
 from .migration import explaining_stock_spellings
-from .results import Array, Spec, checked
+from .results import Spec, checked
 from .site import OP_PREFIX, is_call_without_outputs
 
 Function = Callable[..., Any]

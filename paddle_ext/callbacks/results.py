@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._paddle.lod import CONCRETE_TENSORS
+from .._native.checks import fits
+from .._paddle import Array
+from .._paddle.tensors import CONCRETE_TENSORS
 from .lod import lod_of, to_array, with_lod
-
-Array = np.ndarray[Any, Any]
 
 
 class Spec(NamedTuple):
@@ -70,9 +70,7 @@ def _checked_one(subject: str, value: Any, spec: Spec) -> Array:
     if not both_integers and not np.can_cast(array.dtype, dtype, "same_kind"):
         got = type(value).__name__ if array.dtype.kind == "O" else array.dtype
         raise TypeError(f"{subject} must have dtype {spec.dtype}, got {got}.")
-    if array.ndim != len(spec.shape) or any(
-        declared not in (-1, size) for declared, size in zip(spec.shape, array.shape)
-    ):
+    if not fits(array.shape, spec.shape):
         declared = [None if size == -1 else size for size in spec.shape]
         raise ValueError(f"{subject} must have shape {declared}, got {list(array.shape)}.")
     result = array.astype(dtype, order="C", copy=False)

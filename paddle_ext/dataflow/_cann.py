@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import types
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn
 
 from ._errors import DfException
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def absence(feature: str, alternative: str) -> DfException:
@@ -25,20 +22,6 @@ def absent(feature: str, alternative: str) -> Callable[..., NoReturn]:
 
 def no_effect(*arguments: Any, **options: Any) -> None:
     """Accepted for CANN's sake: it tunes something that needs no tuning here."""
-
-
-def also_spelled(ours: str, theirs: str) -> Callable[[_Function], _Function]:
-    """Lets a keyword argument go by CANN's name as well."""
-
-    def decorate(function: _Function) -> _Function:
-        @functools.wraps(function)
-        def call(*arguments: Any, **options: Any) -> Any:
-            renamed = {ours: options.pop(theirs)} if theirs in options else {}
-            return function(*arguments, **options, **renamed)
-
-        return cast(_Function, call)
-
-    return decorate
 
 
 FlowGraphProcessPoint = absent(

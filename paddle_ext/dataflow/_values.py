@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._paddle import EagerTensor
-from .._paddle.host import to_numpy
-from ._cann import also_spelled
+from .._native.checks import fits
+from .._paddle import EagerTensor, to_numpy
 from ._errors import SUCCESS, WRONG_DTYPE, WRONG_SHAPE, DfException, count, log
 from .data_type import DT_STRING
 
@@ -99,9 +98,7 @@ class Tensor(_TensorMethods):
             )
         if tensor_desc is not None:
             shape = tensor_desc.shape
-            if array.ndim != len(shape) or any(
-                n not in (-1, m) for n, m in zip(shape, array.shape)
-            ):
+            if not fits(array.shape, shape):
                 raise DfException(
                     f"Tensor: data must have shape {shape}, got {list(array.shape)}.", WRONG_SHAPE
                 )
@@ -163,12 +160,10 @@ class FlowInfo:
         """Where the user data that was set ends."""
         return len(self._user_data)
 
-    @also_spelled("data", "user_data")
-    def set_user_data(self, data: bytes, offset: int = 0) -> None:
-        end = _user_data_end(len(data), offset)
-        self._user_data = (
-            self._user_data[:offset].ljust(offset, b"\0") + bytes(data) + self._user_data[end:]
-        )
+    def set_user_data(self, user_data: bytes, offset: int = 0) -> None:
+        end = _user_data_end(len(user_data), offset)
+        before = self._user_data[:offset].ljust(offset, b"\0")
+        self._user_data = before + bytes(user_data) + self._user_data[end:]
 
     def get_user_data(self, size: int = 0, offset: int = 0) -> bytearray:
         """A ``size`` of 0 gives all that was set from ``offset`` on."""

@@ -11,8 +11,8 @@ import numpy as np
 
 from .. import _paddle
 from .._native import checks
+from .._paddle import Array
 
-Array = np.ndarray[Any, Any]
 INTEGER_TYPES = ("int32", "int64")
 
 

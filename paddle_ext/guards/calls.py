@@ -9,8 +9,9 @@ import numpy as np
 import paddle
 
 from .. import _paddle
+from .._paddle import Array
 from . import inputs, labels, masks, slicing
-from .arguments import Arguments, Array
+from .arguments import Arguments
 from .families import Encoder, Family
 from .softmax import softmax_fallback
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._native import checks
+from .._paddle import Array
 from . import masks
-from .arguments import INTEGER_TYPES, Arguments, Array, first_place, to_host
+from .arguments import INTEGER_TYPES, Arguments, first_place, to_host
 from .families import Encoder
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")

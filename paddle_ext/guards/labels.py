@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .arguments import INTEGER_TYPES, Arguments, Array
+from .._paddle import Array
+from .arguments import INTEGER_TYPES, Arguments
 from .families import Encoder
 from .inputs import check_ids
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import _paddle
 from .._native import checks
-from .._paddle import Tensor
-from .arguments import Arguments, Array, first_place
+from .._paddle import Array, Tensor
+from .arguments import Arguments, first_place
 from .families import Encoder
 
 # What PaddleNLP adds to a hidden token's score. Its softmax weight is then exactly 0.

@@ -9,8 +9,7 @@ import numpy as np
 import paddle
 from paddle.distributed.fleet.utils import recompute
 
-from .._paddle import Tensor
-from .arguments import Array
+from .._paddle import Array, Tensor
 
 _PER_TOKEN_IDS = ("input_ids", "token_type_ids", "position_ids", "task_type_ids")
 _PER_TOKEN_VECTORS = ("inputs_embeds", "bbox")

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._ir.nodes import Array
 from .._native.library import library
-from .._paddle import configs
+from .._paddle import Array, configs
 from .._paddle.graph import Value
 from .._paddle.predictors import open_predictor
 from .._paddle.saved_models import SavedModel

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._ir.nodes import Array
+from .._paddle import Array
 
 # Of the largest output. Rounding stays far below it, and a wrong graph far above.
 TOLERANCE = 1e-3

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 
 from .._ir.lowering import MOST_ELEMENTS, TOO_LARGE, Constants, is_too_large
-from .._ir.nodes import Array
 from .._ir.ops import RULES
 from .._ir.usage import Usage
+from .._paddle import Array
 from .._paddle.evaluation import evaluate
 from .._paddle.graph import Node, Value
 from .isolation import Failed, isolated, one_line

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._ir.nodes import Array
+from .._native.checks import fits
+from .._paddle import Array
 from .._paddle.graph import Value
 from .checking import Inputs
 
 
 def _check_shape(what: str, name: str, shape: Sequence[int], declared: Value) -> None:
     wanted = list(declared.shape or ())
-    if len(shape) != len(wanted) or any(n not in (-1, m) for n, m in zip(wanted, shape)):
+    if not fits(shape, wanted):
         raise ValueError(
             f"optimize: {what} must give {name} the shape {wanted}, where -1 is any size, "
             f"got {list(shape)}."

@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from .._ir import text
 from .._ir.cutting import cut, declaration, joined
-from .._ir.lowering import MOST_VALUES, OP_PREFIX, Lowering, lower
-from .._ir.nodes import Array, IrNode, in_order
-from .._ir.passes import simplify
+from .._ir.lowering import MOST_VALUES, OP_PREFIX, Lowering
+from .._ir.nodes import IrNode, in_order
+from .._ir.passes.simplify import simplify
 from .._native.library import on_load
 from .._native.op import Op
+from .._paddle import Array
 from .._paddle.graph import Graph
 from .constants import fold
 from .precision.choice import Outcome
@@ -49,7 +50,7 @@ def replace_regions(
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
     graph.hoist_from_loops(_HOISTED)
-    lowering = lower(graph.blocks, parameters, constants=fold(graph.blocks, parameters))
+    lowering = Lowering(graph.blocks, parameters, constants=fold(graph.blocks, parameters))
     _mark_sensitive_products(graph, lowering)
     regions, kept = cut(graph, lowering, MOST_VALUES)
     weights: dict[str, Array] = {}

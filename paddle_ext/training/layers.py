@@ -12,12 +12,23 @@ from paddle import jit, nn
 
 from .. import _paddle
 from .._paddle import Tensor
-from .._paddle.activations import NAMES
+from .._paddle.activations import NAMES, claim
 from .._paddle.layers import conv_settings, norm_settings, pad_edges
 from .._paddle.tracing import runs_eagerly
 from ..conv.options import as_stock_computes
 from . import ops, traced
-from .activations import claimed
+from .regions import eager
+
+
+def _activate(name: str, x: Tensor, *arguments: Any) -> Tensor | None:
+    """Runs when a model calls ``F.relu`` or its kin on the output of one of these layers."""
+    if not ops.take(x):
+        return None
+    if name == "gelu":  # its first argument asks for the approximate form
+        return eager.gelu(x) if arguments[:1] in ((), (False,)) else None
+    if not all(isinstance(value, (int, float)) for value in arguments):
+        return None
+    return ops.run(ops.activation_op(name), [x], ops.activation_attributes(name, *arguments))[0]
 
 
 class DenseConv2D(nn.Conv2D):
@@ -38,7 +49,7 @@ def _convolve(layer: nn.Conv2D, x: Tensor) -> Tensor | None:
     op, biases = (ops.CONV, []) if layer.bias is None else (ops.CONV_WITH_BIAS, [layer.bias])
     options = as_stock_computes(stride, padding, algorithm, dilation, 0, "NCHW")
     (y,) = ops.run(op, [pad_edges(layer, x), layer.weight, *biases], options)
-    return claimed(y)
+    return claim(y, _activate)
 
 
 class Linear(nn.Linear):
@@ -55,7 +66,7 @@ def _multiply(layer: nn.Linear, x: Tensor) -> Tensor | None:
     inputs = [x, layer.weight, *biases]
     if not ops.take(*inputs) or x.shape[-1:] != layer.weight.shape[:-1]:
         return None
-    return claimed(ops.run(op, inputs, ops.NO_WINDOW)[0])
+    return claim(ops.run(op, inputs, ops.NO_WINDOW)[0], _activate)
 
 
 class BatchNorm2D(nn.BatchNorm2D):
@@ -95,12 +106,12 @@ def _normalise(layer: Any, x: Tensor) -> Tensor | None:
         attributes.update(ops.activation_attributes(act))
     # A loop that unfreezes every parameter reaches the statistics too, which have no gradient.
     inputs[3:] = [held if held.stop_gradient else held.detach() for held in inputs[3:]]
-    return claimed(ops.run(ops.NORM, inputs, attributes)[0])
+    return claim(ops.run(ops.NORM, inputs, attributes)[0], _activate)
 
 
 @jit.not_to_static
 def _claimed_in_dygraph(x: Tensor) -> Tensor:
-    return claimed(x) if runs_eagerly() and isinstance(x, _paddle.EagerTensor) else x
+    return claim(x, _activate) if runs_eagerly() and isinstance(x, _paddle.EagerTensor) else x
 
 
 class ReLU6(nn.ReLU6):

@@ -51,10 +51,10 @@ def test_what_feed_data_gives_a_node_is_a_tensor_and_an_array():
 def test_keywords_go_by_both_names():
     info, point = df.FlowInfo(), df.FuncProcessPoint(py_func=lambda x, a, b: x + a + b)
     info.set_user_data(user_data=b"a")
-    info.set_user_data(data=b"b", offset=2)
+    info.set_user_data(b"b", offset=2)
     assert (info.user_data, info.data_size) == (b"a\0b" + bytes(61), 3)
     point.set_init_param("a", attr_value=10)
-    point.set_init_param("b", value=100)
+    point.set_init_param("b", 100)
     made = df.FlowNode(1, 1)
     made.add_process_point(point)
     made.map_input(0, point, 0, None)

@@ -7,7 +7,7 @@ from paddle import nn
 from paddle.nn import functional as F
 
 import paddle_ext as pe
-from paddle_ext._ir.lowering import lower
+from paddle_ext._ir.lowering import Lowering
 from paddle_ext._paddle.graph import Node, Value
 from tests.inference.graphs import RandomGraph
 from tests.inference.support import (
@@ -132,7 +132,7 @@ def test_ops_that_only_other_builds_of_paddle_write_are_taken(op, weights, attri
     x, y, *stored = (Value(shape, "float32", None) for shape in [(2, 4), (2, 4), *weights])
     nodes = [Node("parameter", [], [w], {"parameter_name": w.shape}, []) for w in stored]
     nodes.append(Node(op, [x, *stored], [y], attributes, []))
-    lowering = lower([nodes], {shape: noise(*shape) for shape in weights})
+    lowering = Lowering([nodes], {shape: noise(*shape) for shape in weights})
     assert not lowering.reasons and y in lowering.definitions
 
 
@@ -289,7 +289,7 @@ def test_a_limit_that_means_float8_is_left_to_paddle(qmax, is_taken):
         Node("parameter", [], [w], {"parameter_name": i}, []) for i, w in enumerate([zero, scale])
     ]
     nodes.append(Node("quantize_linear", [x, scale, zero], [y], {"qmin": -qmax, "qmax": qmax}, []))
-    lowering = lower([nodes], {0: np.float32([0]), 1: np.float32([1])})
+    lowering = Lowering([nodes], {0: np.float32([0]), 1: np.float32([1])})
     assert (y in lowering.definitions) == is_taken
 
 

@@ -63,9 +63,14 @@ def _layer_norm(x: Known, scale: Any, bias: Any, *, epsilon: float, begin_norm_a
         np.full(count, default) if value is None else constant(value, "weight").ravel()
         for value, default in ((scale, 1), (bias, 0))
     ]
-    if len(normalised) == 1:
+    return layer_norm(x, weights, count, epsilon, begin_norm_axis)
+
+
+def layer_norm(x: Known, weights: list[Any], count: int, epsilon: float, first_axis: int) -> Known:
+    """The runtime normalises one axis, so those from ``first_axis`` on become one of ``count``."""
+    if len(static_shape(x)[first_axis:]) == 1:
         return make("layer_norm", x, *weights, epsilon=epsilon)
-    rows = reshape(x, [*extents(x)[:begin_norm_axis], count])
+    rows = reshape(x, [*extents(x)[:first_axis], count])
     return reshape(make("layer_norm", rows, *weights, epsilon=epsilon), extents(x))
 
 

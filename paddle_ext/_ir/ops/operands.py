@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..nodes import Array, IrNode, Known, Size, Unsupported
+from ..._paddle import Array
+from ..nodes import IrNode, Known, Size, Unsupported
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 

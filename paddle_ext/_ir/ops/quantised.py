@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..nodes import Array, Known, combine, make
+from ..._paddle import Array
+from ..nodes import Known, combine, make
 from .operands import RULES, constant, need, rule
 
 _FLOAT8_LIMITS = (448, 57344)

@@ -1,5 +1,1 @@
 """Simplifies a region. Each pass is a function that may offer a cheaper form of one node."""
-
-from .simplify import simplify
-
-__all__ = ["simplify"]

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..._native.checks import INT32_MAX
-from ..nodes import Array, IrNode, make, tensor
+from ..._paddle import Array
+from ..nodes import IrNode, make, tensor
 from .facts import Facts
 
 _LAYERS = ("conv", "conv_transpose", "linear", "layer_norm")

@@ -5,14 +5,13 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar, Union
+from typing import ClassVar, Union
 
 import numpy as np
 
+from ..._paddle import Array
 from .._errors import DfException, count
 from .._values import FlowFlag, FlowInfo
-
-_Array = np.ndarray[Any, Any]
 
 
 @dataclasses.dataclass(unsafe_hash=True)
@@ -40,7 +39,7 @@ class CountBatch:
     def _info(self, infos: Sequence[FlowInfo]) -> FlowInfo | None:
         return infos[-1]
 
-    def _join(self, arrays: list[_Array]) -> _Array:
+    def _join(self, arrays: list[Array]) -> Array:
         missing = self.batch_size - len(arrays) if self.padding else 0
         return np.stack(arrays + [np.zeros_like(arrays[0])] * missing)
 
@@ -80,7 +79,7 @@ class TimeBatch:
         info.start_time = infos[0].start_time
         return info
 
-    def _join(self, arrays: list[_Array]) -> _Array:
+    def _join(self, arrays: list[Array]) -> Array:
         return np.stack(arrays) if self.batch_dim < 0 else np.concatenate(arrays, self.batch_dim)
 
 

@@ -16,9 +16,8 @@ import paddle.inference
 
 from ... import _paddle, load_ops
 from ..._native import build
-from ..._paddle import predictor_io
+from ..._paddle import predictor_io, to_numpy
 from ..._paddle.export_bugs import outputs_that_lost_an_addition
-from ..._paddle.host import to_numpy
 from .._errors import DfException
 from .._values import as_array
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import flow_func
-from .._cann import absence, absent, also_spelled
+from .._cann import absence, absent
 from .._errors import DfException, check_call, count, field, read_json
 from .._work import Step, is_generator
 from .nodes import FlowNode
@@ -86,10 +86,9 @@ class FuncProcessPoint(ProcessPoint):
             )
         self._workspace = folders[0].resolve()
 
-    @also_spelled("value", "attr_value")
-    def set_init_param(self, attr_name: str, value: Any) -> None:
+    def set_init_param(self, attr_name: str, attr_value: Any) -> None:
         """Sets a keyword argument of the function, or an attribute of the class or the op."""
-        self._parameters[attr_name] = value
+        self._parameters[attr_name] = attr_value
 
     add_invoked_closure = absent("add_invoked_closure", "give the model a node of its own")
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import inspect
 import re
 import typing
 from typing import Any
 
-from ..._paddle.bytecode import only_returns_none
 from .._work import is_generator
 
 _NOTHING = re.compile(r"""['"]?(\w+\.)?(None|NoReturn|Never|<class 'NoneType'>)['"]?""")
@@ -44,4 +44,17 @@ def returns_nothing(function: Any) -> bool:
         return False
     if "return" in function.__annotations__:
         return bool(_NOTHING.fullmatch(str(function.__annotations__["return"])))
-    return not is_generator(function) and only_returns_none(function)
+    return not is_generator(function) and _only_returns_none(function)
+
+
+def _only_returns_none(function: Any) -> bool:
+    """From its bytecode, since its source may be missing, as in a notebook."""
+    code = list(dis.get_instructions(function))
+    returns = [pair for pair in zip(code[:1] + code, code) if pair[1].opname.startswith("RETURN_")]
+    return bool(returns) and all(_gives_none(*pair) for pair in returns)
+
+
+def _gives_none(before: dis.Instruction, end: dis.Instruction) -> bool:
+    if end.opname == "RETURN_CONST":  # Python 3.12 and 3.13
+        return end.argval is None
+    return before.opname == "LOAD_CONST" and before.argval is None and not end.is_jump_target

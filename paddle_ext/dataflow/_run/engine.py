@@ -69,12 +69,13 @@ class Engine:
             indices = [index for index in taps if node._batching.get(index) == batch]
             batcher = BatchStage(self.board, name, len(indices), batch)
             for index, readers in zip(indices, batcher.readers):
-                self._connect(*taps[index], batcher.inlet, node._depth)
+                writer, channels = taps[index]
+                channels.append(Channel(writer, batcher.inlet, node._depth))
                 taps[index] = batcher.outlet, readers
             self._batchers.append(batcher)
             self._add_thread(name, batcher.run)
-        for tap in taps.values():
-            self._connect(*tap, stage.inlet, node._depth)
+        for writer, channels in taps.values():
+            channels.append(Channel(writer, stage.inlet, node._depth))
         replicas = self._replicas[node]
         for replica in replicas:
             self._add_thread(name, stage.run, replica, len(replicas) > 1)
@@ -86,9 +87,6 @@ class Engine:
         use = self._topology.producer(source)
         stage = self._stages[use]
         return stage.outlet, stage.readers[use.step.outputs.index(source.index)]
-
-    def _connect(self, writer: Port, readers: list[Channel], reader: Port, capacity: int) -> None:
-        readers.append(Channel(writer, reader, capacity))
 
     def _add_thread(self, name: str, loop: Callable[..., None], *arguments: Any) -> None:
         def run() -> None:

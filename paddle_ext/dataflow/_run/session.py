@@ -55,8 +55,7 @@ def _leave_engines_to_the_parent() -> None:
         current.engines.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_engines_to_the_parent)
+os.register_at_fork(after_in_child=_leave_engines_to_the_parent)
 
 
 def deploy_path(subject: str, options: Any) -> Path | None:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..._paddle import EagerTensor
-from ..._paddle.copies import copy_of
+from ..._paddle.tensors import copy_of
 from .._errors import DfException, log
 from .._values import Tensor
 

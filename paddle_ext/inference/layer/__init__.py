@@ -1,5 +1,1 @@
 """``optimize``: a Layer that traces a frozen copy of a model, and serves it through a predictor."""
-
-from .optimised import optimize
-
-__all__ = ["optimize"]

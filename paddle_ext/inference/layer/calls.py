@@ -17,6 +17,7 @@ from paddle.static import InputSpec
 from paddle.utils import flatten, map_structure, pack_sequence_as
 
 from ... import _paddle
+from ..._native.checks import fits
 
 
 class Slot(NamedTuple):
@@ -79,8 +80,8 @@ class Call:
         return any(-1 in slot.shape for slot in self.slots)
 
     def covers(self, other: Call) -> bool:
-        pairs = (zip(own.shape, given.shape) for own, given in zip(self.slots, other.slots))
-        return self.form == other.form and all(n in (-1, m) for pair in pairs for n, m in pair)
+        pairs = zip(other.slots, self.slots)
+        return self.form == other.form and all(fits(x.shape, own.shape) for x, own in pairs)
 
     def joined(self, other: Call) -> Call:
         """Leaves open each size in which two calls of one form differ."""

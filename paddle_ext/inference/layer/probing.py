@@ -14,9 +14,7 @@ import numpy as np
 import paddle
 from paddle.utils import flatten
 
-from ..._ir.nodes import Array
-from ..._paddle import shared_writes
-from ..._paddle.host import to_numpy
+from ..._paddle import Array, shared_writes, to_numpy
 from ..._paddle.saved_models import UNSTORED
 from ..comparison import TOLERANCE, difference, made_up, varied
 from ..isolation import Failed, isolated

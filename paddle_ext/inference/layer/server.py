@@ -16,7 +16,7 @@ import paddle
 from paddle.utils import flatten, map_structure
 
 from ... import _paddle
-from ..._paddle.host import to_numpy
+from ..._paddle import to_numpy
 from ..isolation import Failed, one_line
 from ..precision.choice import Choice
 from . import shells, tracing

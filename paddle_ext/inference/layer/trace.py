@@ -17,9 +17,8 @@ from typing import Any
 
 from paddle.utils import flatten
 
-from ..._ir.nodes import Array
 from ..._native.library import get_num_threads, library, load_ops
-from ..._paddle import configs, exporting, predictors
+from ..._paddle import Array, configs, exporting, predictors
 from ..files import find_graph
 from .calls import Call, Hole, filled
 from .shells import closed

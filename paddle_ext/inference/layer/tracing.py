@@ -23,10 +23,8 @@ from paddle.static import InputSpec
 from paddle.utils import flatten
 
 from ... import _paddle
-from ..._ir.nodes import Array
 from ..._native.library import load_ops
-from ..._paddle import exporting
-from ..._paddle.host import to_numpy
+from ..._paddle import Array, exporting, to_numpy
 from ..._paddle.saved_models import SavedModel
 from ..comparison import disagreement
 from ..files import find_graph

@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._ir.nodes import Array, IrNode, make
+from ..._ir.nodes import IrNode, make
 from ..._native.library import library
-from ..._paddle import configs
+from ..._paddle import Array, configs
 from ..._paddle.predictors import open_predictor
 from ..checking import Inputs, run
 from ..comparison import relative_error

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._ir.nodes import Array, Exactness, IrNode, in_order, tensor
+from ..._ir.nodes import Exactness, IrNode, in_order, tensor
 from ..._native import checks
+from ..._paddle import Array
 from .layers import Product, products_in
 
 PRECISIONS = ("float32", "int16", "int8")

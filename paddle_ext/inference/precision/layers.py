@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._ir.nodes import Array, Exactness, IrNode, in_order
+from ..._ir.nodes import Exactness, IrNode, in_order
 from ..._native.library import library
+from ..._paddle import Array
 
 _LEAST_SHARE = 1 / 32  # of the usual size, below which a channel or its weights count as that
 _WIDEST_SPREAD = 3000

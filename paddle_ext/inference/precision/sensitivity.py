@@ -17,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._ir.nodes import Array, Exactness
+from ..._ir.nodes import Exactness
+from ..._paddle import Array
 from ..._paddle.graph import Node, Value
 
 

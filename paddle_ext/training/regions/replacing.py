@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import paddle
 
 from ..._ir.cutting import Region, cut, declaration, input_node, joined
-from ..._ir.lowering import Lowering, lower
+from ..._ir.lowering import Lowering
 from ..._ir.nodes import IrNode, in_order, tensor
 from ..._ir.ops.operands import need
 from ..._ir.usage import Usage
@@ -80,7 +80,7 @@ def _lowered(graph: Graph) -> Lowering:
                 "it has no gradient",
             )
 
-    lowering = lower(graph.blocks, {}, RULES, veto)
+    lowering = Lowering(graph.blocks, {}, RULES, veto)
     for node, reads in lowering.reads.items():
         for y in node.outputs:
             if y in lowering.definitions and any(map(_is_trained, reads)) and not _is_trained(y):

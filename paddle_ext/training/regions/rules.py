@@ -22,7 +22,7 @@ from ..._ir.nodes import (
     unsqueeze,
 )
 from ..._ir.ops import RULES as FOR_SERVING
-from ..._ir.ops import convolutions, products
+from ..._ir.ops import convolutions, norms, products
 from ..._ir.ops.images import in_nchw
 from ..._ir.ops.operands import need, number, static_shape
 from .builders import absent, detached, layer, layer_grad, zeros
@@ -122,10 +122,7 @@ def _layer_norm(x: Known, scale: Any, bias: Any, *, epsilon: float, begin_norm_a
         np.full(count, default) if given is None else reshape(given, [count])
         for given, default in ((scale, 1), (bias, 0))
     ]
-    if len(normalised) == 1:
-        return make("layer_norm", x, *weights, epsilon=epsilon)
-    rows = reshape(x, [*extents(x)[:begin_norm_axis], count])
-    return reshape(make("layer_norm", rows, *weights, epsilon=epsilon), extents(x))
+    return norms.layer_norm(x, weights, count, epsilon, begin_norm_axis)
 
 
 def dropped(x: Known, *, rate: float, upscales: bool = True) -> Known:
