@@ -19,7 +19,8 @@ def test_paddle_is_imported_by_the_first_name_even_inside_to_static():
 
         def negate(x):
             psdb.fallback()  # SOT now tries to trace each function that is called from here
-            return pe.py_func(np.negative, x, paddle.static.InputSpec([1]))
+            one = pe.bbox_iou(paddle.to_tensor([[0.0, 0, 1, 1]]), paddle.to_tensor([[0.0, 0, 1, 1]]))
+            return pe.py_func(np.negative, x * one[0], paddle.static.InputSpec([1]))
 
         print(paddle.jit.to_static(negate, full_graph=False)(paddle.ones([1])).item())
         print(pe.ext_op.__name__, pe.dataflow.__name__)

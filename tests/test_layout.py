@@ -38,7 +38,7 @@ ROOT_MODULES = {
     "_stored_pickles.py",
     "ext_op.py",
 }
-PRIVATE = re.compile(r"paddle\.(base|pir|framework|jit\.sot|jit\.dy2static)|_C_ops")
+PRIVATE = re.compile(r"\bpaddle\.(base|pir|framework|jit\.sot|jit\.dy2static)|_C_ops")
 PACKAGE = ROOT / "paddle_ext"
 
 

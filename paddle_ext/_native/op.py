@@ -16,6 +16,7 @@ from .._paddle import Tensor
 from .._paddle.graph import Call
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs, delivering_ctrl_c
 from .._paddle.third_derivatives import refuse_third_derivatives
+from .._paddle.tracing import untraced
 from .library import library, on_load
 
 
@@ -41,6 +42,7 @@ class Op:
         self.type = op_type
 
     @functools.cached_property
+    @untraced
     def _address(self) -> ctypes.c_void_p:
         find = library().paddle_ext_find_op
         find.restype = ctypes.c_void_p
@@ -82,6 +84,7 @@ class Op:
             self._ordered(attributes),
         )
 
+    @untraced
     def run(
         self, inputs: Sequence[Tensor], attributes: Mapping[str, Any], name: str | None = None
     ) -> list[Tensor]:
@@ -127,6 +130,7 @@ def _count_second_derivatives() -> int:
 
 
 @functools.cache
+@untraced
 def _direct_entry() -> Any:
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
     return delivering_ctrl_c(prototype(("paddle_ext_run_directly", library())))

@@ -22,12 +22,14 @@ def runs_eagerly() -> bool:
     return bool(paddle.in_dynamic_mode() and not psdb.in_sot())
 
 
-def never_traced(function: Function) -> Function:
-    """``runs_in_every_mode``, also where SOT has given up on the caller.
+def untraced(function: Function) -> Function:
+    """Where SOT has given up on a caller, it still tries to trace each function that that calls."""
+    return functools.wraps(function)(no_eval_frame(function))  # type: ignore[return-value]
 
-    It then runs the caller in dygraph, and tries afresh on each function called from there.
-    """
-    return runs_in_every_mode(functools.wraps(function)(no_eval_frame(function)))  # type: ignore[return-value]
+
+def never_traced(function: Function) -> Function:
+    """One step of a graph, like ``runs_in_every_mode``, and plain Python everywhere else."""
+    return runs_in_every_mode(untraced(function))
 
 
 def leave_sot_if_it_may_have_copied(*functions: Any) -> None:
