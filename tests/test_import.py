@@ -46,3 +46,30 @@ def test_every_feature_works_after_a_pickle_has_loaded_the_library():
     """
     pickled = pickle.dumps(pe.depthwise_conv2d)
     assert process.python(code, pickled.hex()) == "[-1.0, -1.0]\n"
+
+
+def test_importing_every_name_compiles_and_patches_nothing(tmp_path):
+    code = """
+        import inspect, sys
+        import paddle, paddle.inference
+
+        def members():
+            modules = [m for name, m in list(sys.modules.items()) if name.split(".")[0] == "paddle"]
+            owners = [*modules, paddle.base.core.eager, paddle.base.core.eager.ops]
+            owners += [x for m in owners for x in vars(m).values() if inspect.isclass(x)]
+            return {id(owner): (owner, dict(vars(owner))) for owner in owners}.values()
+
+        before = members()
+        import paddle_ext as pe
+        for name in dir(pe):
+            getattr(pe, name)
+        for owner, old in before:
+            now = vars(owner)
+            for name in old.keys() | now.keys():
+                # Python adds each submodule that is imported, and protobuf each enum that is read.
+                is_harmless = name not in old and isinstance(now[name], (type(sys), int))
+                if now.get(name) is not old.get(name) and not is_harmless:
+                    print(owner.__name__, name)
+    """
+    assert process.python(code, env={"PADDLE_EXT_CACHE_DIR": tmp_path / "cache"}) == ""
+    assert not (tmp_path / "cache").exists()

@@ -1,11 +1,13 @@
-"""Programs are written against these signatures. Add to them; never change or remove."""
+"""Programs are written against what the docs show. Add to it; never change or remove."""
 
 import enum
 import inspect
+import re
 from pathlib import Path
 
 import paddle_ext as pe
 import paddle_ext.dataflow as df
+from tests.support.process import ROOT
 
 
 def describe(name, item):
@@ -32,6 +34,16 @@ def describe(name, item):
     return lines
 
 
+def documented_words():
+    """Those in code spans and code blocks."""
+    pages = [path.read_text("utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))]
+    code = [span for page in pages for span in re.findall(r"```.*?```|`[^`]+`", page, re.DOTALL)]
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
 def test_signatures():
-    pinned = Path(__file__).with_name("public_api.txt").read_text().splitlines()
-    assert describe("pe", pe) + describe("df", df) == pinned
+    words = documented_words() | {name for name in df.__all__ if name.startswith("DT_")}
+    assert set(pe.__all__) <= words
+    lines = describe("pe", pe) + describe("pe.ext_op", pe.ext_op) + describe("df", df)
+    shown = [line for line in lines if words.issuperset(line.partition("(")[0].split("."))]
+    assert shown == Path(__file__).with_name("public_api.txt").read_text().splitlines()

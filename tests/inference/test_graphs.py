@@ -82,6 +82,8 @@ def test_a_nan_reaches_all_that_it_does_in_paddle(step, tmp_path):
     x[0, :, 2:7, 2:7] = np.nan
     (result,), (expected,) = modes.predict(fast, x), modes.predict(stock, x)
     assert np.isnan(result[0]).any() and np.isnan(result[np.isnan(expected)]).all()
+    assert np.isfinite(expected[1]).any()
+    assert_agree([result[1]], [expected[1]])  # the clean image has no NaN that Paddle's lacks
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

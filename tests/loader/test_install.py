@@ -51,18 +51,6 @@ def test_what_build_makes_asks_for_paddle(checkout):
     assert "paddlepaddle>=2.6.2" in wheel.requires
 
 
-def test_importing_compiles_and_patches_nothing(tmp_path):
-    code = """
-        import paddle
-        modules = [paddle, paddle.nn.functional, paddle.nn.functional.conv, paddle.base.core]
-        before = [dict(vars(module)) for module in modules]
-        import paddle_ext
-        assert all(vars(m)[k] is v for m, old in zip(modules, before) for k, v in old.items())
-    """
-    assert process.python(code, env={"PADDLE_EXT_CACHE_DIR": tmp_path / "cache"}) == ""
-    assert not (tmp_path / "cache").exists()
-
-
 def test_environment_variables():
     env = {"PADDLE_EXT_CPU_ISA": "baseline", "OMP_NUM_THREADS": 2}
     lines = process.finish(process.start("-m", "paddle_ext", env=env))[0].splitlines()

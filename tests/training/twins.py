@@ -91,12 +91,17 @@ def ops_in_graphs():
 
 
 def assert_close(results, expected, tolerance=2e-5):
+    """Each tensor is held to its own size, however small.
+
+    The exception is a bias whose gradient cancels, as before a norm: both sides then hold only noise.
+    """
     assert [r is None for r in results] == [e is None for e in expected]
-    for result, value in zip(results, expected):
-        if value is not None:
-            result, value = np.array(result), np.array(value)
-            assert result.shape == value.shape and np.isfinite(value).all()
-            np.testing.assert_allclose(result, value, 0, tolerance * max(np.abs(value).max(), 1))
+    pairs = [(np.array(r), np.array(e)) for r, e in zip(results, expected) if e is not None]
+    sizes = [np.abs(value).max() for _, value in pairs]
+    for (result, value), size in zip(pairs, sizes):
+        assert result.shape == value.shape and np.isfinite(value).all()
+        has_cancelled = value.ndim == 1 and size < min(1e-5 * max(sizes), 1e-3)
+        np.testing.assert_allclose(result, value, 0, tolerance * (1 if has_cancelled else size))
 
 
 def check_twins(stock, x, run=step, tolerance=2e-5):
