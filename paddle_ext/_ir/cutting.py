@@ -26,10 +26,10 @@ class Region(NamedTuple):
 
 
 def cut(graph: Graph, lowering: Lowering, most_values: int) -> tuple[list[Region], set[Node]]:
-    """Regions of at most so many inputs, and outputs, and the nodes that Paddle still needs."""
+    """The regions, each with at most ``most_values`` inputs and outputs, and the ops that stay."""
     kept = set[Node]()
     readers: dict[Value, set[Node]] = collections.defaultdict(set)
-    for block in reversed(graph.blocks):  # a block decides what the op around it must capture
+    for block in reversed(graph.blocks):  # inner first: an `if` or `while` reads what its body does
         for node in reversed(block):
             if node.blocks:
                 inner = {each for body in node.blocks for each in body}

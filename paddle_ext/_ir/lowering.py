@@ -153,7 +153,7 @@ class Lowering:
         return result if isinstance(result, list) else [result]
 
     def _attributes(self, node: Node, signature: inspect.Signature) -> dict[str, Any]:
-        """With what its rule needs to know of its output and its readers."""
+        """The op's own, and those facts about its output and readers that its rule asks for."""
         attributes, result = dict(node.attributes), node.outputs[0]
         if "dtype" in signature.parameters and result:
             attributes["dtype"] = result.dtype

@@ -1,4 +1,8 @@
-"""The logical graph of a region, and its builders. Arrays of sizes are moved and combined here."""
+"""IR nodes, and the functions that build them.
+
+Given only NumPy arrays, a builder such as ``reshape`` computes its result at once and adds no node.
+An array may hold Sizes, so the shape arithmetic of a model needs no tensors when it runs.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ class Unsupported(Exception):
 
 
 class RankVaries(Unsupported):
-    """So do the ops that read its results, since a region is planned for the declared ranks."""
+    """The op and all that read its results stay with Paddle: a region needs fixed ranks."""
 
 
 class Exactness(enum.IntEnum):
@@ -35,9 +39,10 @@ class Exactness(enum.IntEnum):
 
 @dataclasses.dataclass(eq=False)
 class IrNode:
-    """A tensor. Its ops and their attributes are the runtime's, and a few more. "value" stands for
-    a Value of Paddle's graph, "result" for a later result of its input's op, and "detach" for its
-    input. "squeeze" and "unsqueeze" become reshapes.
+    """An op of docs/format.md, and the tensor that it makes. A few ops are never written out.
+
+    "value" refers to a Value of Paddle's graph. "result" picks a further result of an op that has
+    several. "detach" is its input, without a gradient. "squeeze" and "unsqueeze" become reshapes.
     """
 
     op: str
@@ -87,7 +92,7 @@ class Size(IrNode):
     __radd__, __rmul__ = __add__, __mul__
 
 
-# What is known of a Value. An array holds constants, or Sizes.
+# An operand of a rule: a node, or an array that is known already, of constants or of Sizes.
 Known = Union[IrNode, Array]
 
 
@@ -102,7 +107,7 @@ def size(number: Any) -> Size:
 
 
 def bound(index: Any) -> Size:
-    """Of a slice, for which all that lie past an end mean the same."""
+    """A slice's begin or end. Paddle writes "to the end" as a huge number, which is clipped."""
     return size(index if isinstance(index, IrNode) else max(min(index, INT32_MAX), -INT32_MAX))
 
 
@@ -115,7 +120,7 @@ def dtype_of(*operands: Known) -> str:
 
 
 def tensor(x: Known, dtype: str = "float32") -> IrNode:
-    """An array gets the given dtype."""
+    """Makes a node of an array, in the given dtype. A node is returned as it is."""
     if isinstance(x, IrNode):
         return x
     if x.dtype == object and not are_known(*x.flat):
@@ -130,7 +135,7 @@ _MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "expand", "co
 
 
 def make(op: str, *inputs: Known, ndim: int | None = None, **attributes: Any) -> IrNode:
-    """The rank is the inputs' largest, unless it is given."""
+    """A new node. Its rank is the largest of its inputs', unless ``ndim`` gives it."""
     given = [x for x in inputs if not isinstance(x, Size)]
     dtype = dtype_of(*given) if op in _MOVES else "float32"
     nodes = [tensor(x, dtype) for x in inputs]

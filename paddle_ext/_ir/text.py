@@ -13,7 +13,7 @@ from .._paddle import Array
 from .nodes import IrNode, Size, in_order
 
 _HEADER = "paddle_ext network 2"
-_ALIGNMENT = 16  # floats; the digest takes the first such line
+_ALIGNMENT = 16  # in floats; the digest fills the first 16
 _MOST_NAME_LETTERS = 120
 
 
@@ -61,7 +61,7 @@ class Writer:
         self._index_of_size: dict[str, int] = {}
 
     def define(self, nodes: Sequence[IrNode]) -> None:
-        """With all that they need."""
+        """Writes a line for each node, after those of its inputs."""
         for node in in_order(nodes):
             if node not in self._index_of:
                 self._index_of[node] = self._define(node)

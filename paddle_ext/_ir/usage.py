@@ -15,8 +15,8 @@ class Usage:
         for node in itertools.chain(*blocks):
             for value in node.reads():
                 self.readers[value].append(node)
-        # Changing a value is as good as making a new one, if each pass through the block makes it
-        # afresh and nothing reads it again. These are the others.
+        # An in-place op can count as making a new value, if its own block made the old one and
+        # nothing reads that afterwards. `changed` holds the values for which that is not so.
         self.changed = set[Value]()
         place = {node: index for index, node in enumerate(itertools.chain(*blocks))}
         for block in blocks:

@@ -96,7 +96,7 @@ def model_of(config: Any) -> tuple[bytes, bytes]:
 
 
 def _buffer(getter: Callable[[], str]) -> bytes:
-    """Paddle gives it as text, and the error holds what could not be decoded."""
+    """Paddle returns a model's bytes as text. If they are not UTF-8, the error holds them."""
     try:
         return getter().encode()
     except UnicodeDecodeError as error:

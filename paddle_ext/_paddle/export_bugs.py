@@ -1,4 +1,4 @@
-"""Paddle 3 saves an output ``x + 1`` as ``x``, if ``x`` has a name, as an input does."""
+"""Finds a bug of Paddle 3's export: for an input ``x``, an output ``x + 1`` is saved as ``x``."""
 
 from __future__ import annotations
 

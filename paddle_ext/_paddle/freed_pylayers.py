@@ -1,4 +1,4 @@
-"""Refuses a second pass through a ``PyLayer``, in which Paddle would crash.
+"""Refuses a backward pass through a ``PyLayer`` that Paddle has freed, which would crash.
 
 ``backward`` drops the layer's context even with ``retain_graph``. Another ``backward`` runs the
 outputs' hooks before it reaches the layer. ``paddle.grad`` does not: it first copies every node

@@ -19,7 +19,7 @@ _thread = threading.local()
 
 
 def _let_signals_in() -> None:
-    """Calling any Python function does that."""
+    """Python handles pending signals on entering any function, even an empty one."""
 
 
 def delivering_ctrl_c(run: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Where Paddle's versions compute differently. An optimised model follows the one that read it."""
+"""Where Paddle's versions compute differently. A model follows the version that optimises it."""
 
 from __future__ import annotations
 

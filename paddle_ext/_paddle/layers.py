@@ -17,7 +17,7 @@ def conv_settings(layer: nn.Conv2D) -> tuple[Any, Any, str, Any, int, str]:
 
 
 def padding_as_given(layer: nn.Conv2D) -> Any:
-    """What is left to do after :func:`pad_edges`."""
+    """The padding that the convolution itself must add, after :func:`pad_edges`."""
     return layer._padding if layer._padding_mode == "zeros" else 0
 
 

@@ -86,7 +86,7 @@ class LegacyGraph(Graph):
 
 
 def _capture(block: Any, names: Sequence[str]) -> None:
-    """Lists them on the ops around a block. Otherwise Paddle may free them, or not load them."""
+    """Adds variables to the inputs of the ops around a block, or Paddle may free or skip them."""
     while block.idx > 0:
         inner, block = block.idx, block.program.block(block.parent_idx)
         for op in block.ops:
@@ -96,7 +96,7 @@ def _capture(block: Any, names: Sequence[str]) -> None:
 
 
 def _variable_like(model: Any, block: Any) -> str:
-    """Paddle's own names would start again from those that a loaded program has."""
+    """Makes a variable, and names it: Paddle's own next name may be taken in a loaded program."""
     taken = {name for each in block.program.blocks for name in each.vars}
     names = (f"paddle_ext_variable_{index}" for index in itertools.count())
     name = next(name for name in names if name not in taken)
@@ -111,7 +111,7 @@ def _insert_op(
     attributes: Mapping[str, Any],
     follows: bool = False,
 ) -> None:
-    """Through the description, since Paddle's own way knows no grad ops and infers shapes anew."""
+    """Edits the OpDesc, since ``Block._insert_op`` knows no grad ops and infers shapes anew."""
     block = neighbour.block
     index = block.ops.index(neighbour) + follows
     desc = block.desc._insert_op(index)

@@ -31,7 +31,7 @@ def write_into(target: Tensor, result: Tensor, is_input: bool) -> Tensor:
             return target
         if not in_to_static():
             if not target.use_empty():
-                return result  # only a feed can fill it
+                return result  # ops already read it as a feed, so it must stay one
             target.value_assign(result)
             declaration.get_parent_block().remove_op(declaration)  # or it would have to be fed
             return target

@@ -27,7 +27,7 @@ def apply(layer: paddle.nn.Layer, override: Any) -> None:
     )
     if not HAS_PIR:  # or SOT would put the whole layer in a graph, and abort on our op there
         vars(layer)["__module__"] = override.__module__
-    # Also for a copy, which may be the first such layer in its process.
+    # Unpickling comes here too, so that the patches are made in a process that never accelerated.
     getattr(override, "on_apply", lambda layer: None)(layer)
 
 

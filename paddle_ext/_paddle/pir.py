@@ -42,7 +42,7 @@ class PirGraph(Graph):
         self.blocks = []
         self._read_block(self.program.global_block())
         changed = {x for node in self.nodes if node.type != "share_data_" for x in node.overwrites}
-        for node in reversed(self.nodes):  # detach changes its input only by way of its output
+        for node in reversed(self.nodes):  # a detach counts as a write if its output is written to
             if node.type == "share_data_":
                 node.overwrites = node.overwrites if node.outputs[0] in changed else []
                 changed.update(node.overwrites)

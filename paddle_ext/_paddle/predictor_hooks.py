@@ -17,7 +17,7 @@ from paddle.base import core
 class Plan(NamedTuple):
     """How to create a predictor, which keeps this, as its clones do."""
 
-    # A context that yields its config, and in which Paddle can read its model. A clone does too.
+    # Yields the config. Paddle can read the model's files only inside it, also for a clone.
     opening: Callable[[], contextlib.AbstractContextManager[Any]]
     threads: int = 0  # for our ops; 0 for a stock predictor
     stand_in: Callable[[], Any] | None = None  # gives a stock predictor, for what our op refuses

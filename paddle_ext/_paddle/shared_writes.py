@@ -24,9 +24,9 @@ def _is_mask(index: Any) -> bool:
 
 @contextlib.contextmanager
 def exaggerating(has_views: bool) -> Iterator[list[str]]:
-    """Each such write changes all that it might. Yields a list that gets their names.
+    """Makes each write such as ``x[mask] = 0`` change every element. Yields a list of the writes.
 
-    Without views, it first gives its tensor memory of its own, as in a graph.
+    Without ``has_views``, x first gets memory of its own, so that no view sees it, as in a graph.
     """
     writes: list[str] = []
     assign = EagerTensor.__setitem__

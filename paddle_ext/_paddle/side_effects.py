@@ -50,7 +50,7 @@ def unfoldable_value() -> Tensor:
 
 
 def forbid_folding(legacy_result: Tensor) -> None:
-    """The legacy pass sees an input in any slot, while the op reads only those that it declares."""
+    """Gives its op an extra input that is no constant. Folding sees that, and the op ignores it."""
     if legacy_result.block.idx != 0:  # it does not look into branches or loops
         return
     never_written = legacy_result.block.create_var(shape=[1], dtype="float32", stop_gradient=True)

@@ -36,7 +36,7 @@ class _Refusal(paddle.autograd.PyLayer):
 
 @functools.cache
 def refuse_third_derivatives(count_second_derivatives: Callable[[], int]) -> None:
-    """The argument tells how many our ops have computed on the calling thread."""
+    """The argument counts the second derivatives that our ops have computed on this thread."""
     run = core.eager.run_partial_grad
 
     @functools.wraps(run)

@@ -34,7 +34,7 @@ def _connect(library: ctypes.CDLL) -> None:
     library.paddle_ext_call_abandoned.argtypes = (ctypes.c_void_p,)
 
     def dispatch(call: int, site: bytes, backward: bool, numbers: Any, length: int) -> None:
-        """Completing the call neither way tells the op that it was interrupted."""
+        """Reports results or a failure. If it reports neither, the op knows of a Ctrl-C."""
         try:
             arrays = _read(numbers[:length])
             results = (_backward if backward else _forward)(Site.decode(site), arrays)

@@ -121,7 +121,7 @@ def define(callback: Callback) -> None:
 
 
 def token_for(callback: Callback) -> str:
-    """Keeps the callback for good, as Paddle does not say when a graph is gone."""
+    """Keeps the callback for ever, as Paddle does not say when a graph is gone."""
     callback = dataclasses.replace(callback, layout=())  # each site holds its own
     define(callback)
     with _lock:

@@ -30,7 +30,7 @@ class Site(NamedTuple):
     inputs: int  # the op may have a placeholder after these
     outputs: list[Spec]
     skipped: list[int]  # indices into the inputs followed by the outputs
-    serial: int  # to_static merges ops that are equal
+    serial: int  # makes each call's op unique, or to_static would merge equal ones
     legacy_ir: bool
     layout: Sequence[Argument] = ()
     output_names: Sequence[str | None] = ()

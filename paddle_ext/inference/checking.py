@@ -77,9 +77,9 @@ def _as_paddle_can_run_it(source: Source) -> Iterator[Path]:
 def check(
     source: Source, optimised: Path, serving: Serving, inputs: Inputs, seconds: float = MOST_SECONDS
 ) -> Verdict:
-    """In a child, as Paddle crashes on some sizes. Raises ValueError if the source is at fault.
+    """Compares in a child, since Paddle may crash. Raises ValueError if the source is at fault.
 
-    Other inputs come between two calls on these, which shows what one call leaves for the next.
+    It runs ``inputs``, then others, then ``inputs`` again, to catch state that outlives a call.
     """
 
     def compare(reference_graph: Path) -> Verdict | ValueError:
@@ -96,7 +96,7 @@ def check(
 
         calls = [(inputs, expect(inputs))]
         others = dict(zip(inputs, map(varied, inputs.values())))
-        with contextlib.suppress(Exception):  # the integers may have meant something
+        with contextlib.suppress(Exception):  # other integers may be invalid, as sizes or indices
             calls.append((others, expect(others)))
         calls.append((inputs, expect(inputs)))
 
@@ -146,7 +146,7 @@ def check_on_a_guess(
 
 
 def rounding_errors(exact: Path, reduced: Path, runs: Sequence[Inputs]) -> list[tuple[float, bool]]:
-    """For each output, and whether it holds floats. As on a processor with every instruction."""
+    """Each output's error, and whether it holds floats. int8 is measured even without VNNI."""
 
     def measure() -> list[tuple[float, bool]]:
         library().paddle_ext_insist_on_int8(True)

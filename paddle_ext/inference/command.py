@@ -112,7 +112,7 @@ def _verdicts(
 def _as_served(
     check: Callable[..., checking.Verdict], source: Source, optimised: Path
 ) -> checking.Verdict:
-    """Under Paddle's default config, unless nobody could serve the source itself so."""
+    """Checks under Paddle's default config, or a plain one if the source fails there too."""
     verdict = check(optimised, configs.default)
     may_be_paddles = verdict.complaint and not verdict.is_of_a_later_call
     if may_be_paddles and check(source.graph, configs.default).complaint:

@@ -9,19 +9,20 @@ import numpy as np
 
 from .._paddle import Array
 
-# Of the largest output. Rounding stays far below it, and a wrong graph far above.
+# Relative to the largest output. Rounding stays far below it, and a wrong graph far above.
 TOLERANCE = 1e-3
 
-# The first that shows. A quantised model rounds the smallest away, though not its own errors.
-_NUDGES, _ECHOES = (1e-6, 3e-5, 1e-3), 3
-# Our rounding enters at every layer, and a nudge only at the first.
+# Some models magnify any rounding. To recognise them, the reference runs _REPEATS times on inputs
+# with a little relative noise: the least of these that changes its outputs at all.
+_NUDGES, _REPEATS = (1e-6, 3e-5, 1e-3), 3
+# We may differ so many times more than that: we round at every layer, not only at the input.
 _SLACK = 30
-# Ties that no nudge happens to find, as in a segmenter's argmax.
+# This share of labels may differ in any case, since an argmax over many pixels has near ties.
 _SHARE_OF_TIES = 1e-4
 
 
 def made_up(shape: Sequence[int], dtype: Any, is_signed: bool = False, seed: int = 0) -> Array:
-    """Integers are 0 or 1, which any table holds. An input may be a scale, and so need a sign."""
+    """Integers are 0 or 1, which index any table. Floats are positive unless ``is_signed``."""
     rng = np.random.default_rng(seed)
     if is_signed and np.issubdtype(dtype, np.inexact):
         return np.asarray(rng.standard_normal(shape).astype(dtype))
@@ -100,7 +101,7 @@ def disagreement(
         if (error := difference(wanted, got)) <= TOLERANCE:
             continue
         for nudge in () if echoes else _NUDGES:
-            echoes = [reference([_nudged(x, nudge, n) for x in inputs]) for n in range(_ECHOES)]
+            echoes = [reference([_nudged(x, nudge, n) for x in inputs]) for n in range(_REPEATS)]
             if any(difference(*pair) for echo in echoes for pair in zip(expected, echo)):
                 break
         is_labels = wanted.dtype.kind in "biuf" and np.array_equal(wanted, np.round(wanted))

@@ -13,7 +13,7 @@ from .._paddle.evaluation import evaluate
 from .._paddle.graph import Node, Value
 from .isolation import Failed, isolated, one_line
 
-# Their numbers stand in the graph, so their rules only read them.
+# Their numbers are attributes, which their rules read. Paddle need not compute them.
 _LITERALS = ("full", "full_int_array", "full_with_tensor")
 # These have no rule, but like those that do they draw no random numbers and keep no state.
 _PURE = frozenset(

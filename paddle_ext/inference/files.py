@@ -32,7 +32,7 @@ def _is_graph(path: Path) -> bool:
 
 
 def find_graph(source: Path) -> Path:
-    """Of a folder with one model, a prefix, or the graph's own file. PIR's form comes first."""
+    """``source`` is a folder with one model, a prefix, or a file. A .json wins over a .pdmodel."""
     if source.is_dir():
         candidates = sorted(source.iterdir())
     else:
@@ -53,7 +53,7 @@ def is_optimised(graph: Path) -> bool:
 
 
 def side_files(source: Path, graph: Path, target: Path) -> list[Path]:
-    """All else in a folder. A prefix may lie among anything, so only its files and settings."""
+    """What to copy: the rest of a source folder, or only a prefix's own files and settings."""
     own = {graph.with_suffix(suffix) for suffix in _MODEL_SUFFIXES}
     paths = [
         path
@@ -168,7 +168,7 @@ def _copy_modes(folder: Path, graph: Path) -> None:
 
 
 def _keep_users_files(held: Sequence[Path], earlier: Path, graph: Path, folder: Path) -> None:
-    """All that an earlier result holds, but its model and what is still as we wrote it."""
+    """Copies into ``folder`` what the user added to an earlier result, or edited there."""
     shutil.copymode(earlier, folder)
     model = {graph.with_suffix(end).name for end in (graph.suffix, ".pdiparams", ".pdiparams.info")}
     ours, differing = _unedited(held, earlier), []

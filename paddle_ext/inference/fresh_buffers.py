@@ -48,7 +48,8 @@ def _refill_output(graph: Graph, node: Node, anchor: Value) -> None:
 
 
 def _exposed_by(node: Node) -> list[Value]:
+    """The values that may be written to through this op."""
     if node.type == "yield":  # the result of an `if` shares its branch's memory
         return list(node.reads())
-    # It writes the same numbers every time.
+    # assign_value_ is in place too, but writes the same numbers in every call.
     return [] if node.type == "assign_value_" else node.overwrites

@@ -42,7 +42,7 @@ def one_line(error: BaseException) -> str:
 
 
 def allow_seconds(seconds: float) -> None:
-    """From now on. Only for the function that :func:`isolated` runs."""
+    """Restarts the time limit. Only a function that :func:`isolated` runs may call it."""
     signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
@@ -72,7 +72,7 @@ def _failure_of(status: int) -> Failed:
 
 
 def _fork() -> int:
-    """The parent's garbage may hold an executor, whose threads the child could not join."""
+    """The child never collects old garbage: freeing an executor would wait for lost threads."""
     library().paddle_ext_forget_threads_at_forks()
     with warnings.catch_warnings(), contextlib.ExitStack() as undo:
         warnings.simplefilter("ignore")  # Python's, about threads: the child needs none of them

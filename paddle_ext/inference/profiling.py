@@ -37,7 +37,7 @@ class Step(NamedTuple):
 
 @contextlib.contextmanager
 def observing(take: Callable[[Step], Any]) -> Iterator[None]:
-    """At its end, ``take`` gets each step that an optimised model has run, on any thread."""
+    """On exit, ``take`` gets each step that an optimised model has run, on any thread."""
     library().paddle_ext_log_steps(True)
     try:
         yield

@@ -20,11 +20,12 @@ from .precision.choice import Outcome
 from .precision.sensitivity import exactness_of_products
 from .report import Leftover, Report
 
-# Has the last word on the IR nodes of each region, given its outputs.
+# Gets a region's outputs just before it is written, and may set its products' precision.
 Marker = Callable[[Sequence[IrNode]], list[Outcome]]
 
 _NOT_OPS = ("parameter", "fetch", "yield")
-# What a loop would compute again is computed once. None of these fails on a tensor's numbers.
+# These move out of a loop if their inputs never change in it. None can fail on a tensor's numbers,
+# so it is safe to run them even for a loop that has no iterations.
 _HOISTED = frozenset(
     "full full_int_array matmul conv2d add multiply scale transpose reshape unsqueeze".split()  # noqa: SIM905
 )

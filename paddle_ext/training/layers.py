@@ -97,7 +97,7 @@ def _normalise(layer: Any, x: Tensor) -> Tensor | None:
     is_single = x.shape[0] == x.shape[2] == x.shape[3] == 1
     if is_single or (norm.trainable_statistics and not layer.training):
         return None
-    if act is not None and (act not in NAMES or act == "hardsigmoid"):  # that one needs a slope
+    if act is not None and (act not in NAMES or act == "hardsigmoid"):  # which needs a slope
         return None
     attributes = ops.norm_attributes(
         norm.momentum, norm.epsilon, not layer.training, norm.use_global_stats

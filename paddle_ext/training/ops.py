@@ -40,7 +40,7 @@ def norm_attributes(
 
 
 def take(*tensors: Any) -> bool:
-    """Whether our dygraph kernels are for these. Paddle gets the rest, and reports any mistake."""
+    """Whether our dygraph kernels take these. Paddle gets the rest, and reports any mistake."""
     return (
         _paddle.in_dygraph()
         and not _paddle.amp_is_on()

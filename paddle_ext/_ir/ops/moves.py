@@ -35,8 +35,9 @@ def _flatten(x: Known, *, start_axis: int, stop_axis: int) -> Known:
 
 @rule("squeeze")
 def _squeeze(x: Known, axis: Any, *, rank_is_checked: bool = False) -> Known:
-    """An axis that is not 1 stays. So one that varies is known to be 1 only if what reads the
-    result would fail otherwise, as with the height in text recognition.
+    """Paddle leaves an axis alone unless its size is 1, so a size that varies leaves the rank open.
+
+    ``rank_is_checked`` says that a reader would fail on the higher rank, so the size must be 1.
     """
     shape, named = static_shape(x), axes(axis, x.ndim)
     chosen = sorted(set(named or range(x.ndim)), reverse=True)
@@ -62,7 +63,7 @@ def _transpose(x: Known, *, perm: list[int]) -> Any:
 
 
 def _pick(x: Known, axis: int, index: Any) -> Known:
-    """Keeps the axis, with size 1."""
+    """``x[index]`` along an axis, which stays, with size 1."""
     if are_known(x, index):
         need(-extents(x)[axis] <= index < extents(x)[axis], "its index is out of range")
         return nodes.take(x, axis, index, index + 1 or INT32_MAX)

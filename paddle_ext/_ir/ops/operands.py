@@ -73,6 +73,6 @@ def window(*numbers: int) -> list[int]:
 
 
 def static_shape(x: Known) -> tuple[int, ...]:
-    """Of an operand, as the model declares it: -1 for a size that varies."""
+    """The shape that the model declares, with -1 for a size that varies."""
     assert x.shape is not None
     return tuple(x.shape)

@@ -59,7 +59,7 @@ def _linear(x: Known, weight: Known, bias: Known, *, transpose_weight: bool = Fa
 
 @rule("einsum")
 def _einsum(operands: list[Known], *, equation: str) -> Known:
-    """Of two operands, each of whose letters is in the other, in the result, or in both."""
+    """Only a batched matrix product, such as ``bhqd,bhkd->bhqk``."""
     words = re.fullmatch(r"([a-zA-Z]*),([a-zA-Z]*)->([a-zA-Z]*)", equation.replace(" ", ""))
     if not words or any(len(set(word)) < len(word) for word in words.groups()):
         raise Unsupported("it is not a product of two operands")

@@ -26,7 +26,7 @@ def _rnn(
     input_size: int = 0,
     seed: int = 0,
 ) -> list[Known | None]:
-    """x is [steps, batch, inputs]. All matrices come before all biases, each the input's first."""
+    """x is [steps, batch, inputs]. ``weights`` is each cell's W_ih, W_hh, then each b_ih, b_hh."""
     need(mode in ("LSTM", "GRU"), f"it is a plain {mode} cell")
     need(lengths is None, "it is given the lengths of its sequences")
     need(

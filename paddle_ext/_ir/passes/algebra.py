@@ -16,7 +16,7 @@ def _is_power_of_two(numbers: Any) -> bool:
 
 
 def plain_arithmetic(node: IrNode, facts: Facts) -> IrNode | None:
-    """Constants go second, are added or multiplied by, and become numbers where they can."""
+    """``c + x`` becomes ``x + c``, ``x - c`` becomes ``x + -c``, and a scalar c an attribute."""
     if node.op not in ("add", "subtract", "multiply", "divide", "maximum", "minimum"):
         return None
     x, other = node.inputs

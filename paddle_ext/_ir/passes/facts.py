@@ -38,7 +38,7 @@ class Facts:
         return node in self._rounded
 
     def replace(self, node: IrNode, better: IrNode) -> None:
-        """Counts may only err upwards; the next sweep makes them exact."""
+        """May count too many readers, which only puts a pass off until the next sweep."""
         if better not in self._readers:
             self._readers.update(x for x in better.inputs if x not in node.inputs)
         self._readers[better] += self._readers[node] - (better in node.inputs)

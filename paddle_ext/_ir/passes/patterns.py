@@ -89,7 +89,7 @@ def layer_norms(node: IrNode, _: Facts) -> IrNode | None:
     if (mean.op, mean.inputs, mean.attributes) != ("mean", [x], variance.attributes):
         return None
     (axis,) = mean.attributes["axes"]
-    # One number stands for every column if their count varies. No scale is then folded in.
+    # If the axis's size varies, the scale and bias are single numbers, which broadcast.
     count = max(x.shape[axis] if x.shape else 1, 1)
     result: IrNode = along_last_axis(
         x, axis, "layer_norm", np.ones(count), np.zeros(count), epsilon=epsilon

@@ -88,7 +88,7 @@ def _span(infos: Sequence[FlowInfo]) -> int:
 
 
 def _runs_backwards(infos: Sequence[FlowInfo]) -> bool:
-    """At the last item, since an earlier one would have ended the batch."""
+    """Only the last item is checked: an earlier fault would have ended the batch."""
     times = [time for info in infos[-2:] for time in (info.start_time, info.end_time)]
     return times != sorted(times)
 

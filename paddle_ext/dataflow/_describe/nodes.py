@@ -28,7 +28,7 @@ class FlowData:
         if schema is not None and not isinstance(schema, TensorDesc):
             raise DfException(f"FlowData: schema must be a TensorDesc, got {schema!r}.")
         self.data_cls, self.schema, self.name = data_cls, schema, name
-        self._sinks: list[FlowNode] = []  # downstream, and found from no output
+        self._sinks: list[FlowNode] = []  # the nodes downstream that no output leads back to
 
 
 @dataclasses.dataclass(frozen=True)

@@ -89,7 +89,10 @@ class Topology:
         return [use for node in nodes for use in self._uses(node) if use.is_sink]
 
     def _paces(self) -> dict[Use, tuple[Hashable, ...]]:
-        """A join takes one item from each input, so they must all arrive at the same pace."""
+        """A step's pace lists the generators and batches before it, which change the item count.
+
+        A join takes one item from each input, so its inputs must all have the same pace.
+        """
         paces: dict[Use, tuple[Hashable, ...]] = {}
         choices: dict[Use, set[FlowOutput]] = {}  # upstream of it, with a choice_output
 

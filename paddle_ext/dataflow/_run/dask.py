@@ -28,7 +28,7 @@ _hosted: dict[str, Replica] = {}
 
 class Worker(NamedTuple):
     address: str
-    id: str  # tells it from a successor on the same port
+    id: str  # a restarted worker may have the same address, but has a new id
 
 
 class DaskReplica:

@@ -122,7 +122,7 @@ class Engine:
         ]
 
     def unblock(self) -> bool:
-        """Removes one thing that waits for a feed or a fetch. False if there is none."""
+        """Discards one full output, or sends one partial batch on. False if there is neither."""
         has_sink = any(use.is_sink for use in self._topology.uses)
         for results, pace in zip(self.outputs, self._topology.output_paces):
             # A generator may be endless, so it is not kept going only to fill an output.

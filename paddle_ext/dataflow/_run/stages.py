@@ -59,7 +59,7 @@ class NodeStage(Stage):
         super().__init__(board, name, len(step.outputs))
         self._step, self._tickets, self._turn = step, itertools.count(), 0
         self.calls: dict[threading.Thread, Call] = {}
-        self.longest_seconds = 0.0  # that it has taken for one result
+        self.longest_seconds = 0.0  # the most that one result has taken
 
     def run(self, replica: Any, has_siblings: bool) -> None:
         lock, thread = self.inlet.board.lock, threading.current_thread()

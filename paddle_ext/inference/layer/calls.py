@@ -31,7 +31,7 @@ class Slot(NamedTuple):
 
 
 class Hole:
-    """Stands for a tensor in a structure. A pickle keeps a class's identity."""
+    """Marks a tensor's place in a structure. As a class, it is the same object after a pickle."""
 
 
 def is_tensor_like(x: Any) -> bool:
@@ -94,7 +94,7 @@ class Call:
 
 
 def identity_of(arguments: Any) -> Any:
-    """Changes when one of them does, or is written to, even with the numbers that it held."""
+    """A value that changes if an argument is replaced or written to, even with equal numbers."""
     tensors = [
         (id(x), x.inplace_version) for x in flatten(arguments) if isinstance(x, paddle.Tensor)
     ]

@@ -123,7 +123,7 @@ def _parts_of(model: paddle.nn.Layer) -> dict[int, Any]:
 
 
 def _globals_of(function: FunctionType) -> dict[str, Any]:
-    """Those that it names, but for other functions, through which the search would never end."""
+    """The globals that it names. Functions are left out, or the search would reach every module."""
     scope = function.__globals__
     named = {name: scope[name] for name in function.__code__.co_names if name in scope}
     return {name: value for name, value in named.items() if not isinstance(value, FunctionType)}

@@ -21,7 +21,8 @@ from ..isolation import Failed, isolated
 from . import shells
 from .calls import Call, Slot, fingerprint, hollowed, identity_of, is_tensor_like
 
-# For the open sizes: the batch, the others, and how much each later axis adds to that.
+# Guesses for the sizes that vary, as (batch, size, step). (2, 64, 32) turns [-1, 3, -1, -1] into
+# [2, 3, 64, 96]: axes after the third grow by the step, so that height and width differ.
 _SIZES = ((2, 64, 32), (1, 32, 0), (3, 7, 2))
 _SIZES_FOR_CHOOSY_MODELS = (
     (2, 64, 0),
@@ -123,7 +124,7 @@ def at_other_sizes(model: paddle.nn.Layer, call: Call) -> list[Probe]:
 
 
 def _attributes(model: paddle.nn.Layer) -> dict[str, Any]:
-    """Those that a forward could count or gather in: a layer's own, and those of its helpers."""
+    """Where a forward could keep state, as in ``self.calls += 1`` or ``self.cache.append(x)``."""
     owners = dict(model.named_sublayers(include_self=True))
     owners.update(
         {

@@ -118,7 +118,7 @@ class Server:
             if trace and self._model is None:
                 return trace.run(tensors)
             if trace:
-                with contextlib.suppress(Exception):  # the model may take a size that it does not
+                with contextlib.suppress(Exception):  # the model may take more sizes than its trace
                     return trace.run(tensors)
             assert self._model is not None
             with paddle.no_grad():  # on the caller's own lists and dicts, which it may change
@@ -161,7 +161,7 @@ class Server:
         return trace
 
     def _failure_of(self, call: Call) -> str | None:
-        """A failure on fixed sizes stands for all sizes."""
+        """Why such a call cannot be traced. If one fixed shape has failed, no other is tried."""
         alike = ((failed, why) for failed, why in self._failures if failed.form == call.form)
         return next((why for failed, why in alike if not failed.is_open()), None)
 

@@ -34,7 +34,7 @@ def opened(x: Any) -> Any:
 
 
 def closed(x: Any) -> Any:
-    """Past the class's own methods, which may check or copy what they are given."""
+    """Undoes ``opened``. It avoids the class's own methods, which may check or copy their input."""
     if not isinstance(x, Shell):
         return _with_parts(x, closed)
     base: Any = next((b for b in _PLAIN_DICTS[::-1] if issubclass(x.kind, b)), object)

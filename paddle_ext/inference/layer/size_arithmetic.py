@@ -54,7 +54,7 @@ def _literals(node: Node) -> list[float]:
 
 
 def _has_a_large_literal(node: Node) -> bool:
-    """A size times that may pass 2^24, beyond which float32 skips whole numbers."""
+    """A size times such a literal may pass 2^24, beyond which float32 skips whole numbers."""
     return any(abs(n) > 4096 for n in _literals(node))
 
 

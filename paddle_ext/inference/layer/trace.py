@@ -77,7 +77,7 @@ class Trace:
             yield find_graph(Path(folder))
 
     def open(self) -> None:
-        """A predictor keeps its thread count, which a forked worker could not serve."""
+        """Opens the predictor, and again if the thread count has changed, as it does in a fork."""
         if self._threads != (threads := get_num_threads()):
             with self._on_disk() as graph:
                 predictor = predictors.open_predictor(configs.plain(graph, threads))

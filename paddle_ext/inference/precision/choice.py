@@ -16,7 +16,8 @@ from .layers import Product, products_in
 PRECISIONS = ("float32", "int16", "int8")
 ERROR_BOUNDS = {"int16": 0.003, "int8": 0.05}  # of the outputs
 
-# Without samples, weights this much smaller than the others' are the only sign of a loud channel.
+# An input channel whose weights are this much smaller than the median probably has large values.
+# Without samples, there is no other sign of that.
 _SUSPECT_SPREAD = 30
 
 
@@ -53,7 +54,7 @@ class Choice:
         if self.precision == "float32":
             return []
         for node in in_order(outputs):
-            # Neither side is known beforehand, so it cannot be balanced.
+            # Never int8, which needs a constant weight to balance the input's channels against.
             if node.op == "matmul" and node.exactness < Exactness.FLOAT32:
                 node.attributes = {**node.attributes, "precision": "int16"}
         return [

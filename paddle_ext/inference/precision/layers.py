@@ -12,7 +12,7 @@ from ..._ir.nodes import Exactness, IrNode, in_order
 from ..._native.library import library
 from ..._paddle import Array
 
-_LEAST_SHARE = 1 / 32  # of the usual size, below which a channel or its weights count as that
+_LEAST_SHARE = 1 / 32  # a smaller channel counts as this share of the usual size
 _WIDEST_SPREAD = 3000
 
 
@@ -56,7 +56,7 @@ class Product:
         return None
 
     def weight_sizes(self, floor: float = _LEAST_SHARE**2) -> Array:
-        """For each input channel. Each output counts alike, since it has a scale of its own."""
+        """The RMS weight of each input channel, after scaling each output's weights to length 1."""
         squares = np.einsum("gitc,gitc->gic", self.weights, self.weights, dtype="float64")
         shares = squares / np.maximum(squares.sum(1, keepdims=True), 1e-60)
         return _floored(np.sqrt(shares.mean(2).ravel()), floor)
@@ -75,7 +75,7 @@ def _unmoved(node: IrNode) -> IrNode:
 
 
 def _floored(sizes: Array, share: float) -> Array:
-    """Sparse features may leave most channels at zero, which says nothing of the usual size."""
+    """Raises each size to at least ``share`` of the usual one, which ignores all-zero channels."""
     usual = np.quantile(sizes[sizes > 0], 0.75) if sizes.any() else 0
     return np.asarray(np.maximum(sizes, max(share * usual, 1e-6 * sizes.max(), 1e-30)))
 

@@ -24,10 +24,14 @@ from ..._paddle.graph import Node, Value
 
 class Hazard(enum.Flag):
     NONE = 0
-    STEP = enum.auto()  # reaches the nearest products
-    POLE = enum.auto()  # the same, unless an exponential has made the error a relative one
-    QUIET = enum.auto()  # reaches every product, for as long as small inputs give small outputs
-    ZERO = enum.auto()  # the same, but only a whole vector of zeros is at risk
+    # A jump, as in `x > 0`. It goes back as far as the nearest products.
+    STEP = enum.auto()
+    # A pole, as in `log(x)`. Like STEP, but an exponential on the way stops it.
+    POLE = enum.auto()
+    # Small numbers must keep their digits. It passes through products, up to a bias or a norm.
+    QUIET = enum.auto()
+    # Like QUIET, but only a vector of zeros must stay zero, as before an argmax.
+    ZERO = enum.auto()
 
 
 _AT_A_POLE = Hazard.POLE | Hazard.QUIET
@@ -112,7 +116,7 @@ class _Analysis:
                         has_grown = True
 
     def _note_channels(self, node: Node) -> None:
-        """How many the products nearest to each value have."""
+        """Records, for each value, the channel counts of the nearest products before it."""
         counts = set[int]().union(*(self._channels[x.variable] for x in node.reads()))
         axis = 1 if "conv" in node.type and node.attributes.get("data_format") != "NHWC" else -1
         for y in filter(None, node.outputs):
@@ -195,7 +199,7 @@ class _Analysis:
         return float(np.min(found, initial=math.inf))
 
     def _adds_a_bias(self, node: Node) -> bool:
-        """One number is an epsilon or a threshold, and not that."""
+        """Whether it adds a constant vector. A single number would be an epsilon, not a bias."""
         if _kind(node) not in ("add", "subtract", "linear_v2"):
             return False
         addends = (self._constants.get(x) for x in node.inputs[-1 if _is_product(node) else 0 :])
@@ -204,9 +208,9 @@ class _Analysis:
         )
 
     def _sizes_of_averaged_squares(self, node: Node) -> list[int]:
-        """Of the axes along which it adds up many squares, as a norm does. Otherwise none.
+        """If it adds up many squares, as a norm does, the sizes of the reduced axes. Else empty.
 
-        They are an image's, or the channels. Along time, a quiet band would stay quiet.
+        Only pixels and channels count. In audio, one frequency may be quiet at all times.
         """
         if _kind(node) in ("sum", "mean"):
             maker = self._makers.get(node.inputs[0])
@@ -226,7 +230,7 @@ class _Analysis:
         return sizes if -1 in sizes or math.prod(sizes) >= _LEAST_TO_AVERAGE else []
 
     def _could_be_channels(self, x: Value, size: int) -> bool:
-        """Those of a product, of one of its heads, or of several products side by side."""
+        """Whether ``size`` fits a product's channels, one head of them, or several concatenated."""
         counts = [n for n in self._channels[x.variable] if n > 1]
         return size > 0 and any(n % size == 0 or size % n == 0 for n in counts)
 

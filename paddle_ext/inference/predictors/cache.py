@@ -67,7 +67,7 @@ def store(folder: Path, entry: Entry) -> None:
 
 
 def _evict(root: Path, spared: Path) -> None:
-    """Those that have gone unused for longest."""
+    """Deletes the entries that have gone unused for longest, until the cache fits."""
     folders = sorted(filter(Path.is_dir, root.iterdir()), key=lambda folder: folder.stat().st_mtime)
     sizes = {folder: sum(path.stat().st_size for path in folder.iterdir()) for folder in folders}
     for folder in folders:

@@ -87,7 +87,10 @@ def _optimised(config: Any, entry: cache.Entry, threads: int) -> Plan:
 
 
 def _stand_in(config: Any) -> Callable[[], Any] | None:
-    """It may be opened long after the model's files have been deleted or replaced."""
+    """Returns what opens the stock model, for inputs that the optimised one refuses.
+
+    That may come after the program has deleted the model's files, so they are held open.
+    """
     if config.model_from_memory():
         is_readable = configs.is_readable_by_paddle(config)
         return (lambda: open_predictor(paddle.inference.Config(config))) if is_readable else None

@@ -10,7 +10,7 @@ import numpy as np
 from ..._ir.nodes import IrNode, Known, expand, make, tensor
 
 _RAMP = {"low": 0, "high": 1}
-# The functions that a norm or a layer can apply, with what their own ops leave unsaid.
+# The activations that a norm or a layer can apply, with the attributes that they then need too.
 FUNCTIONS: dict[str, dict[str, Any]] = {
     **{name: {} for name in ("clamp", "leaky_relu", "sigmoid", "swish", "gelu", "tanh")},
     **dict.fromkeys(["hardsigmoid", "hardswish"], _RAMP),
@@ -19,6 +19,7 @@ _OF_A_FUNCTION = ("function", "slope", "offset", "low", "high")
 
 
 def absent() -> IrNode:
+    """Fills the place of an optional input."""
     return tensor(np.zeros(0))
 
 
@@ -46,7 +47,7 @@ def result(first: IrNode, index: int, ndim: int) -> IrNode:
 
 
 def layer(x: Known, weight: Known, bias: Known | None = None, **attributes: Any) -> IrNode:
-    """Its second input is a norm's coefficients, and its second result its moments."""
+    """A convolution or Linear. Fusion may give it a norm as input 1, and moments as result 1."""
     shift = absent() if bias is None else bias
     return several("layer", [x.ndim, 2], x, absent(), weight, shift, **attributes)[0]
 
@@ -54,7 +55,10 @@ def layer(x: Known, weight: Known, bias: Known | None = None, **attributes: Any)
 def layer_grad(
     x: Known, norm: IrNode, weight: Known, *upstream: Known, **attributes: Any
 ) -> list[IrNode]:
-    """``upstream`` is z's gradient. Or it is that of z's norm, z, and that norm's two tensors."""
+    """Gives the gradients of a layer's x, norm, weight and bias.
+
+    ``upstream`` is the gradient of the layer's output, or the four parts of a ThroughNorm.
+    """
     filled = [*upstream, *(absent() for _ in range(4 - len(upstream)))]
     return several(
         "layer_grad", [x.ndim, 2, weight.ndim, 1], x, norm, weight, *filled, **attributes
@@ -62,7 +66,7 @@ def layer_grad(
 
 
 def as_function(activation: IrNode) -> dict[str, Any]:
-    """The attributes by which another op applies it."""
+    """The attributes that make a layer or a norm apply this activation itself."""
     return {"function": activation.op, **FUNCTIONS[activation.op], **activation.attributes}
 
 

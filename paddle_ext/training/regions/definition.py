@@ -21,7 +21,7 @@ Ends = Sequence[tuple[IrNode, bool]]
 def define(
     inputs: Ends, outputs: Ends, effects: Sequence[IrNode] = ()
 ) -> tuple[Op, dict[str, Any]]:
-    """The op that runs it, and its attributes. ``effects`` run in their order, needed or not."""
+    """Returns the op that runs a region, and its attributes. ``effects`` run even if unused."""
     roots = fused([*effects, *(y for y, _ in outputs)])
     results = roots[len(effects) :]
     upstream = [

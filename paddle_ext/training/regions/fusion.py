@@ -33,7 +33,7 @@ def _activated_norms(node: IrNode, facts: Facts) -> IrNode | None:
 
 
 def _prologues(node: IrNode, facts: Facts) -> IrNode | None:
-    """The layer then makes its input as it loads it, in both passes, and nothing stores that."""
+    """Moves a norm or an activation into the next layer, so that its result is never stored."""
     if node.op != "layer" or not is_absent(node.inputs[1]) or function_of(node):
         return None
     x = node.inputs[0]

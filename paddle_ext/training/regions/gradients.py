@@ -44,7 +44,8 @@ Partials = Iterator[tuple[IrNode, Any]]
 Rule = Callable[[IrNode, Any, Container[IrNode]], Partials]
 
 _RULES: dict[str, Rule] = {}
-# No gradient reaches these. A norm's goes straight to its scale, its bias and its input.
+# These need no rule. A norm's rule skips its moments and coefficients, and gives the gradients
+# of its scale, bias and input directly.
 _INERT = (
     "value",
     "input",
@@ -66,7 +67,7 @@ def is_differentiable(node: IrNode) -> bool:
 def gradients(
     outputs: Sequence[IrNode], upstream: Sequence[IrNode | None], inputs: Sequence[IrNode]
 ) -> list[IrNode | None]:
-    """Of ``inputs``, given those of the outputs. None stands for one that nothing reaches."""
+    """The gradients of ``inputs``, given those of the outputs. None where there is none."""
     nodes, wanted = in_order(outputs), set(inputs)
     for node in nodes:
         if node.op != "detach" and node.dtype != "size" and not wanted.isdisjoint(node.inputs):
@@ -156,7 +157,7 @@ def _normalise(a: IrNode, da: IrNode, _: Container[IrNode]) -> Partials:
 
 @_of_one(*FUNCTIONS)
 def _activation(x: IrNode, y: IrNode, dy: IrNode) -> IrNode:
-    """A clamp's follows from its output, which the next layer keeps in any case."""
+    """A clamp's gradient is found from y, which the next layer keeps anyway, so x can be freed."""
     seen = y if y.op == "clamp" else x
     return several("normalise_grad", [x.ndim, 2], seen, absent(), dy, **as_function(y))[0]
 
@@ -193,7 +194,7 @@ def _power(x: IrNode, y: IrNode, dy: IrNode) -> IrNode:
 
 
 def _summed_to(x: IrNode, gradient: Any) -> Any:
-    """Undoes a broadcast of x. Without one, it makes no step."""
+    """Undoes a broadcast of x. If there was none, the runtime drops the sum."""
     shape = [*[1] * (gradient.ndim - x.ndim), *extents(x)]
     summed = make("sum_to", gradient, *map(size, shape))
     return summed if x.ndim == gradient.ndim else reshape(summed, extents(x))

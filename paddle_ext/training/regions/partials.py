@@ -1,4 +1,4 @@
-"""What the readers of a node pass back to it, and how that adds up to its gradient."""
+"""Partial gradients: each reader of a node gives it one, and their sum is its gradient."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from .builders import is_absent, zeros
 
 
 class ThroughNorm(NamedTuple):
-    """A gradient that has yet to pass back through z's norm. A layer does that as it loads it."""
+    """The gradient of z through ``u = norm(z)``, in parts, which z's layer can join as it reads."""
 
     du: IrNode
     z: IrNode
-    coefficients: IrNode
-    dnorm: IrNode
+    coefficients: IrNode  # of the norm
+    dnorm: IrNode  # the gradients of its bias and scale, as two rows
 
     @property
     def uses_batch(self) -> bool:

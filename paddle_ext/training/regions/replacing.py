@@ -21,7 +21,7 @@ from .rules import RULES
 _MOST_VALUES = 4096
 # A region repays the copies at its edges only if it has one of these.
 _HEAVY = ("layer", "layer_grad", "matmul", "normalise", "layer_norm")
-_EFFECTS = ("coefficients", "dropout_mask")  # they move statistics, and the generator
+_EFFECTS = ("coefficients", "dropout_mask")  # they update running statistics, or the random state
 
 
 def replace_regions(graph: PirGraph) -> None:
@@ -100,7 +100,7 @@ def _insert(graph: PirGraph, region: Region, lowering: Lowering, reached: set[Va
     roots = [*(lowering.definitions[y] for y in outputs), *_ir_nodes_of(region, lowering, _EFFECTS)]
     sources, roots = joined(inputs, roots, lowering.definitions)
     for index, source in enumerate(sources):
-        if source.ndim == 0:  # a custom op's gradient takes an input without axes for an absent one
+        if source.ndim == 0:  # Paddle's custom grad ops would take a 0-D input for a missing one
             inputs[index], sources[index] = (
                 graph.as_vector(inputs[index], before=nodes[-1]),
                 input_node(1),
