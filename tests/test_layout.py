@@ -25,7 +25,7 @@ PYTHON_LAYERS = {
     "boxes": SHARED,
     "callbacks": SHARED,
     "conv": SHARED,
-    "dataflow": {*SHARED, "load_ops"},
+    "dataflow": SHARED,
     "guards": {*SHARED, "_stored_pickles"},
     "inference": {*SHARED, "_ir"},
     "training": {*SHARED, "_ir", "conv"},

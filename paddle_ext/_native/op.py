@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,16 +16,7 @@ from .._paddle.graph import Call
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs, delivering_ctrl_c
 from .._paddle.third_derivatives import refuse_third_derivatives
 from .._paddle.tracing import untraced
-from .library import library, on_load
-
-
-@on_load
-def _import_the_other_listeners(_: ctypes.CDLL) -> None:
-    """An unpickled layer can load the library before the rest of the package is imported.
-
-    The features that complete the library, such as py_func, would then miss their only chance.
-    """
-    importlib.import_module("paddle_ext._api")
+from .library import library
 
 
 class Schema(NamedTuple):

@@ -14,8 +14,9 @@ import numpy as np
 import paddle
 import paddle.inference
 
-from ... import _paddle, load_ops
+from ... import _paddle
 from ..._native import build
+from ..._native.library import load_ops
 from ..._paddle import predictor_io, to_numpy
 from ..._paddle.export_bugs import outputs_that_lost_an_addition
 from .._errors import DfException
