@@ -17,16 +17,29 @@ CPP_LAYERS = {
     "api": {"core", "cpu", "network"},
     "ops": {"core", "cpu", "npu", "network", "paddle"},
 }
-FEATURES = {"boxes", "callbacks", "conv", "dataflow", "guards", "inference", "training"}
+SHARED = {"_native", "_paddle"}
+PYTHON_LAYERS = {
+    "_launcher": set(),
+    "_paddle": set(),
+    "_native": {"_paddle"},
+    "_ir": SHARED,
+    "boxes": SHARED,
+    "callbacks": SHARED,
+    "conv": SHARED,
+    "dataflow": SHARED,
+    "guards": {*SHARED, "_stored_pickles"},
+    "inference": {*SHARED, "_ir"},
+    "training": {*SHARED, "_ir", "conv"},
+}
 ROOT_MODULES = {
     "__init__.py",
     "__main__.py",
     "_api.py",
-    "_overrides.py",
     "_self_check.py",
+    "_stored_pickles.py",
     "ext_op.py",
 }
-PRIVATE = re.compile(r"paddle\.(base|pir|framework|jit\.sot|jit\.dy2static)|_C_ops")
+PRIVATE = re.compile(r"\bpaddle\.(base|pir|framework|jit\.sot|jit\.dy2static)|_C_ops")
 PACKAGE = ROOT / "paddle_ext"
 
 
@@ -54,11 +67,7 @@ def test_python_imports_point_one_way():
     assert {path.name for path in PACKAGE.glob("*.py")} <= ROOT_MODULES
     for path in PACKAGE.glob("*/**/*.py"):
         folder = path.relative_to(PACKAGE).parts[0]
-        allowed = {"_launcher": set(), "_paddle": set(), "_native": {"_paddle"}}.get(folder)
-        if allowed is None:
-            assert folder in FEATURES, path
-            allowed = {"_native", "_paddle", "load_ops", *FEATURES}
-        assert set(imported_folders(path)) <= allowed | {folder}, path
+        assert set(imported_folders(path)) <= PYTHON_LAYERS[folder] | {folder}, path
 
 
 def test_private_paddle_is_used_in_one_folder():

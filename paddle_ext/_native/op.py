@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,16 +15,8 @@ from .._paddle import Tensor
 from .._paddle.graph import Call
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs, delivering_ctrl_c
 from .._paddle.third_derivatives import refuse_third_derivatives
-from .library import library, on_load
-
-
-@on_load
-def _import_the_other_listeners(_: ctypes.CDLL) -> None:
-    """An unpickled layer can load the library before the rest of the package is imported.
-
-    The features that complete the library, such as py_func, would then miss their only chance.
-    """
-    importlib.import_module("paddle_ext._api")
+from .._paddle.tracing import untraced
+from .library import library
 
 
 class Schema(NamedTuple):
@@ -41,6 +32,7 @@ class Op:
         self.type = op_type
 
     @functools.cached_property
+    @untraced
     def _address(self) -> ctypes.c_void_p:
         find = library().paddle_ext_find_op
         find.restype = ctypes.c_void_p
@@ -71,11 +63,7 @@ class Op:
         }
 
     def call(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        attributes: Mapping[str, Any],
-        wanted: int = -1,
+        self, inputs: Sequence[Any], outputs: Sequence[Any], attributes: Mapping[str, Any]
     ) -> Call:
         """Describes the op on the values of a Graph."""
         deliver_ctrl_c_from_graphs()
@@ -83,9 +71,10 @@ class Op:
             self.type,
             dict(zip(self.schema.inputs, inputs)),
             dict(zip(self.schema.outputs, outputs)),
-            self._ordered(attributes, wanted),
+            self._ordered(attributes),
         )
 
+    @untraced
     def run(
         self, inputs: Sequence[Tensor], attributes: Mapping[str, Any], name: str | None = None
     ) -> list[Tensor]:
@@ -131,6 +120,7 @@ def _count_second_derivatives() -> int:
 
 
 @functools.cache
+@untraced
 def _direct_entry() -> Any:
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
     return delivering_ctrl_c(prototype(("paddle_ext_run_directly", library())))

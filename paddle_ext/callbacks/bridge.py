@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from .._native.library import on_load
+from .._paddle import Array
 from . import registry
 from .lod import lod_of, with_lod
-from .results import Array, Spec
+from .results import Spec
 from .site import DTYPES, PLACEHOLDER, Site
 
 _Numbers = ctypes.POINTER(ctypes.c_int64)
@@ -33,7 +34,7 @@ def _connect(library: ctypes.CDLL) -> None:
     library.paddle_ext_call_abandoned.argtypes = (ctypes.c_void_p,)
 
     def dispatch(call: int, site: bytes, backward: bool, numbers: Any, length: int) -> None:
-        """Completing the call neither way tells the op that it was interrupted."""
+        """Reports results or a failure. If it reports neither, the op knows of a Ctrl-C."""
         try:
             arrays = _read(numbers[:length])
             results = (_backward if backward else _forward)(Site.decode(site), arrays)

@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from .._paddle import Array
 from .._paddle.interrupts import deliver_ctrl_c_from_graphs
 from .._paddle.side_effects import keep_in_exports
 from . import arguments
 from .migration import explaining_stock_spellings
-from .results import Array, Spec, checked
+from .results import Spec, checked
 from .site import OP_PREFIX, is_call_without_outputs
 
 Function = Callable[..., Any]
@@ -120,7 +121,7 @@ def define(callback: Callback) -> None:
 
 
 def token_for(callback: Callback) -> str:
-    """Keeps the callback for good, as Paddle does not say when a graph is gone."""
+    """Keeps the callback for ever, as Paddle does not say when a graph is gone."""
     callback = dataclasses.replace(callback, layout=())  # each site holds its own
     define(callback)
     with _lock:

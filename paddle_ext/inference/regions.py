@@ -6,23 +6,26 @@ import collections
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 
+from .._ir import text
+from .._ir.cutting import cut, declaration, joined
+from .._ir.lowering import MOST_VALUES, OP_PREFIX, Lowering
+from .._ir.nodes import IrNode, in_order
+from .._ir.passes.simplify import simplify
 from .._native.library import on_load
 from .._native.op import Op
+from .._paddle import Array
 from .._paddle.graph import Graph
-from . import text
-from .cutting import cut, declaration, joined
-from .lowering import MOST_VALUES, OP_PREFIX, Lowering, lower
-from .passes import simplify
+from .constants import fold
 from .precision.choice import Outcome
 from .precision.sensitivity import exactness_of_products
 from .report import Leftover, Report
-from .terms import Array, Term, in_order
 
-# Has the last word on the terms of each region, given its outputs.
-Marker = Callable[[Sequence[Term]], list[Outcome]]
+# Gets a region's outputs just before it is written, and may set its products' precision.
+Marker = Callable[[Sequence[IrNode]], list[Outcome]]
 
-_NOT_OPS = ("parameter", "data", "feed", "fetch", "yield")
-# What a loop would compute again is computed once. None of these fails on a tensor's numbers.
+_NOT_OPS = ("parameter", "fetch", "yield")
+# These move out of a loop if their inputs never change in it. None can fail on a tensor's numbers,
+# so it is safe to run them even for a loop that has no iterations.
 _HOISTED = frozenset(
     "full full_int_array matmul conv2d add multiply scale transpose reshape unsqueeze".split()  # noqa: SIM905
 )
@@ -37,10 +40,10 @@ def _mark_sensitive_products(graph: Graph, lowering: Lowering) -> None:
     constants = {x: array for x, array in lowering.arrays.items() if array.dtype != object}
     for node, exactness in exactness_of_products(graph.blocks, constants).items():
         own = (lowering.definitions[y] for y in node.outputs if y in lowering.definitions)
-        for term in in_order(own):
-            term.exactness = exactness
-            if term.op in ("conv", "conv_transpose"):
-                term.attributes["direct"] = True
+        for ir_node in in_order(own):
+            ir_node.exactness = exactness
+            if ir_node.op in ("conv", "conv_transpose"):
+                ir_node.attributes["direct"] = True
 
 
 def replace_regions(
@@ -48,7 +51,7 @@ def replace_regions(
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
     graph.hoist_from_loops(_HOISTED)
-    lowering = lower(graph.blocks, parameters, folds=True)
+    lowering = Lowering(graph.blocks, parameters, constants=fold(graph.blocks, parameters))
     _mark_sensitive_products(graph, lowering)
     regions, kept = cut(graph, lowering, MOST_VALUES)
     weights: dict[str, Array] = {}
@@ -68,10 +71,9 @@ def replace_regions(
             {"graph": graph_text, "outputs": declaration(outputs)},
         )
         graph.insert(call, before=members[-1])
-    nodes = [node for block in graph.blocks for node in block]
-    graph.remove([node for node in nodes if node not in kept], has_other_owners=False)
+    graph.remove([node for node in graph.nodes if node not in kept], has_other_owners=False)
 
-    left = [node for node in nodes if node in lowering.reasons and node.type not in _NOT_OPS]
+    left = [node for node in lowering.reasons if not node.is_feed and node.type not in _NOT_OPS]
     return weights, Report(
         len(weights),
         collections.Counter(node.type for node in lowering.reads),

@@ -30,7 +30,7 @@ def rounds_a_size(blocks: Sequence[Sequence[Node]]) -> bool:
         if node.type in _SIZES:
             roundings.update(dict.fromkeys(outputs, _EXACT))
             from_sizes.update(outputs)
-        elif node.type not in ("data", "feed", "parameter") and roundings.keys() >= {*node.reads()}:
+        elif not node.is_feed and node.type != "parameter" and roundings.keys() >= {*node.reads()}:
             worst = max([_of_literals(node), *(roundings[x] for x in node.reads())])
             if node.type in ("full", *_SCALINGS) and _has_a_large_literal(node):
                 large.update(outputs)
@@ -54,7 +54,7 @@ def _literals(node: Node) -> list[float]:
 
 
 def _has_a_large_literal(node: Node) -> bool:
-    """A size times that may pass 2^24, beyond which float32 skips whole numbers."""
+    """A size times such a literal may pass 2^24, beyond which float32 skips whole numbers."""
     return any(abs(n) > 4096 for n in _literals(node))
 
 

@@ -19,9 +19,8 @@ from paddle.utils import flatten
 
 from ..._native.library import library, load_ops
 from ..._native.settings import get_num_threads
-from ..._paddle import configs, exporting, predictors
+from ..._paddle import Array, configs, exporting, predictors
 from ..files import find_graph
-from ..terms import Array
 from .calls import Call, Hole, filled
 from .shells import closed
 
@@ -79,7 +78,7 @@ class Trace:
             yield find_graph(Path(folder))
 
     def open(self) -> None:
-        """A predictor keeps its thread count, which a forked worker could not serve."""
+        """Opens the predictor, and again if the thread count has changed, as it does in a fork."""
         if self._threads != (threads := get_num_threads()):
             with self._on_disk() as graph:
                 predictor = predictors.open_predictor(configs.plain(graph, threads))

@@ -24,8 +24,7 @@ from paddle.utils import flatten
 
 from ... import _paddle
 from ..._native.library import load_ops
-from ..._paddle import exporting
-from ..._paddle.host import to_numpy
+from ..._paddle import Array, exporting, to_numpy
 from ..._paddle.saved_models import SavedModel
 from ..comparison import disagreement
 from ..files import find_graph
@@ -33,7 +32,6 @@ from ..isolation import MOST_SECONDS, Failed, allow_seconds, isolated, one_line
 from ..precision.calibration import calibrate
 from ..precision.choice import Choice
 from ..saved import drafting
-from ..terms import Array
 from . import probing, shells
 from .calls import Call, hollowed, is_tensor_like
 from .size_arithmetic import rounds_a_size
@@ -100,7 +98,7 @@ def _optimised_files(graph: Path, choice: Choice) -> dict[str, bytes]:
         tempfile.TemporaryDirectory() as folder,
         drafting(graph, folder, lambda _: choice) as draft,
     ):
-        return {path.name: path.read_bytes() for path in draft.optimised.parent.iterdir()}
+        return {path.name: path.read_bytes() for path in draft.optimised.parent.glob("model.*")}
 
 
 def _export(model: paddle.nn.Layer, call: Call, choice: Choice) -> _Export:

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+import paddle
+
+from ..._ir.cutting import Region, cut, declaration, input_node, joined
+from ..._ir.lowering import Lowering
+from ..._ir.nodes import IrNode, in_order, tensor
+from ..._ir.ops.operands import need
+from ..._ir.usage import Usage
 from ..._paddle.graph import Graph, Node, Value
-from ...inference.cutting import Region, cut, declaration, input_term, joined
-from ...inference.lowering import Lowering, lower
-from ...inference.ops.operands import need
-from ...inference.terms import Term, in_order, tensor
+from ..._paddle.pir import PirGraph
+from .builders import detached
 from .definition import define
 from .gradients import is_differentiable
 from .rules import RULES
-from .terms import detached
 
 _MOST_VALUES = 4096
 # A region repays the copies at its edges only if it has one of these.
 _HEAVY = ("layer", "layer_grad", "matmul", "normalise", "layer_norm")
-_EFFECTS = ("coefficients", "dropout_mask")  # they move statistics, and the generator
+_EFFECTS = ("coefficients", "dropout_mask")  # they update running statistics, or the random state
 
 
-def replace_regions(graph: Graph) -> None:
+def replace_regions(graph: PirGraph) -> None:
+    """A graph that already holds gradient ops takes second derivatives, which a region lacks."""
+    if paddle.get_device() != "cpu" or any(node.type.endswith("_grad") for node in graph.nodes):
+        return
     _take_on_statistics(graph)
     lowering = _lowered(graph)
     regions, _ = cut(graph, lowering, _MOST_VALUES)
     worth_it = {
-        n for region in regions if _terms_of(region, lowering, _HEAVY) for n in region.nodes
+        n for region in regions if _ir_nodes_of(region, lowering, _HEAVY) for n in region.nodes
     }
     for node in set(lowering.reads) - worth_it:
         del lowering.reads[node]
@@ -36,9 +41,7 @@ def replace_regions(graph: Graph) -> None:
     reached = _reached_by_gradients(graph)
     for region in regions:
         _insert(graph, region, lowering, reached)
-    graph.remove(
-        [n for block in graph.blocks for n in block if n not in kept], has_other_owners=False
-    )
+    graph.remove([n for n in graph.nodes if n not in kept], has_other_owners=False)
 
 
 def _is_trained(value: Value) -> bool:
@@ -55,33 +58,29 @@ def _reached_by_gradients(graph: Graph) -> set[Value]:
 
 def _take_on_statistics(graph: Graph) -> None:
     """A region updates a norm's statistics unknown to the graph, so nothing else may read them."""
-    reads = collections.Counter[Any](
-        x for block in graph.blocks for node in block for x in node.reads()
-    )
+    readers = Usage(graph.blocks).readers
     for node in graph.blocks[0]:
         if node.type == "batch_norm_":
-            statistics = node.overwrites = (
-                [] if node.attributes["use_global_stats"] else node.inputs[1:3]
-            )
-            if all(reads[x] == 1 for x in statistics) and not any(
-                reads[y] for y in node.outputs[1:]
-            ):
+            node.overwrites = [] if node.attributes["use_global_stats"] else node.inputs[1:3]
+            is_sole_reader = all(readers[x] == [node] for x in node.overwrites)
+            if is_sole_reader and not any(readers[y] for y in node.outputs[1:]):
                 node.type, node.overwrites = "batch_norm", []
 
 
 def _lowered(graph: Graph) -> Lowering:
     outermost = set(graph.blocks[0])
-    changed = {x for block in graph.blocks for node in block for x in node.overwrites}
+    changed = {x for node in graph.nodes for x in node.overwrites}
 
-    def veto(node: Node, outputs: Mapping[Value, Term]) -> None:
+    def veto(node: Node, outputs: Mapping[Value, IrNode]) -> None:
         need(node in outermost, "it is inside control flow")
         need(changed.isdisjoint(node.reads()), "the backward pass would read a changed tensor")
-        for term in in_order(outputs.values()):
+        for ir_node in in_order(outputs.values()):
             need(
-                term.dtype in ("float32", "size") and is_differentiable(term), "it has no gradient"
+                ir_node.dtype in ("float32", "size") and is_differentiable(ir_node),
+                "it has no gradient",
             )
 
-    lowering = lower(graph.blocks, {}, RULES, veto)
+    lowering = Lowering(graph.blocks, {}, RULES, veto)
     for node, reads in lowering.reads.items():
         for y in node.outputs:
             if y in lowering.definitions and any(map(_is_trained, reads)) and not _is_trained(y):
@@ -89,25 +88,27 @@ def _lowered(graph: Graph) -> Lowering:
     return lowering
 
 
-def _terms_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list[Term]:
+def _ir_nodes_of(region: Region, lowering: Lowering, ops: Sequence[str]) -> list[IrNode]:
     made = (y for node in region.nodes for y in node.outputs if y in lowering.definitions)
-    return [term for term in in_order(lowering.definitions[y] for y in made) if term.op in ops]
+    return [
+        ir_node for ir_node in in_order(lowering.definitions[y] for y in made) if ir_node.op in ops
+    ]
 
 
-def _insert(graph: Graph, region: Region, lowering: Lowering, reached: set[Value]) -> None:
+def _insert(graph: PirGraph, region: Region, lowering: Lowering, reached: set[Value]) -> None:
     nodes, inputs, outputs = region
-    roots = [*(lowering.definitions[y] for y in outputs), *_terms_of(region, lowering, _EFFECTS)]
+    roots = [*(lowering.definitions[y] for y in outputs), *_ir_nodes_of(region, lowering, _EFFECTS)]
     sources, roots = joined(inputs, roots, lowering.definitions)
     for index, source in enumerate(sources):
-        if source.ndim == 0:  # a custom op's gradient takes an input without axes for an absent one
+        if source.ndim == 0:  # Paddle's custom grad ops would take a 0-D input for a missing one
             inputs[index], sources[index] = (
                 graph.as_vector(inputs[index], before=nodes[-1]),
-                input_term(1),
+                input_node(1),
             )
             source.op, source.inputs, source.attributes = "reshape", [sources[index]], {}
     op, attributes = define(
         list(zip(sources, map(_is_trained, inputs))),
-        [(term, y in reached) for term, y in zip(roots, outputs)],
+        [(ir_node, y in reached) for ir_node, y in zip(roots, outputs)],
         roots[len(outputs) :],
     )
     inputs = graph.detached_except(inputs, attributes["gradients"], before=nodes[-1])
