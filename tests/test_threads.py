@@ -3,7 +3,6 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import paddle
@@ -11,6 +10,7 @@ import pytest
 
 import paddle_ext as pe
 from paddle_ext.inference.isolation import isolated
+from tests.support.process import workers
 
 pytestmark = pytest.mark.any_paddle
 
@@ -23,11 +23,6 @@ def convolve(threads):
     )
     pe.set_num_threads(threads)
     return pe.depthwise_conv2d(x, weight).numpy().tobytes()
-
-
-def workers():
-    tasks = Path("/proc/self/task").iterdir()
-    return [task for task in tasks if (task / "comm").read_text() == "paddle_ext\n"]
 
 
 def status(name):

@@ -91,7 +91,6 @@ struct alignas(64) Worker {
 Worker workers[kMostThreads - 1];
 
 void* work(void* own) {
-  pthread_setname_np(pthread_self(), "paddle_ext");
   for (Worker& worker = *static_cast<Worker*>(own);;) {
     worker.progress.wait_for(Progress::kPosted);
     if (!worker.progress.claim(Progress::kWorking)) continue;
@@ -119,6 +118,7 @@ bool start_thread(Worker& worker) {
   if (!has_started) return false;
   const cpu_set_t cores = cores_of_process();
   pthread_setaffinity_np(thread, sizeof cores, &cores);
+  pthread_setname_np(thread, "paddle_ext");
   pthread_detach(thread);
   return true;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import os
 import sys
 import threading
@@ -88,6 +89,8 @@ def _release_scratch() -> None:
 def library() -> ctypes.CDLL:
     global _loaded
     if _loaded is None:
+        # Every feature must have called on_load, even if an unpickled layer is the first one here.
+        importlib.import_module("paddle_ext._api")
         with _lock:
             if _loaded is None:
                 _loaded = _open(_compiled())

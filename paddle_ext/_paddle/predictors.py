@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,16 @@ from paddle.base import core
 
 from .modes import BUILDING_A_GRAPH, HAS_PIR
 from .tensors import EagerTensor, Tensor
+
+_process_with_threads: int | None = None
+
+
+def usable_threads(wanted: int) -> int:
+    """For Paddle's ops. In a forked child, OpenMP may wait for ever for its parent's threads."""
+    global _process_with_threads
+    if wanted > 1 and _process_with_threads is None:
+        _process_with_threads = os.getpid()
+    return wanted if _process_with_threads == os.getpid() else 1
 
 
 def open_predictor(config: Any) -> Any:

@@ -69,6 +69,8 @@ def test_a_ctrl_c_that_does_not_break_the_wait_still_ends_it():
         from tests.dataflow.helpers import node, single
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.setswitchinterval(1000)  # so the node runs only once the main thread sleeps
+        df._run.drain._SECONDS_TO_STALL = 0.5  # the items left in the graph never finish
+        df._run.session._SECONDS_TO_FINISH = df._run.session._SECONDS_TO_UNWIND = 0
         def press(_):
             sleeping.get()
             if not stopped.is_set():

@@ -7,23 +7,38 @@ from paddle.nn import functional as F
 
 import paddle_ext as pe
 from tests.inference.graphs import ACTIVATIONS, RandomGraph, RandomLayer
-from tests.inference.support import assert_agree, both, noise, steps
-from tests.support import modes
+from tests.inference.support import (
+    assert_agree,
+    both,
+    export_function,
+    noise,
+    optimised,
+    plain_predictor,
+    steps,
+)
+from tests.support import instruction_sets, modes
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_graph(isa, seed, tmp_path):
-    graph = RandomGraph(seed + 1000 * len(isa))
-    channels = graph.pick(1, 3, 8, 19)
-    stock, fast, report = both(tmp_path, lambda x: graph.build(x, 8), [None, channels, None, None])
+@pytest.mark.parametrize("seed", range(50))
+def test_random_graph(seed, tmp_path):
+    graph = RandomGraph(seed + 4000)
+    shape = [None, channels := graph.pick(1, 3, 8, 19), None, None]
+    source = export_function(
+        modes.DEFAULT_IR, lambda x: graph.build(x, 8), tmp_path / "stock/model", shape
+    )
+    target, report = optimised(source)
     assert all(
         each.op == "sin" or "in place" in each.reason or "set_value" in each.op
         for each in report.left
     )
     first, with_zero_rows = noise(2, channels, 9, 14), noise(1, channels, 21, 8)
     with_zero_rows[:, :, 4:15] = 0
-    for x in (first, with_zero_rows, first):
-        assert_agree(modes.predict(fast, x), modes.predict(stock, x), 1e-4)
+    inputs, stock = (first, with_zero_rows, first), plain_predictor(source)
+    expected = [modes.predict(stock, x) for x in inputs]
+    for _ in instruction_sets.each():
+        fast = modes.open_predictor(target)
+        for x, outputs in zip(inputs, expected):
+            assert_agree(modes.predict(fast, x), outputs, 1e-4)
 
 
 @pytest.mark.parametrize("seed", range(6))

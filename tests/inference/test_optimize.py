@@ -313,13 +313,19 @@ def test_its_threads_and_packed_weights_go_with_it():
 def test_it_runs_in_a_child_that_is_forked_after_a_call():
     code = """
         import os, signal, paddle, paddle_ext as pe
+        from tests.support.process import workers
 
-        fast, x = pe.optimize(paddle.nn.Conv2D(8, 8, 3)), paddle.randn([2, 8, 64, 64])
+        class Network(paddle.nn.Conv2D):
+            def forward(self, x):  # float64 stays with Paddle, which multiplies on OpenMP's threads
+                y = paddle.nn.Conv2D.forward(self, x).reshape([-1, 248]).astype("float64")
+                return paddle.matmul(y, y, transpose_y=True).astype("float32")
+
+        fast, x = pe.optimize(Network(8, 8, 3)), paddle.randn([2, 8, 64, 64])
         paddle.matmul(paddle.ones([500, 500]), paddle.ones([500, 500]))  # starts OpenMP's threads
         expected = fast(x)
         if os.fork() == 0:
             signal.alarm(60)
-            print((fast(x) == expected).all().item(), pe.get_num_threads(), flush=True)
+            print(paddle.allclose(fast(x), expected).item(), len(workers()), flush=True)
             os._exit(0)
         os.wait()
     """

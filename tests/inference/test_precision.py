@@ -10,10 +10,11 @@ from paddle.nn import functional as F
 
 import paddle_ext as pe
 from paddle_ext._native.library import library
+from paddle_ext._native.settings import INSTRUCTION_SETS, active_isa
 from tests.inference.graphs import RandomGraph
 from tests.inference.support import export_function, noise, plain_predictor, with_statistics
 from tests.inference.test_saved import command
-from tests.support import modes
+from tests.support import instruction_sets, modes
 
 BOUNDS = {"int16": 1e-3, "int8": 0.04}
 
@@ -36,19 +37,19 @@ def constant(array):
 
 
 def reduced(folder, function, precision, sample):
-    """Functions that run the stock graph and ours, and the report."""
+    """Functions that run the stock graph and ours, under the active instruction set, and the report."""
     shape = [None, *sample.shape[1:]]
     source = export_function(modes.DEFAULT_IR, function, folder / "stock" / "model", shape)
     samples = [sample] if precision == "int8" else None
     report = pe.optimize_saved(source, folder / "fast", precision=precision, samples=samples)
-    predictors = plain_predictor(source), modes.open_predictor(folder / "fast" / "model")
-    return (
-        *(
-            functools.partial(lambda p, x: modes.predict(p, np.float32(x))[0], p)
-            for p in predictors
-        ),
-        report,
-    )
+    stock, ours = plain_predictor(source), {}
+
+    def fast(x):
+        if (name := active_isa()) not in ours:
+            ours[name] = modes.open_predictor(folder / "fast" / "model")
+        return modes.predict(ours[name], np.float32(x))[0]
+
+    return lambda x: modes.predict(stock, np.float32(x))[0], fast, report
 
 
 def linear(weight, bias=None):
@@ -73,11 +74,12 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_each_kind_of_product(name, precision, instruction_set, tmp_path):
+def test_each_kind_of_product(name, precision, tmp_path):
     function, x = functools.partial(LAYERS[name], RandomGraph(0)), noise(2, 42, 13, 11)
     stock, fast, report = reduced(tmp_path, function, precision, noise(2, 42, 13, 11, seed=1))
     assert all(layer.precision == precision for layer in report.layers)
-    assert 5e-6 < error(fast(x), stock(x)) < BOUNDS[precision]
+    for _ in instruction_sets.each(INSTRUCTION_SETS):
+        assert 5e-6 < error(fast(x), stock(x)) < BOUNDS[precision]
 
 
 def test_a_row_keeps_its_bits_in_any_batch_and_chain_on_any_threads(precision, tmp_path):
@@ -95,22 +97,24 @@ def test_a_row_keeps_its_bits_in_any_batch_and_chain_on_any_threads(precision, t
         assert fast(x)[1].tobytes() == alone
 
 
-def test_zeros_nan_and_rows_of_any_size(precision, instruction_set, tmp_path):
+def test_zeros_nan_and_rows_of_any_size(precision, tmp_path):
     weight, bias = noise(70, 40, seed=1), noise(40, seed=2) * 1e-33
     weight += np.sign(weight) * 0.1  # or one might round to 0, and hide an infinity
     stock, fast, _ = reduced(tmp_path, linear(weight, bias), precision, noise(200, 70))
     x = noise(9, 70) * np.float32([1e36, 1e19, 1e-13, 1e-22, 1e-31, 0, 1, 1, 1])[:, None]
     x[6, 69], x[7, 3] = np.nan, -np.inf
-    result, expected = fast(x), stock(x)
-    assert max(error(result[i], expected[i]) for i in (0, 1, 2, 3, 4, 8)) < BOUNDS[precision]
-    np.testing.assert_array_equal(result[6:8], expected[6:8])
-    np.testing.assert_array_equal(result[5], bias)
+    for _ in instruction_sets.each(INSTRUCTION_SETS):
+        result, expected = fast(x), stock(x)
+        assert max(error(result[i], expected[i]) for i in (0, 1, 2, 3, 4, 8)) < BOUNDS[precision]
+        np.testing.assert_array_equal(result[6:8], expected[6:8])
+        np.testing.assert_array_equal(result[5], bias)
 
 
-def test_no_sum_overflows_at_full_scale(precision, instruction_set, tmp_path):
+def test_no_sum_overflows_at_full_scale(precision, tmp_path):
     weight, x = np.ones((4096, 17)) * (-1) ** np.arange(17), np.ones((7, 4096), "float32")
     _, fast, _ = reduced(tmp_path, linear(weight), precision, x + 0.3 * noise(*x.shape))
-    np.testing.assert_allclose(fast(x), x @ weight, rtol=3e-3)
+    for _ in instruction_sets.each(INSTRUCTION_SETS):
+        np.testing.assert_allclose(fast(x), x @ weight, rtol=3e-3)
 
 
 def test_tiny_weights_beside_a_large_bias(precision, tmp_path):

@@ -210,22 +210,16 @@ assert steps_of(opened(graph, parameters)) != steps_of(predictor)
 def test_a_predictor_gets_the_threads_that_its_config_asks_for(stock_files, environment):
     code = """
 import os, paddle_ext as pe
-
-def has_used_threads():
-    pe.set_num_threads(2)
-    if (child := os.fork()) == 0:
-        os._exit(pe.get_num_threads())
-    pe.set_num_threads(1)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
+from tests.support.process import workers
 
 pe.optimize_predictors()
 cores = os.sched_getaffinity(0)
 os.sched_setaffinity(0, [min(cores)])
 steps_of(opened(*sys.argv[1:]))
-print(has_used_threads())
+print(bool(workers()))
 os.sched_setaffinity(0, cores)
 steps_of(opened(*sys.argv[1:]).clone())
-print(has_used_threads())
+print(bool(workers()))
 """
     assert process.python(PROGRAM + code, *stock_files, env=environment).split() == [
         "False",

@@ -1,5 +1,6 @@
 """Fixtures and settings for every suite."""
 
+import gc
 import os
 
 # SOT runs small graphs eagerly, which would let its tests pass without ever building one.
@@ -10,8 +11,8 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from paddle_ext._native import library, settings
-from tests.support import modes
+from paddle_ext._native import library
+from tests.support import instruction_sets, modes
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -24,25 +25,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def _forced(name):
-    default = settings.active_isa()
-    settings.cap_isa(name)
-    if settings.active_isa() != name:
-        settings.cap_isa(default)
-        pytest.skip(f"this processor has no {name}")
-    yield name
-    settings.cap_isa(default)
-
-
-@pytest.fixture(params=["avx512", "avx2", "baseline"])
+@pytest.fixture(params=instruction_sets.WIDTHS)
 def isa(request):
     """Each width of vector."""
-    yield from _forced(request.param)
-
-
-@pytest.fixture(params=settings.INSTRUCTION_SETS)
-def instruction_set(request):
-    yield from _forced(request.param)
+    if not instruction_sets.select(request.param):
+        pytest.skip(f"this processor has no {request.param}")
+    return request.param
 
 
 @pytest.fixture
@@ -62,9 +50,17 @@ def static_mode(request):
     return request.param
 
 
+@pytest.fixture(autouse=True, scope="module")
+def small_heap():
+    """Each collection, and each scan of the heap, would visit all that earlier modules left."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def clean_state():
     paddle.seed(0)
     yield
     paddle.disable_static()
     pe.set_num_threads(1)
+    instruction_sets.select(instruction_sets.USUAL)

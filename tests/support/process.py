@@ -1,5 +1,6 @@
-"""Runs Python in a new process."""
+"""Runs Python in a new process, and looks at this one."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -34,3 +35,12 @@ def finish(process, status=0):
 def python(code, *arguments, **options):
     """Runs code to success and returns what it printed."""
     return finish(start("-c", textwrap.dedent(code), *arguments, **options))[0]
+
+
+def workers():
+    """The folders in /proc of this process's threads that belong to the engine's pool."""
+    found = []
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # another has just ended
+            found += [task] * ((task / "comm").read_text() == "paddle_ext\n")
+    return found

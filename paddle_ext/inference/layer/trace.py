@@ -78,8 +78,8 @@ class Trace:
             yield find_graph(Path(folder))
 
     def open(self) -> None:
-        """Opens the predictor, and again if the thread count has changed, as it does in a fork."""
-        if self._threads != (threads := get_num_threads()):
+        """Opens the predictor, and again if Paddle's thread count changes, as it does in a fork."""
+        if self._threads != (threads := predictors.usable_threads(get_num_threads())):
             with self._on_disk() as graph:
                 predictor = predictors.open_predictor(configs.plain(graph, threads))
             library().paddle_ext_forget_threads_at_forks()  # a worker may open another

@@ -1,4 +1,7 @@
-"""Which Paddle pip installs with us, in an empty environment and with its isolated build."""
+"""Which Paddle pip installs with us, in an empty environment and with its isolated build.
+
+pip is slow, so pytest runs this only when it is named.
+"""
 
 import importlib.metadata
 import os
@@ -10,8 +13,6 @@ import pytest
 
 from paddle_ext._native.build import cache_dir
 from tests.support import process
-
-pytestmark = pytest.mark.any_paddle
 
 
 def write_wheel(folder, name, files):

@@ -1,4 +1,7 @@
-"""The package as users get it: installed away from the checkout, and loaded in a new process."""
+"""The package as users get it: installed away from the checkout, and loaded in a new process.
+
+pip is slow, so pytest runs this only when it is named.
+"""
 
 import importlib.metadata
 import shutil
@@ -8,12 +11,9 @@ import zipfile
 
 import pytest
 
-from paddle_ext.__main__ import main
+import paddle_ext as pe
 from paddle_ext._native.build import cache_dir
-from paddle_ext.inference.isolation import Failed
 from tests.support import process
-
-pytestmark = pytest.mark.any_paddle
 
 # setup.py then finds the engine that the tests use, and does not compile it again.
 BUILDING = {"PYTHONPATH": "", "PADDLE_EXT_CACHE_DIR": cache_dir()}
@@ -32,6 +32,7 @@ PIP = [
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """A git repository of the working tree, with its sdist and the wheel built from that."""
+    pe.load_ops()
     folder = tmp_path_factory.mktemp("install") / "repo"
     shutil.copytree(
         process.ROOT, folder, ignore=shutil.ignore_patterns(".*", "*.egg-info", "build")
@@ -80,35 +81,3 @@ def test_installing_without_a_compiler_says_so_once(checkout, tmp_path):
 def test_what_build_makes_asks_for_paddle(checkout):
     (wheel,) = importlib.metadata.distributions(path=list(map(str, checkout.glob("dist/*.whl"))))
     assert "paddlepaddle>=2.6.2" in wheel.requires
-
-
-def test_environment_variables():
-    env = {"PADDLE_EXT_CPU_ISA": "baseline", "OMP_NUM_THREADS": 2}
-    lines = process.finish(process.start("-m", "paddle_ext", env=env))[0].splitlines()
-    assert {"isa baseline", "threads 2"} <= {" ".join(line.split()) for line in lines}
-    _, err = process.finish(
-        process.start("-m", "paddle_ext", env={"PADDLE_EXT_CPU_ISA": "sse9"}), 1
-    )
-    assert (
-        "PADDLE_EXT_CPU_ISA must be one of [avx512_vnni, avx512, avx_vnni, avx2, baseline], got 'sse9'"
-        in err
-    )
-
-
-def test_the_self_check_notices_two_builds_of_paddle(tmp_path, monkeypatch, capsys):
-    (info := tmp_path / "paddlepaddle_gpu-3.0.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: paddlepaddle-gpu\nVersion: 3.0.0\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("sys.argv", ["paddle_ext"])
-    assert main() == 1
-    assert "paddlepaddle and paddlepaddle-gpu are both installed" in capsys.readouterr().err
-
-
-def test_the_self_check_does_not_pass_a_model_that_runs_as_it_is(monkeypatch):
-    def crash(*_):
-        raise Failed("Paddle crashed")
-
-    monkeypatch.setattr("paddle_ext.inference.layer.tracing.trace", crash)
-    monkeypatch.setattr("sys.argv", ["paddle_ext"])
-    with pytest.raises(UserWarning, match="runs as it is, since Paddle crashed"):
-        main()
