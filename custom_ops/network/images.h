@@ -1,4 +1,4 @@
-// The images of a channels-last view, which finds each one's place in a run.
+// A view of NHWC images, from which a step takes one cpu::Image at a time.
 #pragma once
 
 #include "network/view.h"
@@ -12,6 +12,7 @@ struct Images {
   Images() = default;
   explicit Images(const View& view) : buffer(view.buffer), offset(view.offset) {
     if (!view.exists()) return;
+    check_element<float>(view.type);
     channels = view.dims[1], height = view.dims[2], width = view.dims[3];
     pixel_step = view.transposed(kChannelsLast).as_rows().value().steps[0];
   }

@@ -5,7 +5,8 @@
 namespace paddle_ext::network {
 
 Nest::Nest(std::initializer_list<View> views) {
-  for (const View& view : views) places_.push_back({view.buffer, view.offset, bytes_of(view.type)});
+  for (const View& view : views)
+    places_.push_back({view.buffer, view.type, view.offset, bytes_of(view.type)});
   const View& first = *views.begin();
   axes_.assign(2, {1, {}});
   for (int64_t index : first.order()) {
@@ -37,16 +38,17 @@ void Nest::run(const Buffers& buffers, double cost, Callback<void(const Block&)>
     for (size_t i = 0; i < places_.size(); ++i)
       block.parts[i].data += by * along.steps[i] * places_[i].element_bytes;
   };
-  Block origin{{down.size, across.size}, {}};
+  Block origin{{down.size, across.size}, {}, {}};
   for (size_t i = 0; i < places_.size(); ++i) {
     const Place& place = places_[i];
+    origin.types[i] = place.type;
     origin.parts[i] = {
         static_cast<char*>(buffers[place.buffer]) + place.offset * place.element_bytes,
         down.steps[i], across.steps[i]};
   }
   const int64_t parts = row_parts * column_parts;
-  in_parallel(planes * parts, cost * planes * down.size * across.size, [&](Range units) {
-    for_each_group(units, parts, [&](int64_t plane, Range blocks) {
+  in_parallel(planes * parts, cost * planes * down.size * across.size, [&](Range items) {
+    for_each_group(items, parts, [&](int64_t plane, Range blocks) {
       Block whole = origin;
       for (size_t axis = axes_.size() - 2; plane > 0; plane /= axes_[axis].size) {
         --axis;
@@ -56,7 +58,7 @@ void Nest::run(const Buffers& buffers, double cost, Callback<void(const Block&)>
       for (int64_t index = blocks.begin; index < blocks.end; ++index) {
         const Range rows = share({0, down.size}, index / column_parts, row_parts);
         const Range columns = share({0, across.size}, index % column_parts, column_parts);
-        Block block{{rows.size(), columns.size()}, whole.parts};
+        Block block{{rows.size(), columns.size()}, whole.parts, whole.types};
         move(block, down, rows.begin), move(block, across, columns.begin);
         body(block);
       }

@@ -13,7 +13,7 @@ namespace paddle_ext::network {
 
 using Step = std::function<void(const Buffers&)>;
 
-// Rough scalar operations for an element that is moved once, in the units of in_parallel.
+// Rough scalar operations for an element that is moved once, as in_parallel counts them.
 constexpr double kMove = 4;
 
 using cpu::in_parallel;
@@ -28,9 +28,11 @@ class Nest {
   struct Block {
     cpu::Extent extent;
     std::array<cpu::MatrixOf<char>, kMostViews> parts;  // with steps in elements
+    std::array<Type, kMostViews> types;
 
     template <class T = float>
     cpu::MatrixOf<T> of(size_t view) const {
+      check_element<T>(types[view]);
       const auto& part = parts[view];
       return {reinterpret_cast<T*>(part.data), part.row_step, part.column_step};
     }
@@ -50,6 +52,7 @@ class Nest {
  private:
   struct Place {
     int buffer;
+    Type type;
     int64_t offset, element_bytes;
   };
   struct Axis {

@@ -28,6 +28,7 @@ struct View {
   bool exists() const { return buffer >= 0; }
   template <class T = float>
   T* data(const Buffers& buffers) const {
+    check_element<T>(type);
     return static_cast<T*>(buffers[buffer]) + offset;
   }
   int64_t count() const;
