@@ -9,11 +9,15 @@ struct Buffer {
   enum Home { kArena, kInput, kOutput, kWeights, kSaved };
 
   Home home;
-  int64_t place;  // bytes into the arena or the saved, numbers into the weights, or which input or
-                  // output
+  // For kArena and kSaved an offset in bytes, for kWeights one in floats, and otherwise an index.
+  int64_t place;
   int64_t bytes = 0;
   int first_step = -1, last_step = -1;
 };
+
+// Gives each saved buffer its place, and returns their total size. One that no step touches from
+// `turn` on goes back to the arena: a gradient may need only the shape of its input.
+int64_t lay_out_saved(std::vector<Buffer>& buffers, int64_t turn);
 
 // Gives each buffer of the arena its place, and returns the arena's size.
 int64_t lay_out_arena(std::vector<Buffer>& buffers);

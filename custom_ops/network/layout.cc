@@ -19,13 +19,6 @@ Layout::Layout(const Graph& graph, Plan& plan)
       unread_(graph.count_reads()),
       concat_of_(graph.values.size()) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    // No concat of the backward pass holds a value of the forward one.
-    if (node->op->is(Op::kTurns)) {
-      trains_ = true;
-      for (auto earlier = node; earlier != graph.nodes.rend(); ++earlier) {
-        for (int made : earlier->results) concat_of_[made] = nullptr;
-      }
-    }
     if (!node->op->is(Op::kJoins)) continue;
     for (int input : node->inputs) concat_of_[input] = &*node;
   }
@@ -53,8 +46,7 @@ void Layout::finish_empty() {
 }
 
 bool Layout::is_expiring(const View& view) const {
-  return plan_.buffers[view.buffer].home == Buffer::kArena && pending_reads_[view.buffer] == 1 &&
-         view.buffer >= first_backward_buffer_;
+  return plan_.buffers[view.buffer].home == Buffer::kArena && pending_reads_[view.buffer] == 1;
 }
 
 View Layout::add_buffer(Type type, const Dims& dims, const Order& order, Buffer::Home home,
@@ -75,9 +67,14 @@ View Layout::given_input() {
                     Buffer::kInput, place - graph_.inputs.begin());
 }
 
+View Layout::saved(const View& view) {
+  Buffer& buffer = plan_.buffers[view.buffer];
+  if (buffer.home == Buffer::kArena) buffer.home = Buffer::kSaved;
+  return view;
+}
+
 void Layout::turn_back() {
   plan_.turn = plan_.steps.size(), plan_.first_gradient = plan_.outputs.size();
-  first_backward_buffer_ = plan_.buffers.size();
 }
 
 View Layout::given_gradient(int64_t index) {
@@ -91,17 +88,15 @@ View Layout::constant(int64_t offset) {
   return add_buffer(made.type, made.dims, plain_order(made.dims.size()), Buffer::kWeights, offset);
 }
 
-// A result that already lies as Paddle's tensors do is computed straight into one.
+// A result that is already dense and row-major, and alone in its buffer, is computed straight into
+// the caller's tensor. Any other is copied there.
 void Layout::give_output(const View& x) {
   const int64_t index = plan_.outputs.size();
   const Order order = plain_order(x.dims.size());
   plan_.outputs.push_back({x.type, x.dims});
   require_room(x.dims, bytes_of(x.type), host_memory_bytes(), "use a smaller batch");
   Buffer& buffer = plan_.buffers[x.buffer];
-  // The backward pass does not see the forward one's outputs, nor make what that left.
-  const bool is_shared = x.buffer < first_backward_buffer_ ||
-                         (trains_ && !first_backward_buffer_ && pending_reads_[x.buffer] > 1);
-  if (!is_shared && buffer.home == Buffer::kArena && buffer.bytes == x.count() * bytes_of(x.type) &&
+  if (buffer.home == Buffer::kArena && buffer.bytes == x.count() * bytes_of(x.type) &&
       x == View::dense(x.buffer, x.type, x.dims, order)) {
     buffer.home = Buffer::kOutput, buffer.place = index;
   } else {
@@ -109,7 +104,8 @@ void Layout::give_output(const View& x) {
   }
 }
 
-// Only along the innermost axis, where a part keeps evenly spaced rows.
+// A result is written straight into a concat only if that joins along the innermost axis, since a
+// slice of that axis still has evenly spaced rows, as the kernels need.
 View Layout::result(const Order& order, size_t index) {
   const int made = node_->results[index];
   if (reserved_[made].exists()) return reserved_[made];

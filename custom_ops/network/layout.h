@@ -31,6 +31,9 @@ class Layout {
   View constant(int64_t offset);
   void give_output(const View&);
 
+  // Takes a view's buffer out of the arena, so that no later step overwrites it or gives it away as
+  // an output. A backward pass may run more than once.
+  View saved(const View&);
   // Starts the backward pass, whose inputs follow the graph's own.
   void turn_back();
   View given_gradient(int64_t index);
@@ -59,8 +62,6 @@ class Layout {
   std::vector<int> unread_;
   std::vector<const Node*> concat_of_;
   std::vector<int> pending_reads_;  // for each buffer
-  bool trains_ = false;
-  int first_backward_buffer_ = 0;  // a backward pass may run again, so it overwrites none before it
 };
 
 // Such as "conv3x3 1x16x8x8".

@@ -23,13 +23,7 @@ Plan make_plan(const Graph& graph) {
       layout.finish(node.op->plan({graph, node}, layout));
     }
   }
-  for (Buffer& buffer : plan.buffers) {
-    if (buffer.home != Buffer::kArena || buffer.first_step >= plan.turn ||
-        buffer.last_step < plan.turn)
-      continue;
-    buffer.home = Buffer::kSaved;
-    buffer.place = std::exchange(plan.saved_bytes, plan.saved_bytes + round_up(buffer.bytes, 64));
-  }
+  plan.saved_bytes = lay_out_saved(plan.buffers, plan.turn);
   plan.arena_bytes = lay_out_arena(plan.buffers);
   require_room({plan.arena_bytes + plan.saved_bytes}, 1, host_memory_bytes(),
                "use a smaller batch");

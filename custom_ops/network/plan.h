@@ -37,8 +37,8 @@ struct Plan {
   int64_t arena_bytes = 0;
   std::vector<Entry> steps;
 
-  // Of a graph that trains: the first step and output of the backward pass, and the size of all
-  // that the forward pass leaves for it.
+  // For a graph that trains: the index of the backward pass's first step and of its first output,
+  // and the size of the buffers that the forward pass saves for it.
   int64_t turn = INT64_MAX, first_gradient = 0, saved_bytes = 0;
 
   struct Memory {

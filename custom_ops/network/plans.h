@@ -23,8 +23,8 @@ class Plans {
     }
     lock.unlock();
     cpu::stop_if_interrupted();  // asking now lets the run see a Ctrl-C made while planning
-    const auto made =
-        std::make_shared<const Plan>(make_plan(chained(fused(with_shapes(graph, inputs)))));
+    const auto made = std::make_shared<const Plan>(
+        make_plan(chained(fused(with_saved_values(with_shapes(graph, inputs))))));
     lock.lock();
     plans_.push_front(made);
     if (plans_.size() > kMost) plans_.pop_back();

@@ -8,6 +8,11 @@ namespace paddle_ext::network {
 // Gives each value its shape, and drops the nodes that compute sizes. Throws BadArgument.
 Graph with_shapes(const Graph&, const std::vector<Dims>& inputs);
 
+// In a graph that trains, ends the forward pass with a node that saves every value that the
+// backward pass reads, and has that pass read the node's results. Nothing is then fused across the
+// two passes.
+Graph with_saved_values(Graph);
+
 // Moves activations and residual sums into the nodes that make their inputs.
 Graph fused(Graph);
 

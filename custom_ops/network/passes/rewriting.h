@@ -15,13 +15,11 @@ class Rewriting {
   // The node whose only result is `value`, if no node but the one in hand reads that.
   Node* sole_source(int value) {
     Node& source = nodes_[places_[value]];
-    return reads_[value] == 1 && source.results.size() == 1 && places_[value] >= turn_ ? &source
-                                                                                       : nullptr;
+    return reads_[value] == 1 && source.results.size() == 1 ? &source : nullptr;
   }
   bool comes_before(int value, int other) const { return places_[value] < places_[other]; }
 
   void append(Node node) {
-    if (node.op->is(Op::kTurns)) turn_ = nodes_.size();
     for (int result : node.results) places_[result] = nodes_.size();
     nodes_.push_back(std::move(node));
   }
@@ -42,7 +40,6 @@ class Rewriting {
   std::vector<Value>& values_;
   std::vector<int> reads_, places_;
   std::vector<Node> nodes_;
-  int turn_ = 0;  // nothing moves from the backward pass into the forward one
 };
 
 }  // namespace paddle_ext::network
