@@ -33,6 +33,14 @@ struct ConvShape {
 
   // Throws BadArgument. Sizes that are kUnknown pass the checks and propagate.
   ConvShape(const Dims& x, const Dims& weight, const ConvOptions& options);
+  // NHWC without a multiplier, from axes that make_axis has checked.
+  ConvShape(int64_t batch, int64_t channels, const ConvAxis& height, const ConvAxis& width)
+      : batch(batch),
+        channels(channels),
+        out_channels(channels),
+        height(height),
+        width(width),
+        channels_last(true) {}
 
   void check_bias(const Dims& bias) const;
 

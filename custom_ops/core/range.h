@@ -29,12 +29,12 @@ inline Range share(Range whole, int64_t index, int64_t parts) {
   return {begin, begin + size + (index < longer)};
 }
 
-// Calls body(group, its units) for each group of `size` units that `units` reaches into.
+// Calls body(group, its items) for each group of `size` items that `items` reaches into.
 template <class Body>
-inline void for_each_group(Range units, int64_t size, const Body& body) {
-  for (int64_t group = units.begin / size; group * size < units.end; ++group) {
-    body(group, Range{std::max<int64_t>(units.begin - group * size, 0),
-                      std::min(units.end - group * size, size)});
+inline void for_each_group(Range items, int64_t size, const Body& body) {
+  for (int64_t group = items.begin / size; group * size < items.end; ++group) {
+    body(group, Range{std::max<int64_t>(items.begin - group * size, 0),
+                      std::min(items.end - group * size, size)});
   }
 }
 

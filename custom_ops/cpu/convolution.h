@@ -1,4 +1,4 @@
-// A convolution of channels-last images whose weights have been packed for its kernel.
+// A convolution of NHWC images whose weights have been packed for its kernel.
 #pragma once
 
 #include <memory>
@@ -30,16 +30,21 @@ struct Filters {
   int64_t taps() const { return height * width; }
 };
 
+// convolution.cc has a table of what each is, and when it is chosen.
+enum class ConvKernel { kDepthwise, kWinograd, kWideWinograd, kImplicitGemm };
+ConvKernel kernel_for(const Filters&);
+
 class Convolution {
  public:
-  // Packs the filters for whichever kernel suits them.
+  // Packs the filters for kernel_for(them).
   static std::unique_ptr<Convolution> pack(const Filters&);
   virtual ~Convolution() = default;
 
   virtual void run(const ConvRows&) const = 0;
   // Sets of output channels that threads may share out.
   virtual int64_t parts() const = 0;
-  // A run must start on a multiple of this. Above 1, it also needs its whole input at once.
+  // ConvRows::rows must start on a multiple of this. It is above 1 only for Winograd's tiles, which
+  // also need the whole input image, and not a ring of its rows.
   virtual int64_t rows_together() const { return 1; }
   virtual bool takes_addend() const = 0;
 

@@ -15,10 +15,10 @@ class Lookahead {
     int64_t step;
   };
 
-  // The rows are spread over that much work.
+  // The prefetches are spread evenly over `work`, which the calls of take() then use up.
   explicit Lookahead(double work) : work_(work) {}
 
-  // At most four times. A null matrix is left out.
+  // Queues rows to prefetch, from at most four matrices. A null matrix is left out.
   void add(Matrix matrix, Range rows) {
     if (!matrix.data) return;
     const auto first = reinterpret_cast<int64_t>(matrix.data), step = matrix.row_step * 4;

@@ -7,9 +7,9 @@
 namespace paddle_ext::network {
 namespace {
 
-// Fewer would spend their time starting matrix products.
+// With fewer, the time would go into starting GEMMs.
 constexpr int64_t kPixelsABand = 96;
-// With threads, each layer widens the overlap of their rows.
+// Neighbouring threads both compute the rows at their border, and each layer adds more of those.
 constexpr size_t kMostLayers = 4;
 
 using Layers = std::vector<Layer>;
@@ -109,7 +109,8 @@ void add_chain(const Site& at, Layout& layout, const View& y) {
 bool Chain::gains(Layers layers, const Layer& next) {
   const int64_t cache = cpu::cache_bytes() / sizeof(float);
   const bool leaves_cache = next.height.in * floats_a_row(next.width.in, next.inputs) > cache / 2;
-  // The tensor before an expansion is the cheapest to put in memory.
+  // A chain ends before a layer that multiplies the channels, since the narrow tensor there is the
+  // cheapest to write to memory.
   const bool expands = layers.size() > 1 && next.outputs > 2 * next.inputs;
   const bool needs_whole_rows =
       next.convolution->rows_together() > 1 || layers[0].convolution->rows_together() > 1;
@@ -152,9 +153,9 @@ void Chain::operator()(const Buffers& buffers) const {
   double operations = 0;
   for (const Layer& layer : layers_) operations += batch_ * layer.operations();
   const int64_t height = layers_.back().height.out;
-  in_parallel(batch_ * height, operations, [&](Range units) {
+  in_parallel(batch_ * height, operations, [&](Range items) {
     const cpu::Scratch<float> rings(all_ring_floats(layers_));
-    for_each_group(units, height, [&](int64_t image, Range rows) {
+    for_each_group(items, height, [&](int64_t image, Range rows) {
       float* ring = rings.data();
       Cursor cursors[kMostLayers];
       for (size_t i = 0; i < layers_.size(); ++i) {

@@ -25,7 +25,7 @@ struct Layer {
   double operations() const { return double(convolution->weight_count()) * height.out * width.out; }
 };
 
-// Those of a node's leaders, and its own.
+// The convolutions of a node's leaders, and then its own.
 std::vector<Layer> layers_of(const Site&);
 
 // Adds the step that runs them, into `y`.

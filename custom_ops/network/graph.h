@@ -20,10 +20,10 @@ int64_t count_elements(const Dims& dims);
 struct Value {
   Type type;
   std::string_view name;  // in the user's model, percent-encoded; it may be empty
-  Dims dims;              // from the pass with_shapes; a size's hold the size itself
+  Dims dims;              // from the pass with_shapes; for a size, just its value
 };
 
-// A word is held as its place among the attribute's choices.
+// A word is held as its index among the choices: under "mode:this|that", mode=that is {1}.
 struct Attribute {
   std::string_view name;
   std::vector<double> numbers;

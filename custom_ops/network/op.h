@@ -10,7 +10,7 @@ class Layout;
 class Packing;
 struct Layer;
 
-// One for each of a node's results. Most have one, so that converts.
+// One T for each of a node's results. Most nodes have one result, so a single T converts to this.
 template <class T>
 struct Each : std::vector<T> {
   Each(T only) : std::vector<T>(1, std::move(only)) {}
@@ -28,7 +28,7 @@ struct Site {
   const Dims& result(size_t index = 0) const { return graph.values[node.results[index]].dims; }
   Type result_type() const { return graph.values[node.results[0]].type; }
   int64_t number(size_t index) const { return input(index)[0]; }
-  // The same, held where no rule's arithmetic on it can overflow. No tensor is so large.
+  // The same, clamped so that no rule's arithmetic on it can overflow. No tensor is so large.
   int64_t size(size_t index) const {
     return std::clamp(number(index), -kMostElements, kMostElements);
   }
@@ -63,7 +63,7 @@ struct Op {
     kEndsInFunction = 1,  // its steps apply Node::function
     kAdds = 2,            // it is the sum of its two inputs
     kJoins = 4,           // its inputs lie side by side in its result, along "axis"
-    kFeedsChain = 8,      // its result is its layer's
+    kFeedsChain = 8,      // its result is its convolution's output, with no step after
     kTurns = 16,          // the backward pass follows it
   };
   int traits = 0;
@@ -81,8 +81,8 @@ struct Op {
   }
 };
 
-// Null if there is none of that name. Only a graph that trains, which no file holds, finds them
-// all.
+// Null if there is none of that name. The ops of ops/trained.h are found only with `trains`, so a
+// stored graph cannot use them.
 const Op* find_op(std::string_view name, bool trains = false);
 
 }  // namespace paddle_ext::network

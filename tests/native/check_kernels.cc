@@ -7,12 +7,12 @@
 
 #include "cpu/boxes/nms.h"
 #include "cpu/boxes/rotated.h"
-#include "cpu/dense/planar.h"
 #include "cpu/depthwise/depthwise.h"
 #include "cpu/norm/batch_norm.h"
 #include "cpu/simd/isa.h"
 #include "cpu/threads.h"
 #include "cpu/training/layer.h"
+#include "cpu/training/nchw.h"
 
 namespace {
 
@@ -210,14 +210,15 @@ bool nms_matches() {
          cpu::nms(options.format, n, boxes.data(), scores.data(), categories.data(), 0.2f, n);
 }
 
-bool planar_matches() {
+bool nchw_matches() {
   const bool is_plain = pick(0, 1);
   const int taps = is_plain ? 1 : pick(1, 3), stride = is_plain ? 1 : pick(1, 3);
   const int pad = is_plain ? 0 : pick(0, 2);
   const ConvOptions options{{stride, stride}, {pad, pad, pad, pad}, {1, 1}};
   const ConvAxis h = make_axis(0, pick(3, 18), taps, options);
   const ConvAxis w = make_axis(1, pick(3, 18), taps, options);
-  const cpu::PlanarShape s{pick(1, 3), pick(1, is_plain ? 40 : 4), pick(1, 30), h, w};
+  cpu::TrainedLayer s{pick(1, 3), pick(1, is_plain ? 40 : 4), pick(1, 30), 1, h, w, nullptr, false,
+                      {}};
   const auto x = random_tensor<float>({s.batch, s.inputs, h.in, w.in});
   const auto weights = random_tensor<float>({s.outputs, s.inputs, taps, taps});
   const auto dy = random_tensor<float>({s.batch, s.outputs, h.out, w.out});
@@ -236,28 +237,28 @@ bool planar_matches() {
     }
   }
   std::vector<float> our_y(y.size(), NAN), our_dx(x.size(), NAN), our_dweights(weights.size(), NAN);
-  cpu::planar_forward(s, x.data(), weights.data(), nullptr, our_y.data());
-  cpu::planar_backward(s, x.data(), weights.data(), dy.data(),
-                       {our_dx.data(), our_dweights.data(), nullptr});
+  s.weights = weights.data();
+  cpu::nchw_forward(s, x.data(), nullptr, our_y.data());
+  cpu::nchw_backward(s, x.data(), dy.data(), {our_dx.data(), our_dweights.data(), nullptr});
   return our_y == y && our_dx == dx && our_dweights == dweights;
 }
 
 // Pointwise, depthwise, grouped and dense, behind a clamp. Only Winograd's method rounds.
 bool trained_layer_matches(int round) {
-  const bool is_heavy = round % 40 == 2, by_tiles = round % 40 == 1 || round % 120 == 2;
-  const int kind = by_tiles ? 3 : is_heavy ? 3 * (round % 120 == 42) : pick(0, 3);
-  const int taps = by_tiles ? 3 : kind == 0 ? 1 : pick(1, is_heavy ? 2 : 5);
-  const int stride = by_tiles || kind == 0 ? 1 : pick(1 + is_heavy, 3),
+  const bool is_stationary = round % 40 == 2, by_winograd = round % 40 == 1 || round % 120 == 2;
+  const int kind = by_winograd ? 3 : is_stationary ? 3 * (round % 120 == 42) : pick(0, 3);
+  const int taps = by_winograd ? 3 : kind == 0 ? 1 : pick(1, is_stationary ? 2 : 5);
+  const int stride = by_winograd || kind == 0 ? 1 : pick(1 + is_stationary, 3),
             pad = kind == 0 ? 0 : pick(0, 2);
-  const int dilation = by_tiles ? 1 : pick(1, 2), least = (taps - 1) * dilation + 1;
+  const int dilation = by_winograd ? 1 : pick(1, 2), least = (taps - 1) * dilation + 1;
   const ConvOptions options{{stride, stride}, {pad, pad, pad, pad}, {dilation, dilation}};
-  const int tiled = is_heavy ? 9 - 2 * pad : 20;
-  const ConvAxis h = make_axis(0, by_tiles ? tiled - 1 : least + pick(0, 4), taps, options);
-  const ConvAxis w = make_axis(1, by_tiles ? tiled : least + pick(0, 30), taps, options);
+  const int tiled = is_stationary ? 9 - 2 * pad : 20;
+  const ConvAxis h = make_axis(0, by_winograd ? tiled - 1 : least + pick(0, 4), taps, options);
+  const ConvAxis w = make_axis(1, by_winograd ? tiled : least + pick(0, 30), taps, options);
   const int64_t groups = kind == 1 ? pick(2, 35) : kind == 2 ? pick(2, 3) : 1;
   const auto width = [&] {
-    if (is_heavy) return by_tiles ? 192 : pick(256, 270);
-    return kind == 1 ? 1 : by_tiles ? pick(16, 19) : pick(1, kind ? 6 : 50);
+    if (is_stationary) return by_winograd ? 192 : pick(256, 270);
+    return kind == 1 ? 1 : by_winograd ? pick(16, 19) : pick(1, kind ? 6 : 50);
   };
   const int64_t inputs = width(), outputs = width(), batch = pick(2, 3);
   const auto weights = random_tensor<float>({groups * outputs, inputs, taps, taps});
@@ -354,7 +355,7 @@ int main() {
         return 1;
       }
       if (round % 2 == 1 &&
-          !(planar_matches() && batch_norm_matches() && trained_layer_matches(round))) {
+          !(nchw_matches() && batch_norm_matches() && trained_layer_matches(round))) {
         std::printf("%s: training kernels %d are wrong\n", isa, round);
         return 1;
       }

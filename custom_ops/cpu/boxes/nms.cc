@@ -132,15 +132,15 @@ class Shelf {
     for (size_t i = 0; i < strips_.size(); ++i) strip_bounds_.set(i, strips_[i].bounds);
   }
 
-  // Scores lead from place to place at random, so a large shelf would wait for memory at each box.
-  // This decides most of them a block at a time instead.
+  // Taking boxes in the order of their scores jumps about the shelf, and on a large one misses the
+  // cache at each box. This decides most boxes beforehand, a block of neighbours at a time.
   void decide_by_blocks() {
     std::vector<int32_t> order(place_.size()), filled(ceil_div(place_.size(), kBlock));
     for (int32_t place : place_) order[place / kBlock * kBlock + filled[place / kBlock]++] = place;
     for (int32_t place : order) decide(place);
   }
 
-  // Every better box must have been asked about.
+  // Call it in the order of rank: every better box must already be decided.
   bool keeps(int32_t rank) {
     decide(place_[rank]);
     return verdict_[place_[rank]] == Verdict::kKept;

@@ -59,8 +59,8 @@ void for_rows(const BoxShape& shape, BoxOptions options, bool of_first,
               Callback<void(Tile&, int64_t, Range)> body) {
   const int64_t count = (of_first ? shape.first : shape.second).count;
   const int64_t partners = shape.aligned ? 1 : (of_first ? shape.second : shape.first).count;
-  const int64_t units = shape.batches() * count;
-  parallel_for(units, units * (kBoxCost + kBoundsCost * partners), [&](int64_t begin, int64_t end) {
+  const int64_t items = shape.batches() * count;
+  parallel_for(items, items * (kBoxCost + kBoundsCost * partners), [&](int64_t begin, int64_t end) {
     Tile tile(options);
     while (begin < end) {
       const int64_t row = begin % count,

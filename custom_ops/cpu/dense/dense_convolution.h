@@ -1,4 +1,4 @@
-// Dense and grouped convolution as a matrix product, whose left rows are the pixels' windows.
+// Dense and grouped convolution as an implicit GEMM: the im2col matrix is never written out.
 //
 //   . . . . .
 //   . a a a .     One output pixel is one row of the product. Its window is read in place, as one
@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cpu/convolution.h"
-#include "cpu/dense/matrix.h"
+#include "cpu/dense/gemm.h"
 
 namespace paddle_ext::cpu {
 

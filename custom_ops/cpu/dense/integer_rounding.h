@@ -175,7 +175,8 @@ void round_rows(const float* const* rows, int count, int64_t depth, const Intege
 
 #undef PADDLE_EXT_EACH_ROW
 
-// A row in segments, or with gains, is first put together, so that its sum has one order.
+// A row in segments, or with gains, is first copied into one piece. Its norm is then summed in the
+// same order however the row was split.
 template <class Int>
 void round_left(const LeftRows& left, const float* gains, const IntegerRows& out) {
   const int64_t length = left.length, depth = left.segment_count * length;

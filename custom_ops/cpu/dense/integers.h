@@ -1,4 +1,4 @@
-// The matrix product in int16 and int8. Each left row is rounded just before it is used, with a
+// The GEMM in int16 and int8. Each left row is rounded just before it is used, with a
 // scale of its own, and each column was when it was packed. So no result depends on another row.
 //
 //   x --(x * gains / scale + zero)--> [k0 k1][k2 k3] ...        a word: two int16, or four int8
@@ -14,7 +14,7 @@
 // the row's scale, so that a row of zeros still gives the bias itself.
 #pragma once
 
-#include "cpu/dense/matrix.h"
+#include "cpu/dense/gemm.h"
 
 namespace paddle_ext::cpu {
 

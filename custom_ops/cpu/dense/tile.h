@@ -1,4 +1,4 @@
-// The float32 microkernel.
+// The float32 GEMM microkernel.
 
 #include "cpu/dense/panel.h"
 

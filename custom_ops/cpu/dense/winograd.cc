@@ -1,9 +1,22 @@
 #include "cpu/dense/winograd.h"
 
-#include <array>
-
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/processor.h"
+
+namespace paddle_ext::cpu {
+
+// What tap `tap` contributes to point `point`: the point's power, over its Lagrange denominator.
+// The point after the last of `places` is infinity.
+template <size_t kCount>
+constexpr double filter_factor(const double (&places)[kCount], size_t point, int tap) {
+  if (point == kCount) return tap == 2;
+  const double own = places[point];
+  double factor = tap == 0 ? 1 : tap == 1 ? own : own * own;
+  for (double other : places) factor /= other == own ? 1 : own - other;
+  return factor;
+}
+
+}  // namespace paddle_ext::cpu
 
 #define PADDLE_EXT_SIMD_SOURCE "cpu/dense/winograd_tile.h"
 #include "cpu/simd/for_each_isa.h"
@@ -11,20 +24,13 @@
 namespace paddle_ext::cpu {
 namespace {
 
-// What tap `tap` contributes to point `point`: the point's power, over its Lagrange denominator.
-double filter_factor(const std::vector<double>& points, size_t point, int tap) {
-  if (point == points.size()) return tap == 2;  // infinity
-  double factor = std::pow(points[point], tap);
-  for (double other : points) factor /= other == points[point] ? 1 : points[point] - other;
-  return factor;
-}
-
 // One point of each 3x3 part of each filter, as filters of a third the size.
-std::vector<float> transformed(const Filters& f, const std::vector<double>& points, size_t point) {
+std::vector<float> transformed(const Filters& f, size_t point) {
+  constexpr double kPlaces[] = {0, 1, -1, 2};
   double factors[3][3];
   for (int tap = 0; tap < 9; ++tap) {
-    factors[tap / 3][tap % 3] = filter_factor(points, point / (points.size() + 1), tap / 3) *
-                                filter_factor(points, point % (points.size() + 1), tap % 3);
+    factors[tap / 3][tap % 3] =
+        filter_factor(kPlaces, point / 5, tap / 3) * filter_factor(kPlaces, point % 5, tap % 3);
   }
   std::vector<float> parts(f.outputs * f.inputs_a_group * ceil_div(f.height, 3) *
                            ceil_div(f.width, 3));
@@ -66,14 +72,16 @@ bool TiledConvolution::is_too_small(const ConvRows& job, int side) const {
   return tiles < 9 || tiles * side * side > 2 * job.height.out * job.width.out;
 }
 
-void WinogradConvolution::inputs_to_points(const ConvRows& job, int64_t top, int64_t left,
+bool WinogradConvolution::inputs_to_points(const ConvRows& job, int64_t top, int64_t left,
                                            const float* zeros, int64_t channels, Matrix points) {
   PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>)(job, top, left, zeros, channels, points);
+  return true;
 }
 
-void WinogradConvolution::outputs_to_points(const ConvRows& job, int64_t top, int64_t left,
+bool WinogradConvolution::outputs_to_points(const ConvRows& job, int64_t top, int64_t left,
                                             const float* zeros, int64_t channels, Matrix points) {
   PADDLE_EXT_FOR_ACTIVE_ISA(spread_outputs)(job, top, left, zeros, channels, points);
+  return true;
 }
 
 bool WinogradConvolution::points_to_outputs(const ConvRows& job, int64_t top, int64_t left,
@@ -82,34 +90,27 @@ bool WinogradConvolution::points_to_outputs(const ConvRows& job, int64_t top, in
                                                                 points);
 }
 
-Matrix WinogradConvolution::factors() {
-  static auto table = [] {
-    const std::vector<double> places{0, kNear, -kNear, kFar, -kFar};
-    std::array<float, kPoints * 9> all;
-    for (int i = 0; i < kPoints * 9; ++i)
-      all[i] = filter_factor(places, i / 9 / kInputs, i % 9 / 3) *
-               filter_factor(places, i / 9 % kInputs, i % 3);
-    return all;
-  }();
-  return {table.data(), 9};
+void WinogradConvolution::taps_to_points(Matrix taps, Matrix points, Extent extent) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(spread_taps)(taps, points, extent);
+}
+
+void WinogradConvolution::points_to_taps(Matrix points, Matrix taps, Extent extent) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(gather_taps)(points, taps, extent);
 }
 
 WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f) {
-  assert(takes(f));
-  // As a product, since training does this at every step.
-  const int64_t filters = f.outputs * f.inputs_a_group, pitch = filters + 16;
-  const Scratch<float> all(kPoints * pitch);
-  for_each_block({0, filters}, 512, [&](Range some) {
-    const Scratch<char> room(PackedMatrix::room_for(9, some.size()));
-    PackedMatrix taps(9, some.size(), {}, room.data());
-    taps.pack({const_cast<float*>(f.weights) + 9 * some.begin, 1, 9}, nullptr);
-    multiply(factors(), kPoints, taps, taps.all_panels(), {{&all[some.begin], pitch}, {}, {}});
-  });
-  const Rounding rounding = rounding_of_points(f);
-  for (int point = 0; point < kPoints; ++point) {
-    points_.emplace_back(f.inputs_a_group, f.outputs, rounding.narrowest)
-        .pack({&all[point * pitch], 1, f.inputs_a_group}, nullptr, rounding.gains);
+  const int64_t inputs = f.inputs_a_group, step = round_up(f.outputs, float_lanes(Isa::kAvx512));
+  const Points all(inputs, step);
+  std::vector<float> taps(9 * step);
+  for (int64_t input = 0; input < inputs; ++input) {
+    copy({const_cast<float*>(f.weights) + 9 * input, 1, 9 * inputs}, {taps.data(), step},
+         {9, f.outputs});
+    taps_to_points({taps.data(), step}, all.across(input), {1, f.outputs});
   }
+  const Rounding rounding = rounding_of_points(f);
+  for (int point = 0; point < kPoints; ++point)
+    points_.emplace_back(inputs, f.outputs, rounding.narrowest)
+        .pack(all.at(point), nullptr, rounding.gains);
 }
 
 void WinogradConvolution::run(const ConvRows& job) const {
@@ -123,10 +124,7 @@ void WinogradConvolution::run(const ConvRows& job) const {
   const int64_t block_tiles = kPoints * points_[0].bytes() > cache_bytes() ? 48
                               : inputs + outputs > 80                      ? 12
                                                                            : 24;
-  // An odd number of cache lines apart, or the 36 would compete for one set.
-  const auto pitch = [&](int64_t channels) { return round_up(block_tiles * channels, 32) + 16; };
-  const Scratch<float> points(kPoints * (pitch(inputs) + pitch(outputs)));
-  float *const before = points.data(), *const after = before + kPoints * pitch(inputs);
+  const Points before(block_tiles, inputs), after(block_tiles, outputs);
   const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>);
   const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>);
 
@@ -138,17 +136,16 @@ void WinogradConvolution::run(const ConvRows& job) const {
     for (int64_t i = 0; i < block.size(); ++i) {
       const int64_t top = start_of((block.begin + i) / across, kOutputs),
                     left = start_of((block.begin + i) % across, kOutputs);
-      to_points(job, top, left, zeros_.data(), inputs, {before + i * inputs, pitch(inputs)});
+      to_points(job, top, left, zeros_.data(), inputs, before.across(i));
     }
     for (int point = 0; point < kPoints; ++point) {
-      multiply({before + point * pitch(inputs), inputs}, block.size(), points_[point],
-               points_[point].all_panels(), {{after + point * pitch(outputs), outputs}, {}, {}});
+      multiply(before.at(point), block.size(), points_[point], points_[point].all_panels(),
+               {after.at(point), {}, {}});
     }
     for (int64_t i = 0; i < block.size(); ++i) {
       const int64_t top = start_of((block.begin + i) / across, kOutputs),
                     left = start_of((block.begin + i) % across, kOutputs);
-      const bool is_finite =
-          from_points(job, top, left, bias_.data(), outputs, {after + i * outputs, pitch(outputs)});
+      const bool is_finite = from_points(job, top, left, bias_.data(), outputs, after.across(i));
       if (!is_finite) is_spoilt[top / rows_together()] = true;
     }
   });
@@ -158,11 +155,10 @@ void WinogradConvolution::run(const ConvRows& job) const {
 }
 
 WideConvolution::WideConvolution(const Filters& f) : TiledConvolution(f) {
-  assert(takes(f));
   for (int point = 0; point < kPoints; ++point) {
-    points_.emplace_back(Filters{transformed(f, {0, 1, -1, 2}, point).data(), nullptr, f.outputs,
-                                 f.inputs_a_group, ceil_div(f.height, kOutputs),
-                                 ceil_div(f.width, kOutputs), 1, spacing_, rounding_of_points(f)});
+    points_.emplace_back(Filters{transformed(f, point).data(), nullptr, f.outputs, f.inputs_a_group,
+                                 ceil_div(f.height, kOutputs), ceil_div(f.width, kOutputs), 1,
+                                 spacing_, rounding_of_points(f)});
   }
 }
 
@@ -185,28 +181,25 @@ void WideConvolution::run_band(const ConvRows& job, Range rows) const {
   const ConvAxis down = of_tiles(rows.size(), job.height.taps),
                  across = of_tiles(job.width.out, job.width.taps);
   const int64_t inputs = zeros_.size(), outputs = bias_.size(), step = pixel_step_for(inputs);
-  const auto pitch = [](int64_t floats) { return round_up(floats, 32) + 16; };
-  const int64_t in_pitch = pitch(down.in * across.in * step),
-                out_pitch = pitch(down.out * across.out * outputs);
-  const Scratch<float> points(kPoints * (in_pitch + out_pitch));
-  const Matrix before{points.data(), in_pitch}, after{before.row(kPoints), out_pitch};
+  const Points before(down.in * across.in, step, kPoints),
+      after(down.out * across.out, outputs, kPoints);
   const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>);
   const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>);
 
   for (int64_t i = 0; i < down.in * across.in; ++i) {
     to_points(job, rows.begin + start_of(i / across.in, kOutputs),
-              start_of(i % across.in, kOutputs), zeros_.data(), inputs, before.from(0, i * step));
+              start_of(i % across.in, kOutputs), zeros_.data(), inputs, before.across(i));
   }
   for (int point = 0; point < kPoints; ++point) {
-    const Image x{before.row(point), across.in, step, down.in},
-        y{after.row(point), across.out, outputs, down.out};
+    const Image x{before.at(point).data, across.in, step, down.in},
+        y{after.at(point).data, across.out, outputs, down.out};
     points_[point].run({down, across, x, y, {}, {}, {0, down.out}, {0, points_[point].parts()}});
   }
   for (int64_t top = rows.begin, i = 0; top < rows.end; top += rows_together()) {
     bool is_finite = true;
     for (int64_t tile = 0; tile < spacing_ * across.out; ++tile, ++i) {
       is_finite &= from_points(job, top + tile / across.out, start_of(tile % across.out, kOutputs),
-                               bias_.data(), outputs, after.from(0, i * outputs));
+                               bias_.data(), outputs, after.across(i));
     }
     if (!is_finite) run_directly(job, {top, std::min(top + rows_together(), rows.end)});
   }

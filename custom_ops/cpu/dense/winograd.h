@@ -1,6 +1,6 @@
 // Dense 3x3 convolution at stride 1 by Winograd's F(4x4, 3x3), with a quarter of the products.
 //
-//   6x6 inputs --transform--> 36 points --a matrix product each--> 36 --transform--> 4x4 outputs
+//   6x6 inputs --transform--> 36 points ------a GEMM each--------> 36 --transform--> 4x4 outputs
 //   of a tile                 x channels in                        x channels out
 //
 // The transforms mix a tile's pixels, so a NaN or an infinity would reach outputs whose windows do
@@ -18,9 +18,6 @@ class TiledConvolution : public Convolution {
 
  protected:
   explicit TiledConvolution(const Filters&);
-  static bool has_tiles(const Filters& f) {
-    return f.groups == 1 && f.spacing >= 1 && f.spacing <= 4;
-  }
   void run_directly(ConvRows, Range rows) const;
 
   // Under a dilation, that many tiles interleave along each axis.
@@ -46,31 +43,44 @@ class WinogradConvolution : public TiledConvolution {
   // The points are 0, ±kNear, ±kFar and infinity. These lose far less to rounding than 1 and 2.
   static constexpr float kNear = 0.625f, kFar = 1.5f;
 
-  // Narrow layers would spend their time in the transforms. Wide ones have small images, on which
-  // four times the weights cost more than the products save.
-  static bool takes(const Filters& f) {
-    return has_tiles(f) && f.height == 3 && f.width == 3 &&
-           std::min(f.inputs_a_group, f.outputs) >= 16 && f.inputs_a_group * f.outputs <= 256 * 256;
-  }
-
   explicit WinogradConvolution(const Filters&);
 
   void run(const ConvRows&) const override;
   int64_t rows_together() const override { return kOutputs * spacing_; }
 
-  // For the filters' gradient, which at each point is the product of a tile of x and one of y.
-  // Row i of `points` gets point i's channels.
-  using Transform = void(const ConvRows&, int64_t top, int64_t left, const float* zeros,
+  // The transforms of one tile, whose corner is the output (top, left), for training to use. Row i
+  // of `points` holds point i's channels. `fill` has a number for each channel: the zeros that
+  // stand for padding, or for points_to_outputs the bias. That one returns whether the tile is
+  // finite, and the others return true.
+  using Transform = bool(const ConvRows&, int64_t top, int64_t left, const float* fill,
                          int64_t channels, Matrix points);
-  static Transform inputs_to_points, outputs_to_points;
-  // Returns whether the tile is finite.
-  static bool points_to_outputs(const ConvRows&, int64_t top, int64_t left, const float* bias,
-                                int64_t channels, Matrix points);
-  // What each of the nine taps contributes to each point.
-  static Matrix factors();
+  static Transform inputs_to_points, outputs_to_points, points_to_outputs;
+
+  // From the 9 taps of a matrix of filters to their 36 points, and the transpose of that for
+  // gradients. Row i of the filters is the 9 rows of `taps` from 9 * i, and the columns of `points`
+  // from i * columns. Whole vectors are read and written.
+  static void taps_to_points(Matrix taps, Matrix points, Extent);
+  static void points_to_taps(Matrix points, Matrix taps, Extent);
 
  private:
   std::vector<PackedMatrix> points_;
+};
+
+// A matrix for each point. They lie an odd number of cache lines apart, or the same row of each
+// would compete for one set of the cache.
+class Points {
+ public:
+  Points(int64_t rows, int64_t step, int count = WinogradConvolution::kPoints)
+      : step_(step), pitch_(round_up(rows * step, 32) + 16), count_(count), room_(count * pitch_) {}
+
+  Matrix at(int point) const { return {&room_[point * pitch_], step_}; }
+  // The same row of each, as a matrix with a row for each point.
+  Matrix across(int64_t row) const { return {&room_[row * step_], pitch_}; }
+  void clear() const { std::fill_n(room_.data(), count_ * pitch_, 0.f); }
+
+ private:
+  int64_t step_, pitch_, count_;
+  Scratch<float> room_;
 };
 
 inline int64_t tiles_along(const ConvAxis& a) {
@@ -83,11 +93,6 @@ inline int64_t tiles_along(const ConvAxis& a) {
 class WideConvolution : public TiledConvolution {
  public:
   static constexpr int kOutputs = 3, kPoints = 25;
-
-  static bool takes(const Filters& f) {
-    return has_tiles(f) && std::min(f.height, f.width) >= 5 &&
-           std::min(f.inputs_a_group, f.outputs) >= 16;
-  }
 
   explicit WideConvolution(const Filters&);
 

@@ -5,6 +5,8 @@
 
 constexpr float kNear = WinogradConvolution::kNear, kFar = WinogradConvolution::kFar;
 
+#include "cpu/dense/winograd_filter.h"
+
 PADDLE_EXT_INLINE Lanes plus(Lanes a, float factor, Lanes b) {
   return multiply_add(splat(factor), b, a);
 }

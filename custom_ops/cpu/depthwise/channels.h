@@ -66,9 +66,9 @@ void correlate_transposed(const Correlation& job, const T* source, const T* weig
     Vec<T>*const in = sources_memory.data(), *const out = targets_memory.data();
     const Scratch<Vec<T>> memory(kFirstTap + job.taps);
     Vec<T>* const filter = memory.data();
-    for (int64_t unit = begin; unit < end; ++unit) {
-      const int64_t image = unit / blocks;
-      const ChannelBlock<T> block{job, unit % blocks * kLanes<T>};
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t image = item / blocks;
+      const ChannelBlock<T> block{job, item % blocks * kLanes<T>};
       for (int64_t term = 0; term < job.fan_in; ++term) {
         block.pack_filter(weight, bias, term, filter);
         rows_to_lanes(source + job.source.plane(image, 0), block.source_planes(term),
@@ -127,7 +127,7 @@ void differentiate_transposed(const Correlation& job, const Correlation* back,
 
 // Block `index` of an NHWC pixel, as a Sweep steps through them.
 template <class T>
-ChannelBlock<T> interleaved_block(const Correlation& job, int64_t index) {
+ChannelBlock<T> nhwc_block(const Correlation& job, int64_t index) {
   return {job, std::min(index * kLanes<T>, job.target.channels - kLanes<T>)};
 }
 
@@ -147,8 +147,8 @@ Sweep one_row(const Correlation& job, const Stencil& stencil, int64_t row, int64
 }
 
 template <class T>
-void correlate_interleaved(const Correlation& job, const T* source, const T* weight, const T* bias,
-                           T* target) {
+void correlate_nhwc(const Correlation& job, const T* source, const T* weight, const T* bias,
+                    T* target) {
   assert(job.source.channels == job.target.channels && job.target.channels >= kLanes<T>);
   const int64_t channels = job.target.channels, height = job.target.height;
   const int64_t blocks = ChannelBlock<T>::count(job), size = kFirstTap + job.taps;
@@ -157,10 +157,10 @@ void correlate_interleaved(const Correlation& job, const T* source, const T* wei
     const Scratch<Vec<T>> memory(blocks * size);
     Vec<T>* const filters = memory.data();
     for (int64_t index = 0; index < blocks; ++index) {
-      interleaved_block<T>(job, index).pack_filter(weight, bias, 0, filters + index * size);
+      nhwc_block<T>(job, index).pack_filter(weight, bias, 0, filters + index * size);
     }
-    for (int64_t unit = begin; unit < end; ++unit) {
-      const int64_t image = unit / height, row = unit % height;
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t image = item / height, row = item % height;
       const T* in = source + job.source.plane(image, 0);
       T* out = target + job.target.plane(image, 0);
       correlate(stencil, one_row<T>(job, stencil, row, channels, in, out), in, filters, out, false);
@@ -169,8 +169,8 @@ void correlate_interleaved(const Correlation& job, const T* source, const T* wei
 }
 
 template <class T>
-void differentiate_interleaved(const Correlation& job, const T* source, const T* gradient,
-                               T* weight, T* bias) {
+void differentiate_nhwc(const Correlation& job, const T* source, const T* gradient, T* weight,
+                        T* bias) {
   const int64_t channels = job.target.channels, size = kFirstTap + job.taps;
   const Stencil stencil = plan_channels(job, channels, channels, kRegisters<T>);
   // Threads share out whole blocks; the last one also takes the block that overlaps its own.
@@ -191,7 +191,20 @@ void differentiate_interleaved(const Correlation& job, const T* source, const T*
       flush(partial, totals, blocks * size);
     }
     for (int64_t index = 0; index < blocks; ++index) {
-      interleaved_block<T>(job, begin + index).unpack_filter(totals + index * size, weight, bias);
+      nhwc_block<T>(job, begin + index).unpack_filter(totals + index * size, weight, bias);
     }
   });
+}
+
+// One row of RingGradients. `sums` and `filters` hold a packed filter for each vector of channels.
+void differentiate_ring(const Stencil& stencil, int64_t row, int64_t channels, int64_t taps,
+                        const float* x, const float* dy, float* sums) {
+  const Sweep sweep{{0, int64_t(stencil.tiles.size())}, {row, row + 1}, channels, kFirstTap + taps};
+  differentiate(stencil, sweep, x, dy, reinterpret_cast<Lanes*>(sums));
+}
+
+void correlate_ring(const Stencil& stencil, int64_t row, int64_t channels, int64_t taps,
+                    const float* dy, const float* filters, float* dx) {
+  const Sweep sweep{{0, int64_t(stencil.tiles.size())}, {row, row + 1}, channels, kFirstTap + taps};
+  correlate(stencil, sweep, dy, reinterpret_cast<const Lanes*>(filters), dx, false);
 }

@@ -11,6 +11,9 @@
 //   kChannels     NHWC without a multiplier, read where it lies
 //   kTransposed   small NCHW planes, transposed into scratch and back
 //
+// choice.cc has the table that chooses among them. A network, whose filters are packed once, uses
+// packed.h instead.
+//
 // Tensors are dense, and outputs need not be initialised. T is float or double.
 #pragma once
 

@@ -6,17 +6,6 @@
 
 class FlatPlanes {
  public:
-  static bool is_chosen(const ConvShape& s) {
-    const auto keeps_size = [](const ConvAxis& a) {
-      return a.taps == 3 && a.stride == 1 && a.dilation == 1 && a.pad_before == 1 && a.out == a.in;
-    };
-    // On larger planes the masks outgrow the first cache, and a block of rows wastes less.
-    const bool is_small = s.height.in * s.width.in <= 2048 && (s.width.in <= 40 || s.height.in < 8);
-    const DepthwiseKernel forced = forced_depthwise_kernel;
-    return !s.channels_last && s.multiplier() == 1 && keeps_size(s.height) && keeps_size(s.width) &&
-           (forced == DepthwiseKernel::kFlat || (forced == DepthwiseKernel::kBest && is_small));
-  }
-
   // For one thread.
   explicit FlatPlanes(const ConvShape& s)
       : planes_(s.batch * s.channels),
@@ -39,8 +28,8 @@ class FlatPlanes {
 
   int64_t pixels() const { return pixels_; }
 
-  // Vectors reach past a plane's ends, so those near the tensor's are copied, into one of two
-  // slots.
+  // Loads reach past a plane's ends, into its neighbours. So a plane near either end of the tensor
+  // is first copied to scratch, which has a slot for x and one for dy.
   const float* plane(const float* tensor, int64_t index, int slot) const {
     const float* const first = tensor + index * pixels_;
     if (std::min(index, planes_ - 1 - index) * pixels_ >= margin_) return first;
@@ -48,7 +37,8 @@ class FlatPlanes {
     return std::copy_n(first, pixels_, to) - pixels_;
   }
 
-  // Tap k is at taps[k * step]. With `spills`, the next plane may be overwritten.
+  // Tap k is at taps[k * step]. With `spills`, the last store may run into the next plane, which
+  // the caller must then write afterwards.
   void correlate(const float* x, const float* taps, int step, float bias, float* y,
                  bool spills) const {
     Lanes weights[9], before{}, own{}, own_right{}, unused;
@@ -131,14 +121,14 @@ double flat_operations(const ConvShape& s) {
   return 10.0 * s.batch * s.channels * s.height.in * s.width.in;
 }
 
-// The input's gradient is the same with the filter turned round.
-void correlate_flat(const ConvShape& s, const float* x, const float* weight, bool is_turned,
+// The input's gradient is the same with the filter flipped.
+void correlate_flat(const ConvShape& s, const float* x, const float* weight, bool is_flipped,
                     const float* bias, float* y) {
   parallel_for(s.batch * s.channels, flat_operations(s), [&](int64_t begin, int64_t end) {
     const FlatPlanes planes(s);
     for (int64_t i = begin, c = begin % s.channels; i < end;
          ++i, c = c + 1 < s.channels ? c + 1 : 0) {
-      planes.correlate(planes.plane(x, i, 0), weight + 9 * c + 8 * is_turned, is_turned ? -1 : 1,
+      planes.correlate(planes.plane(x, i, 0), weight + 9 * c + 8 * is_flipped, is_flipped ? -1 : 1,
                        bias ? bias[c] : 0, y + i * planes.pixels(), i + 1 < end);
     }
   });

@@ -21,7 +21,6 @@ PackedDepthwise::PackedDepthwise(const Filters& f)
       isa_(isa_for(f.outputs)),
       channels_(f.outputs),
       filters_((1 + f.taps()) * round_up(channels_, float_lanes(isa_)) * sizeof(float)) {
-  assert(takes(f));
   const int lanes = float_lanes(isa_);
   float* to = filters_.as<float>();
   for (int64_t next = 0; next < channels_; next += lanes, to += (1 + f.taps()) * lanes) {

@@ -18,16 +18,14 @@ namespace paddle_ext::cpu {
 
 class PackedDepthwise : public Convolution {
  public:
-  static bool takes(const Filters& f) {
-    return f.inputs_a_group == 1 && f.outputs == f.groups &&
-           f.outputs >= float_lanes(Isa::kBaseline);
-  }
-
   explicit PackedDepthwise(const Filters&);
 
   void run(const ConvRows&) const override;
   int64_t parts() const override { return 1; }
   bool takes_addend() const override { return false; }
+
+  Isa isa() const { return isa_; }
+  const Bytes& filters() const { return filters_; }
 
  private:
   Isa isa_;  // the widest whose vector the channels fill

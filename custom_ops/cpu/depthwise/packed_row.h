@@ -101,7 +101,7 @@ template <int kTile>
 using TileKernel = void(const RowJob&, int64_t column);
 
 template <int kTile>
-TileKernel* kernel_for(const ConvAxis& w) {
+TileKernel* tile_kernel_for(const ConvAxis& w) {
   if (w.dilation == 1 && std::max(w.pad_before, w.pad_after) <= margin_for(w.taps, w.stride)) {
     if (w.taps == 3 && w.stride == 1) return convolve_tile<kTile, 3, 1>;
     if (w.taps == 3 && w.stride == 2) return convolve_tile<kTile, 3, 2>;
@@ -114,9 +114,9 @@ TileKernel* kernel_for(const ConvAxis& w) {
 
 void convolve_rows(const ConvRows& job, int64_t channels, const float* filters) {
   const ConvAxis &h = job.height, &w = job.width;
-  TileKernel *const long_tile = kernel_for<kLongTile>(w), *const short_tile =
-                                                              kernel_for<kShortTile>(w);
-  TileKernel* const longest_tile = kernel_for<kLongestTile>(w);
+  TileKernel *const long_tile = tile_kernel_for<kLongTile>(w), *const short_tile =
+                                                                   tile_kernel_for<kShortTile>(w);
+  TileKernel* const longest_tile = tile_kernel_for<kLongestTile>(w);
   const Scratch<const float*> sources(h.taps);
   RowJob row{w,
              sources.data(),

@@ -8,7 +8,6 @@ namespace paddle_ext::cpu {
 namespace {
 
 constexpr int64_t kBandBytes = 12 << 10;
-constexpr int64_t kMaxTransposedBytes = 256 << 10;
 
 // Dropping the taps that only ever see padding bounds scratch by the tensors' sizes.
 Pass without_dead_taps(Pass pass) {
@@ -46,7 +45,7 @@ std::vector<Pass> gradient_passes(const ConvAxis& a) {
   return passes;
 }
 
-// A long one, unless that would leave too few outputs to hide the FMA latency.
+// The next tile of `left`: a long one, unless that leaves too few outputs to hide the FMA latency.
 Range next_tile(Range left, Registers registers) {
   const int64_t longest = registers.long_tile(), usual = registers.tile_outputs();
   if (longest > usual && (left.size() == longest || left.size() >= longest + usual / 2))
@@ -178,6 +177,16 @@ void Stencil::add_lines(const std::vector<Pass>& axis, Pitch pitch) {
   }
 }
 
+void Stencil::wrap_lines(int64_t source_size, int64_t target_size) {
+  const std::vector<Tap> shared = std::exchange(taps, {});
+  for (Line& line : lines) {
+    const int64_t first = taps.size();
+    for (int64_t i = line.taps.begin; i < line.taps.end; ++i)
+      taps.push_back({(line.source + shared[i].source) % source_size, shared[i].weight});
+    line = {0, line.target % target_size, {first, int64_t(taps.size())}};
+  }
+}
+
 Stencil plan_channels(const Correlation& job, int64_t source_pixel, int64_t target_pixel,
                       Registers registers) {
   Stencil stencil;
@@ -269,43 +278,6 @@ void ColumnPlan::split_into_bands(const Correlation& job, Registers registers) {
     source_rows = std::max(source_rows, read.size());
     target_rows = std::max(target_rows, rows.size());
   }
-}
-
-DepthwiseKernel choose_kernel(const Correlation& job, Registers registers) {
-  const int64_t lanes = registers.lanes, element_bytes = registers.element_bytes;
-  const Layout &source = job.source, &target = job.target;
-  const DepthwiseKernel forced = forced_depthwise_kernel;
-  if (forced == DepthwiseKernel::kColumns) return forced;
-  if (source.pixel_step > 1 || target.pixel_step > 1) {
-    const bool lanes_line_up = source.channels == target.channels && target.channels >= lanes;
-    return lanes_line_up ? DepthwiseKernel::kChannels : DepthwiseKernel::kColumns;
-  }
-  if (forced == DepthwiseKernel::kTransposed) return forced;
-  const int64_t pixels = source.pixels() + target.pixels();
-  if (pixels * lanes * element_bytes > kMaxTransposedBytes) return DepthwiseKernel::kColumns;
-
-  // Rough cycles for one plane, fitted to measurements. Columns waste the lanes past a row's end,
-  // copy each row and pay for each plane. Channels waste the lanes past the last channel and
-  // transpose each pixel, but skip the taps that fall on horizontal padding.
-  constexpr double kPlane = 150, kTile = 24, kRow = 8, kCopy = 2, kTranspose = 4;
-  const Pass& across = job.horizontal.front();
-  const double taps = job.mean_taps(job.vertical) * job.mean_taps(job.horizontal);
-  const auto per_output = [&](double taps, const Pass& along) {
-    return taps + kTile / std::min<int64_t>(along.outputs, registers.tile_outputs());
-  };
-  const auto copy_rows = [&](const Layout& image, int64_t strips) {
-    return image.height * strips * (kRow + kCopy * ceil_div(image.width, lanes));
-  };
-  const int64_t phases = job.horizontal.size();
-  const double columns = kPlane + copy_rows(source, std::min(across.stride, across.taps)) +
-                         (phases > 1 ? copy_rows(target, phases) : 0) +
-                         target.height * phases * ceil_div(across.outputs, lanes) *
-                             per_output(taps, job.vertical.front());
-  const double on_image = std::max(0.5, 1 - across.taps * across.spacing / (4.0 * source.width));
-  const double channels =
-      (target.pixels() * per_output(taps * on_image, across) + pixels * kTranspose) *
-      ceil_div(target.channels, lanes) / target.channels;
-  return columns < channels ? DepthwiseKernel::kColumns : DepthwiseKernel::kTransposed;
 }
 
 }  // namespace paddle_ext::cpu

@@ -122,6 +122,8 @@ struct Stencil {
   Range add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pitch, Registers registers);
   // One line for each target across the sliding axis, its taps clipped to the image.
   void add_lines(const std::vector<Pass>& axis, Pitch pitch);
+  // Has the lines wrap round, for buffers that are rings of so many elements.
+  void wrap_lines(int64_t source_size, int64_t target_size);
 };
 
 // With channels in the lanes: slides along rows, one line a row. `source_pixel` and `target_pixel`
@@ -159,8 +161,5 @@ struct ColumnPlan {
   void lay_out_source(const Correlation& job, int64_t lanes);
   void split_into_bands(const Correlation& job, Registers registers);
 };
-
-// Picks among the kernels that walk a Stencil, from the shape alone and never from the threads.
-DepthwiseKernel choose_kernel(const Correlation& job, Registers registers);
 
 }  // namespace paddle_ext::cpu

@@ -47,12 +47,10 @@ struct WindowPlan {
   static constexpr int kShortBlock = 4;
   // Rows in one partial sum of the filter's gradient. Short sums keep the rounding error low.
   static constexpr int64_t kBandRows = 128;
-  // In narrower rows the edges cost more than transposing the planes would.
-  static constexpr int64_t kLeastWidth = 20;
 
   int64_t batch, channels, multiplier;
   WindowAxis y, x;
-  bool reversed, plain_3x3;
+  bool reversed;
 
   static WindowPlan forward(const ConvShape& s) {
     return {s.batch,
@@ -60,8 +58,7 @@ struct WindowPlan {
             s.multiplier(),
             WindowAxis::forward(s.height),
             WindowAxis::forward(s.width),
-            false,
-            is_plain_3x3(s)};
+            false};
   }
   static WindowPlan input_gradient(const ConvShape& s) {
     return {s.batch,
@@ -69,16 +66,7 @@ struct WindowPlan {
             1,
             WindowAxis::input_gradient(s.height),
             WindowAxis::input_gradient(s.width),
-            true,
-            is_plain_3x3(s) && s.multiplier() == 1};
-  }
-
-  bool is_chosen(int64_t lanes) const {
-    const DepthwiseKernel forced = forced_depthwise_kernel;
-    const bool is_wanted = forced == DepthwiseKernel::kBest ? x.targets >= kLeastWidth
-                                                            : forced == DepthwiseKernel::kWindows;
-    return is_wanted && plain_3x3 && y.fits() && x.fits() && x.reads_nearby() &&
-           x.targets >= lanes * x.up;
+            true};
   }
 
   int64_t planes() const { return batch * channels; }
@@ -104,10 +92,6 @@ struct WindowPlan {
   // A block's rows are `spacing` apart, so that they share their sources, and blocks interleave.
   int64_t blocks_of(int rows) const {
     return y.spacing * ceil_div(y.targets - first_row(), rows * y.spacing);
-  }
-
-  static bool is_plain_3x3(const ConvShape& s) {
-    return !s.channels_last && s.height.taps == kWindowSide && s.width.taps == kWindowSide;
   }
 };
 

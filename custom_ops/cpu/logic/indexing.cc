@@ -52,7 +52,8 @@ struct Candidate {
 
 // Leaves, in their order, candidates that include the `count` best. Returns how many.
 int64_t shortlist(const int32_t* ranks, int64_t length, int64_t count, Candidate* candidates) {
-  // The row is dealt into lanes. The best of `count` lanes set a bar that so many are sure to meet.
+  // The row is dealt into lanes, and each lane finds its best. At least `count` numbers are as good
+  // as the `count`th best of those, so any number that is worse can be dropped.
   int32_t bar = std::numeric_limits<int32_t>::max();
   if (length >= 4 * count) {
     const int64_t lanes = std::max<int64_t>(2 * count, std::min<int64_t>(length, 32));

@@ -10,7 +10,7 @@ namespace paddle_ext::cpu {
 
 struct IndexRules {
   bool is_wide;          // int64, and not int32
-  bool counts_from_end;  // whether a negative index does
+  bool counts_from_end;  // whether -1 means the last
   std::string owner;     // for the message
 };
 

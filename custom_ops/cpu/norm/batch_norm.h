@@ -36,8 +36,8 @@ struct RunningStatistics {
   float momentum, epsilon;
 };
 
-// Fills in what it uses. The mean and the deviation are the batch's, which also moves the running
-// statistics, or else those.
+// Records the statistics and parameters that it uses in the BatchNorm. With uses_batch_statistics
+// it also updates the running statistics; without, it normalises by them.
 void batch_norm_forward(const BatchNorm&, const RunningStatistics&, const float* x, float* y);
 
 // One for each of the norm's inputs.

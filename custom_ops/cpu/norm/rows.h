@@ -9,7 +9,7 @@
 
 namespace paddle_ext::cpu {
 
-// As in Paddle, softmax takes a number that lies further below its row's largest to lie this far.
+// As in Paddle, softmax clips each number's distance below its row's largest to this much.
 // So no probability is 0, and a row that is masked wholly comes out uniform.
 constexpr float kLeastLogit = -64;
 

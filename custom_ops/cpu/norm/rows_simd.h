@@ -70,14 +70,14 @@ void softmax_rows(Matrix x, Matrix out, Extent extent) {
 
 void pass_softmax(Matrix y, Matrix dy, Matrix dx, Extent extent) {
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const float *const shares = y.row(row), *const given = dy.row(row);
+    const float *const probabilities = y.row(row), *const given = dy.row(row);
     const float mean =
         sum_over(extent.columns, [=](int64_t i, int64_t left) PADDLE_EXT_INLINE_LAMBDA {
-          return load_some(shares + i, left) * load_some(given + i, left);
+          return load_some(probabilities + i, left) * load_some(given + i, left);
         });
     for (int64_t i = 0, left = extent.columns; left > 0; i += kWidth, left -= kWidth)
       store_some(dx.row(row) + i, left,
-                 load_some(shares + i, left) * (load_some(given + i, left) - mean));
+                 load_some(probabilities + i, left) * (load_some(given + i, left) - mean));
   }
 }
 

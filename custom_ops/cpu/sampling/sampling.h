@@ -27,7 +27,8 @@ void pool_row(bool takes_max, Image x, int64_t channels, Window down,
 void pick_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
 void blend_row(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out);
 
-// Their gradients. Each adds what one row of dy owes to dx. A maximum's goes to its first holder.
+// Their gradients. Each adds one row of dy's contribution to dx. Where several inputs tie for a
+// maximum, the first gets the gradient.
 void unpool_row(bool takes_max, Image x, Image dx, int64_t channels, Window down,
                 const std::vector<Window>& across, Matrix dy);
 void unblend_row(bool blends, Image dx, int64_t channels, Blend down,

@@ -1,28 +1,29 @@
 // A dense or grouped layer's backward pass, a few images at a time.
 //
-// Where Winograd's method applies, dx is a convolution with the filters turned round, and the
-// weights' gradient is summed at its 36 points. Otherwise each pixel of dz makes a window, which is
-// added to the padded image.
-#include "cpu/dense/winograd.h"
-#include "cpu/elementwise/elementwise.h"
-#include "cpu/training/backward.h"
+//              where Winograd's method wins                elsewhere
+//   da         a convolution with the filters flipped      GEMM, then col2im
+//   dweights   summed at the tiles' 36 points              outer products of windows and dz
 #include "cpu/training/exact_zeros.h"
+#include "cpu/training/winograd_tiles.h"
 
 namespace paddle_ext::cpu {
 namespace {
 
-using Winograd = WinogradConvolution;
-
-Filters outline_of(const TrainedLayer& l) {
-  return {nullptr,       nullptr,      l.inputs, l.outputs,
-          l.height.taps, l.width.taps, l.groups, spacing_of(l.height, l.width)};
+bool suits_winograd(const TrainedLayer& l) {
+  return kernel_for(filters_of(l, nullptr)) == ConvKernel::kWinograd;
 }
 
-// Null if it would not gain.
-std::unique_ptr<Convolution> turned_convolution(const TrainedLayer& l) {
-  Filters filters = outline_of(l);
-  const ConvAxis down = turned(l.height), across = turned(l.width);
-  if (l.sums_directly || !Winograd::takes(filters) ||
+// Each part transforms its own sums back to taps, which only enough tiles repay.
+bool winograd_wins_for_weights(const TrainedLayer& l, int64_t parts) {
+  const int64_t tiles = l.batch * tiles_along(l.height) * tiles_along(l.width);
+  return suits_winograd(l) && l.height.dilation == 1 && tiles >= 24 * parts &&
+         tiles * 8 < l.pixels();
+}
+
+// The convolution from dz to da, or null where col2im is used.
+std::unique_ptr<Convolution> flipped_convolution(const TrainedLayer& l) {
+  const ConvAxis down = flipped(l.height), across = flipped(l.width);
+  if (!suits_winograd(l) ||
       std::min({down.pad_before, down.pad_after, across.pad_before, across.pad_after}) < 0)
     return nullptr;
   const Scratch<float> moved(l.outputs * l.depth());
@@ -32,11 +33,10 @@ std::unique_ptr<Convolution> turned_convolution(const TrainedLayer& l) {
       std::reverse_copy(filter, filter + l.taps(), &moved[(input * l.outputs + output) * l.taps()]);
     }
   }
-  filters.weights = moved.data();
-  return Convolution::pack(filters);
+  return Convolution::pack({moved.data(), nullptr, l.inputs, l.outputs, 3, 3, 1, down.dilation});
 }
 
-// For each group, what turns a pixel of dz into a window, tap by tap.
+// For each group, the matrix that turns a pixel of dz into the gradient of its window, tap by tap.
 std::vector<PackedMatrix> window_makers(const TrainedLayer& l) {
   const int64_t inputs = l.inputs / l.groups, outputs = l.outputs / l.groups, depth = l.depth();
   const Scratch<float> moved(l.outputs * depth);
@@ -49,135 +49,107 @@ std::vector<PackedMatrix> window_makers(const TrainedLayer& l) {
   return makers;
 }
 
-}  // namespace
+// The same axis, once its padding is part of the image.
+ConvAxis padded(const ConvAxis& a) {
+  return {a.pad_before + a.in + a.pad_after, a.taps, a.stride, a.dilation, 0, 0, a.out};
+}
 
-// Row i of `points` holds the sums at point i, as totals_of holds a tap's.
-void Backward::add_by_tiles(const Stage& a, const Stage& dz, int64_t images, Matrix points) const {
-  constexpr int64_t kMostTiles = 72;
-  const ConvAxis down{padded(h_), 3, 1, 1, 0, 0, h_.out}, across{padded(w_), 3, 1, 1, 0, 0, w_.out};
-  const int64_t each = tiles_along(h_) * tiles_along(w_);
-  const auto pitch = [](const Stage& of) { return round_up(kMostTiles * of.step(), 32) + kSlack; };
-  const Scratch<float> room(Winograd::kPoints * (pitch(a) + pitch(dz))),
-      zeros(l_.inputs + l_.outputs);
-  std::fill_n(zeros.data(), l_.inputs + l_.outputs, 0.f);
-  const Matrix left{room.data(), pitch(a)}, right{left.row(Winograd::kPoints), pitch(dz)};
-  const float* windows[kMostTiles];
-  for_each_block({0, images * each}, kMostTiles, [&](Range tiles) {
-    for (int64_t i = 0; i < tiles.size(); ++i) {
-      const int64_t image = (tiles.begin + i) / each, tile = (tiles.begin + i) % each;
-      const int64_t y = tile / tiles_along(w_) * Winograd::kOutputs,
-                    x = tile % tiles_along(w_) * Winograd::kOutputs;
-      const ConvRows job{down,
-                         across,
-                         a.image(image * down.in, down.in),
-                         dz.image(image * down.out, down.out),
-                         {},
-                         {},
-                         {},
-                         {}};
-      Winograd::inputs_to_points(job, y, x, zeros.data(), l_.inputs, left.from(0, i * a.step()));
-      Winograd::outputs_to_points(job, y, x, zeros.data(), l_.outputs,
-                                  right.from(0, i * dz.step()));
-      windows[i] = left.data + i * a.step();
-    }
-    for (int point = 0; point < Winograd::kPoints; ++point) {
-      add_outer_products(windows, point * left.row_step, {right.row(point), dz.step()},
-                         tiles.size(), {points.row(point), total_step_}, {l_.inputs, l_.outputs});
-    }
+void add_tiles(const TrainedLayer& l, const Tiles& tiles, const Points& sums) {
+  constexpr int64_t kMostTiles = 72;  // so that their points stay in cache
+  const Points a(kMostTiles, tiles.x.row_step), dz(kMostTiles, tiles.y.row_step);
+  for_each_block({0, tiles.count()}, kMostTiles, [&](Range some) {
+    tiles.transform(Winograd::inputs_to_points, some, nullptr, l.inputs, a, 0);
+    tiles.transform(Winograd::outputs_to_points, some, nullptr, l.outputs, dz, 0);
+    add_point_products(a, 0, dz, some.size(), sums, {l.inputs, l.outputs});
   });
 }
 
-void Backward::dense() {
-  const int64_t inputs = l_.inputs / l_.groups, depth = l_.depth(), pixels = h_.out * w_.out;
-  const std::unique_ptr<Convolution> convolution = out_.dx.data ? turned_convolution(l_) : nullptr;
-  const std::vector<PackedMatrix> makers =
-      out_.dx.data && !convolution ? window_makers(l_) : std::vector<PackedMatrix>();
-  const int64_t tiles = l_.batch * tiles_along(h_) * tiles_along(w_);
-  const bool by_tiles = out_.dweights && !l_.sums_directly && Winograd::takes(outline_of(l_)) &&
-                        spacing_of(h_, w_) == 1 && tiles >= 24 * units_.parts() &&
-                        tiles * 8 < l_.pixels();
-  // Enough to repay a trip over the weights.
-  const int64_t together =
-      std::min(ceil_div(by_tiles ? 1000 : 200, pixels), l_.batch / units_.parts() + 1);
+}  // namespace
 
-  for_each_part([&](int64_t part, Range own) {
-    const Stage a(together * padded(h_), padded(w_), l_.inputs, true),
-        dz(together * h_.out, w_.out, l_.outputs, false);
-    const Stage da(out_.dx.data ? together * padded(h_) : 0, padded(w_), l_.inputs, false);
-    const int64_t pitch = by_tiles ? inputs * total_step_ + kSlack : 0;
-    const Scratch<float> points(Winograd::kPoints * pitch);
-    std::fill_n(points.data(), Winograd::kPoints * pitch, 0.f);
-    const auto top_of = [&](int64_t y) { return y / h_.out * padded(h_) + y % h_.out * h_.stride; };
+void dense_backward(const BackwardPass& pass) {
+  const TrainedLayer& l = pass.layer;
+  const ConvAxis &h = l.height, &w = l.width, down = padded(h), across = padded(w);
+  const int64_t inputs = l.inputs / l.groups, outputs = l.outputs / l.groups, depth = l.depth();
+  const int64_t pixels = h.out * w.out, parts = pass.items.parts();
+  const bool wants_dx = pass.out.dx.data, wants_dweights = pass.out.dweights;
+  const std::unique_ptr<Convolution> convolution = wants_dx ? flipped_convolution(l) : nullptr;
+  const bool by_col2im = wants_dx && !convolution;
+  const bool by_winograd = wants_dweights && winograd_wins_for_weights(l, parts);
+  const auto makers = by_col2im ? window_makers(l) : std::vector<PackedMatrix>();
+  // Small images go several at a time, so that each walk over the weights serves enough pixels.
+  const int64_t together =
+      std::min(ceil_div(by_winograd ? 1000 : 200, pixels), l.batch / parts + 1);
+
+  with_partial_gradients(pass, [&](int64_t part, Range own, Matrix partial) {
+    const Stage a(together * down.in, across.in, l.inputs, true),
+        dz(together * h.out, w.out, l.outputs, false);
+    const Stage da(wants_dx ? together * down.in : 0, across.in, l.inputs, false);
+    const Points sums(by_winograd ? inputs : 0, partial.row_step);
+    sums.clear();
+    const auto top_of = [&](int64_t y) { return y / h.out * down.in + y % h.out * h.stride; };
     const Scratch<const float*> windows(together * pixels);
     for (int64_t i = 0; i < together * pixels; ++i)
-      windows[i] = a.at(top_of(i / w_.out), i % w_.out * w_.stride).data;
+      windows[i] = a.at(top_of(i / w.out), i % w.out * w.stride).data;
     // Calls body(the offset in a window, the row among the weights) for every `step`th tap.
     const auto for_each_tap = [&](int64_t group, int64_t step, const auto& body) {
-      for (int64_t tap = 0; tap < l_.taps(); tap += step) {
-        const int64_t place =
-            tap / w_.taps * h_.dilation * padded(w_) + tap % w_.taps * w_.dilation;
+      for (int64_t tap = 0; tap < l.taps(); tap += step) {
+        const int64_t place = tap / w.taps * h.dilation * across.in + tap % w.taps * w.dilation;
         body(place * a.step() + group * inputs, tap * inputs);
       }
     };
     const auto add_to_weights = [&](Range some, int64_t group) {
-      const int64_t adjoining = w_.dilation * a.step() == inputs ? w_.taps : 1;
+      const int64_t adjoining = w.dilation * a.step() == inputs ? w.taps : 1;
       for_each_tap(group, adjoining, [&](int64_t offset, int64_t row) {
         add_outer_products(&windows[some.begin], offset,
-                           dz.at(0, some.begin).from(0, group * columns_), some.size(),
-                           totals_of(part).from(group * depth + row, 0),
-                           {adjoining * inputs, columns_});
+                           dz.at(0, some.begin).from(0, group * outputs), some.size(),
+                           partial.from(group * depth + row, 0), {adjoining * inputs, outputs});
       });
     };
-    const auto add_windows = [&](Range some, int64_t group) {
+    const auto col2im = [&](Range some, int64_t group) {
       const Scratch<float> made(some.size() * pixel_step_for(depth));
       const Matrix rows{made.data(), pixel_step_for(depth)};
-      multiply(dz.at(0, some.begin).from(0, group * columns_), some.size(), makers[group],
+      multiply(dz.at(0, some.begin).from(0, group * outputs), some.size(), makers[group],
                makers[group].all_panels(), {rows, {}, {}});
-      for_each_group(some, w_.out, [&](int64_t y, Range columns) {
+      for_each_group(some, w.out, [&](int64_t y, Range columns) {
         for_each_tap(group, 1, [&](int64_t offset, int64_t first) {
-          const Matrix to{da.at(top_of(y), columns.begin * w_.stride).data + offset,
-                          w_.stride * da.step()};
-          combine(Operator::kAdd, to, rows.from(y * w_.out + columns.begin - some.begin, first), to,
+          const Matrix to{da.at(top_of(y), columns.begin * w.stride).data + offset,
+                          w.stride * da.step()};
+          combine(Operator::kAdd, to, rows.from(y * w.out + columns.begin - some.begin, first), to,
                   {columns.size(), inputs});
         });
       });
     };
 
     for_each_block(own, together, [&](Range images) {
+      // Calls body(a row's pixels in the batch, its place inside the padding of `stage`).
       const auto for_each_row = [&](const Stage& stage, const auto& body) {
-        for (int64_t y = 0; y < images.size() * h_.in; ++y)
-          body((images.begin * h_.in + y) * w_.in,
-               stage.at(y / h_.in * padded(h_) + h_.pad_before + y % h_.in, w_.pad_before));
+        for (int64_t y = 0; y < images.size() * h.in; ++y)
+          body(pixels_in(images.begin * h.in + y, 1, w.in),
+               stage.at(y / h.in * down.in + h.pad_before + y % h.in, w.pad_before));
       };
-      load_dz(part, images.begin * pixels, images.size() * pixels, dz.at(0, 0));
-      if (out_.dweights)
-        for_each_row(a, [&](int64_t first, Matrix to) { load_a(first, w_.in, to); });
-      if (by_tiles) add_by_tiles(a, dz, images.size(), {points.data(), pitch});
-      if (!makers.empty()) da.clear();
+      pass.load_dz(part, pixels_in(images.begin, images.size(), pixels), dz.at(0, 0));
+      if (wants_dweights) for_each_row(a, [&](Range row, Matrix to) { pass.load_a(row, to); });
+      if (by_winograd) add_tiles(l, {images.size(), down, across, a.at(0, 0), dz.at(0, 0)}, sums);
+      if (by_col2im) da.clear();
       for_each_block({0, images.size() * pixels}, PackedMatrix::kMostBlockRows, [&](Range some) {
-        for (int64_t group = 0; group < l_.groups; ++group) {
-          if (!makers.empty()) add_windows(some, group);
-          if (out_.dweights && !by_tiles) add_to_weights(some, group);
+        for (int64_t group = 0; group < l.groups; ++group) {
+          if (by_col2im) col2im(some, group);
+          if (wants_dweights && !by_winograd) add_to_weights(some, group);
         }
       });
-      if (!makers.empty())
-        for_each_row(da, [&](int64_t first, Matrix from) { store_dx(part, first, w_.in, from); });
+      if (by_col2im)
+        for_each_row(da, [&](Range row, Matrix from) { pass.store_dx(part, row, from); });
       for (int64_t i = 0; convolution && i < images.size(); ++i) {
-        const ConvAxis down = turned(h_), across = turned(w_);
-        const Image from = dz.image(i * h_.out, h_.out),
-                    to{da.at(0, 0).data, w_.in, da.step(), h_.in};
-        convolution->run({down, across, from, to, {}, {}, {0, h_.in}, {0, convolution->parts()}});
-        restore_zero_windows(down, across, from, l_.outputs, nullptr, to, l_.inputs);
-        store_dx(part, (images.begin + i) * h_.in * w_.in, h_.in * w_.in, da.at(0, 0));
+        const ConvAxis height = flipped(h), width = flipped(w);
+        const Image from = dz.image(i * h.out, h.out), to{da.at(0, 0).data, w.in, da.step(), h.in};
+        convolution->run({height, width, from, to, {}, {}, {0, h.in}, {0, convolution->parts()}});
+        restore_zero_windows(height, width, from, l.outputs, nullptr, to, l.inputs);
+        pass.store_dx(part, pixels_in(images.begin + i, 1, h.in * w.in), da.at(0, 0));
       }
     });
-    if (!by_tiles) return;
-    const float* factors[Winograd::kPoints];
-    for (int point = 0; point < Winograd::kPoints; ++point)
-      factors[point] = Winograd::factors().row(point);
-    add_outer_products(factors, 0, {points.data(), pitch}, Winograd::kPoints,
-                       {totals_of(part).data, inputs * total_step_},
-                       {l_.taps(), inputs * total_step_});
+    for (int64_t i = 0; by_winograd && i < inputs; ++i)
+      Winograd::points_to_taps(sums.across(i), {partial.row(i), inputs * partial.row_step},
+                               {1, outputs});
   });
 }
 

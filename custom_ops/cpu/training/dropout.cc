@@ -6,8 +6,8 @@
 namespace paddle_ext::cpu {
 
 void draw_mask(float rate, float gain, float* out, int64_t count) {
-  // Paddle turns each draw into a float32 below 1. It is quicker to find, once, the draws that
-  // lose.
+  // Paddle turns each 64-bit draw into a float32 below 1, and compares that with the rate. It is
+  // quicker to find the least draw that is kept, once, and then compare integers.
   uint64_t least_kept = 0;
   for (uint64_t bit = uint64_t{1} << 63; bit; bit >>= 1) {
     if (float((least_kept | bit) - 1) * 0x1p-64f < rate) least_kept |= bit;

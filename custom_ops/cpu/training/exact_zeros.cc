@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "cpu/training/units.h"
+#include "cpu/training/work_items.h"
 
 namespace paddle_ext::cpu {
 namespace {
@@ -11,7 +11,8 @@ bool are_zeros(const float* numbers, int64_t count) {
   return std::all_of(numbers, numbers + count, [](float number) { return number == 0; });
 }
 
-// Places of which every window holds one: every third for three taps, and those at the edges.
+// A few places along an axis, chosen so that every window holds at least one. For three taps they
+// are every third place, and the last.
 std::vector<int64_t> probes_along(const ConvAxis& a) {
   std::vector<int64_t> places;
   for (int64_t first = 0; first < a.in - a.dilation; first += a.taps * a.dilation) {
@@ -26,7 +27,8 @@ bool may_miss_the_image(const ConvAxis& a) {
   return std::max(a.pad_before, a.pad_after) >= a.reach() || a.in < a.dilation;
 }
 
-// Ordinary images have no pixel whose channels are all zero, and a ninth of them rule out a window.
+// A quick test. A window of zeros must hold a probed pixel that is zero in every channel, which
+// ordinary images lack, and the probes of a 3x3 filter are only a ninth of the pixels.
 template <class IsZero>
 bool may_have_zero_window(const ConvAxis& h, const ConvAxis& w, const IsZero& is_zero) {
   if (may_miss_the_image(h) || may_miss_the_image(w)) return true;
@@ -67,7 +69,7 @@ void for_each_zero_window(const ConvAxis& h, const ConvAxis& w, const IsZero& is
 
 }  // namespace
 
-bool may_use_tiles_backward(const TrainedLayer& l) {
+bool may_use_winograd_backward(const TrainedLayer& l) {
   return l.groups == 1 && l.height.taps == 3 && l.width.taps == 3 &&
          spacing_of(l.height, l.width) > 0;
 }

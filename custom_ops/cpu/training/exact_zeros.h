@@ -16,10 +16,10 @@
 namespace paddle_ext::cpu {
 
 // Whether the layer's shape lets its backward pass use Winograd's method.
-bool may_use_tiles_backward(const TrainedLayer&);
+bool may_use_winograd_backward(const TrainedLayer&);
 
-// Whether no two weights have opposite signs, or all are multiples of 1/256. Learned weights are
-// neither, which their first few show.
+// Whether the filters look made to count or average: no two weights have opposite signs, or all are
+// multiples of 1/256. Learned weights fail both tests within their first few, so this is cheap.
 bool has_counting_filters(const TrainedLayer&);
 
 // Whether some window of x holds only zeros, after the prologue.

@@ -1,14 +1,14 @@
-// A convolution or a linear layer whose weights change at every step, on channels-last images.
+// A convolution or a linear layer whose weights change at every step, on NHWC images.
 //
-// A tensor crosses memory as seldom as it can. A layer normalises and activates its input as it
-// loads it, a unit at a time, and takes the next norm's statistics as it writes its output:
+// A tensor crosses memory as seldom as it can. A layer applies the batch norm and the activation
+// before it (its prologue) while it loads its input, and takes the statistics for the norm after it
+// while it writes its output. A name that starts with d is a gradient; rows.h draws a, u and z.
 //
 //   forward    x --prologue--> [a] --weights--> z, and its moments
 //   backward   du, z --the next norm--> [dz] --weights--> [da] --prologue--> dx, and its sums
 //              x --prologue--> [a], [dz] --> dweights                        [ ]: in cache only
 //
-// The shape alone cuts the units into parts, whose sums are added in order. So no result depends on
-// the number of threads. heavy.h has another way for layers with many weights.
+// layer.cc has the table of kernels. No result depends on the number of threads.
 #pragma once
 
 #include "core/conv_shape.h"
@@ -40,19 +40,21 @@ struct TrainedLayer {
 // `bias` and `moments` may be null.
 void layer_forward(const TrainedLayer&, Matrix x, const float* bias, Matrix z, float* moments);
 
+// The gradient that reaches a layer, through the batch norm after it if there is one.
 struct Upstream {
   Matrix du, z;  // without a norm, du is z's own gradient and z is not read
   NormGradient norm;
 };
 
-// What is not wanted is null. x is read for dweights, and for dx if there is a prologue. Where
-// may_use_tiles_backward holds, it is also searched for windows of zeros, unless it is null.
+// What is not wanted is null.
 struct LayerGradients {
-  Matrix dx;  // of what the prologue's function is applied to
+  Matrix dx;  // of x, or if the prologue has a norm, of that norm's output
   float *dweights, *dbias;
-  float* dnorm;  // as ChannelSums::write_gradients; it needs dx
+  float* dnorm;  // of that norm's bias and scale, as two rows; it needs dx
 };
 
+// x is read for dweights, and for dx if there is a prologue. Otherwise it may be null; if it is
+// not, a layer that may use Winograd's method searches it for windows of zeros (exact_zeros.h).
 void layer_backward(const TrainedLayer&, Matrix x, const Upstream&, const LayerGradients&);
 
 }  // namespace paddle_ext::cpu

@@ -1,4 +1,4 @@
-// The microkernel of a weight's gradient.
+// The microkernel of add_outer_products.
 
 #include "cpu/simd/floats.h"
 

@@ -21,7 +21,8 @@ struct Prologue {
   bool is_identity() const { return !coefficients && function.is_identity(); }
 };
 
-// Two sums for each channel, in each of some parts of a job. Parts are added up in their order.
+// Two sums for each channel. Each part of a job has its own, and they are added in the order of the
+// parts, so that threads cannot change the totals.
 class ChannelSums {
  public:
   ChannelSums(int64_t parts, int64_t channels) : channels_(channels), sums_(2 * parts * channels) {}
@@ -40,15 +41,17 @@ class ChannelSums {
   std::vector<double> sums_;
 };
 
-// What turns du into dz.
+// A batch norm's backward pass, from the gradient of its output (du) to that of its input (dz).
 class NormGradient {
  public:
   NormGradient() = default;
-  // `count` numbers of each channel made its statistics. With 0 they were fixed.
+  // `count` is how many numbers each channel's statistics were taken over, or 0 if the norm used
+  // its running statistics.
   NormGradient(const float* coefficients, const float* gradients, int64_t channels, int64_t count);
 
   bool is_identity() const { return rows_.empty(); }
-  // Then dz sums to 0 in each channel.
+  // Whether it used the batch's statistics. Then dz sums to 0 in each channel, so the bias of the
+  // layer before has no gradient.
   bool uses_batch() const { return uses_batch_; }
   // Without a norm it copies. `dz` may be du.
   void apply(Matrix du, Matrix z, Matrix dz, Extent) const;

@@ -82,7 +82,8 @@ PADDLE_EXT_INLINE void sum_down(Extent extent, const Sum& sum, const Carry& carr
   }
 }
 
-// About each stretch's first row, since raw squares would lose the variance beside a large mean.
+// Squares are taken of the distance from each stretch's first row. Squares of z itself would lose a
+// small variance beside a large mean.
 void sum_moments(Matrix z, Extent extent, double* sums) {
   sum_down(
       extent,

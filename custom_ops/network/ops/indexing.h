@@ -41,8 +41,8 @@ inline View gathered(const Site& at, Layout& layout, int64_t axis, int64_t depth
                 choices = count_elements(sizes), count = indices.view.count() / depth,
                 bytes = length * bytes_of(x.type);
   const Step step = [=](const Buffers& buffers) {
-    in_parallel(out.count() / length, kMove * out.count(), [&](Range units) {
-      for_each_group(units, count, [&](int64_t outer, Range own) {
+    in_parallel(out.count() / length, kMove * out.count(), [&](Range items) {
+      for_each_group(items, count, [&](int64_t outer, Range own) {
         cpu::gather({bytes_at(x, buffers, outer * choices * length), bytes, bytes}, sizes,
                     indices.rules, bytes_at(indices.view, buffers, own.begin * depth), own.size(),
                     bytes_at(out, buffers, (outer * count + own.begin) * length));
@@ -123,7 +123,7 @@ inline Shapes top_shape(const Site& at) {
   return dims;
 }
 
-// Of an axis that lies across the memory, such as the channels of planar images.
+// Of an axis that lies across the memory, such as the channels of NCHW images.
 inline View best_in_place(const Site& at, Layout& layout, cpu::Ranking ranking) {
   const Order order = layout.input(0).order();
   const View x = layout.as_dense(layout.input(0), order),

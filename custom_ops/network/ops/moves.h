@@ -109,7 +109,7 @@ inline Shapes concat_shape(const Site& at) {
   return dims;
 }
 
-// A part that was made in its place needs no copy.
+// An input that Layout::result placed inside this concat needs no copy.
 inline Views concat(const Site& at, Layout& layout) {
   const size_t parts = at.node.inputs.size(), axis = at.node.integer("axis");
   size_t largest = 0;

@@ -33,12 +33,12 @@ inline Views log_softmax(const Site&, Layout& layout) {
   return each_row(layout, 7 * kMove, {},
                   [](const Buffers&, cpu::Matrix x, cpu::Matrix out, cpu::Extent extent) {
                     const cpu::Extent one{1, extent.columns};
-                    const cpu::Scratch<float> shares(extent.columns);
+                    const cpu::Scratch<float> probabilities(extent.columns);
                     for (int64_t row = 0; row < extent.rows; ++row) {
                       const cpu::Matrix from = x.from(row, 0), to = out.from(row, 0);
                       float peak, share;
-                      cpu::softmax(from, {shares.data()}, one);
-                      cpu::reduce_rows(cpu::Reduction::kMax, {shares.data()}, &share, one);
+                      cpu::softmax(from, {probabilities.data()}, one);
+                      cpu::reduce_rows(cpu::Reduction::kMax, {probabilities.data()}, &share, one);
                       cpu::reduce_rows(cpu::Reduction::kMax, from, &peak, one);
                       cpu::combine(Operator::kSubtract, from, {&peak, 0, 0}, to, one);
                       cpu::apply({Function::kClamp, 1, 0, cpu::kLeastLogit, 0, 1, std::log(share)},

@@ -1,7 +1,7 @@
-// Matrix products: by a constant, and of two batches.
+// GEMMs: by a constant matrix, and of two batches of matrices.
 #pragma once
 
-#include "cpu/dense/matrix.h"
+#include "cpu/dense/gemm.h"
 #include "network/model.h"
 #include "network/ops/rules.h"
 
@@ -85,17 +85,18 @@ inline cpu::Matrix matrix_in(const View& view, const Buffers& buffers, int64_t i
 // The batch axes are broadcast, and the columns of `a` and `out` lie side by side.
 inline Step step(const View& a, const View& b, const Function& function, cpu::Precision narrowest,
                  const View& out) {
-  constexpr int64_t kRowsToRepayRounding = 32;  // that of the right matrix, on every run
-  // In a longer row of attention's weights, those that round to zero would add up to much.
+  constexpr int64_t kRowsToRepayRounding = 32;  // the right matrix is rounded on every run
+  // Deeper products stay in float32. A long row of attention weights has many tiny ones, which
+  // would all round to zero although their sum matters.
   constexpr int64_t kMostRoundedDepth = 128;
   if (a.dims.end()[-2] < kRowsToRepayRounding || a.dims.back() > kMostRoundedDepth)
     narrowest = cpu::Precision::kFloat32;
   return [=](const Buffers& buffers) {
     const int64_t rows = a.dims.end()[-2], depth = a.dims.back(), columns = b.dims.back();
-    in_parallel(out.count() / columns, double(out.count()) * depth, [&](Range units) {
+    in_parallel(out.count() / columns, double(out.count()) * depth, [&](Range items) {
       const cpu::Scratch<char> room(cpu::PackedMatrix::room_for(depth, columns));
       cpu::PackedMatrix right(depth, columns, narrowest, room.data());
-      for_each_group(units, rows, [&](int64_t index, Range own) {
+      for_each_group(items, rows, [&](int64_t index, Range own) {
         right.pack(matrix_in(b, buffers, index), nullptr);
         cpu::multiply(matrix_in(a, buffers, index).from(own.begin, 0), own.size(), right,
                       right.all_panels(),

@@ -55,7 +55,7 @@ inline void check_rows(const Dims& x, int64_t columns) {
 template <class Body>
 void by_planes(const View& x, const Body& body) {
   in_parallel(x.count() / x.dims.back(), kMove * x.count(),
-              [&](Range units) { for_each_group(units, x.steps.back(), body); });
+              [&](Range items) { for_each_group(items, x.steps.back(), body); });
 }
 
 // Of a node that slides a window.

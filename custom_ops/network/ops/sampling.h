@@ -22,10 +22,10 @@ View by_tables(const Site& at, Layout& layout, const Table& table, double cost, 
   const Step step = [from = Images(x), to = Images(out), added = Images(addend), batch = x.dims[0],
                      down = table(at, 0), across = table(at, 1), operations = cost * out.count(),
                      adds = addend.exists(), kernel](const Buffers& buffers) {
-    in_parallel(batch * to.height, operations, [&](Range units) {
+    in_parallel(batch * to.height, operations, [&](Range items) {
       const cpu::Scratch<float> stage(adds ? to.width * to.channels : 0);
-      for (int64_t unit = units.begin; unit < units.end; ++unit) {
-        const int64_t image = unit / to.height, y = unit % to.height;
+      for (int64_t item = items.begin; item < items.end; ++item) {
+        const int64_t image = item / to.height, y = item % to.height;
         const cpu::Matrix row{to.at(buffers, image).row(y), to.pixel_step};
         const cpu::Matrix made = adds ? cpu::Matrix{stage.data(), to.channels} : row;
         kernel(from.at(buffers, image), to.channels, down[y], across, made);
@@ -101,7 +101,8 @@ Views pool(const Site& at, Layout& layout) {
   return pool(at, layout, kTakesMax, kTable);
 }
 
-// Paddle 3.3 holds a scale as a double, and earlier ones as a float. Each multiplies in its own.
+// Paddle 3.3 holds a scale as a double, and earlier ones as a float. The product is rounded
+// in that same type, since it decides the output's size.
 inline Shapes resize_shape(const Site& at) {
   Dims dims = images_in(at);
   for (size_t axis : {0, 1}) {
@@ -206,8 +207,8 @@ inline Views grid_sample(const Site& at, Layout& layout) {
       cpu::GridRules::Outside(at.node.integer("outside")), bool(at.node.integer("ties_away"))};
   const Step step = [=, from = Images(x), to = Images(out)](const Buffers& buffers) {
     const int64_t pixels = to.height * to.width;
-    in_parallel(grid.dims[0], grid.dims[0] * (60 + kMove * to.channels), [&](Range units) {
-      for_each_group(units, pixels, [&](int64_t image, Range own) {
+    in_parallel(grid.dims[0], grid.dims[0] * (60 + kMove * to.channels), [&](Range items) {
+      for_each_group(items, pixels, [&](int64_t image, Range own) {
         cpu::sample_points(
             rules, from.at(buffers, image),
             grid.matrix(buffers).from(image * pixels + own.begin, 0),

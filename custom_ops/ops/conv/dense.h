@@ -4,8 +4,7 @@
 
 #include <numeric>
 
-#include "cpu/dense/planar.h"
-#include "cpu/training/layer.h"
+#include "cpu/training/nchw.h"
 #include "ops/training/arguments.h"
 
 namespace paddle_ext::ops::dense_conv {
@@ -26,7 +25,8 @@ struct Attributes {
   }
 };
 
-// Either of the two, by the weight's rank. The channels of x tell the number of groups.
+// A linear layer if the weight has two axes, and otherwise a convolution. There is no attribute for
+// the groups: they are the channels of x over those of a filter.
 class Product {
  public:
   Product(const Dims& x, const Dims& weight, const Attributes& attributes)
@@ -45,7 +45,7 @@ class Product {
         "x and weight must have shapes [N, C, H, W] and [filters, C / groups, height, width], got ",
         x, " and ", weight);
     const ConvShape window(x, {x[1], 1, weight[2], weight[3]}, attributes.options);
-    shape_ = {x[0], x[1], weight[0], window.height, window.width, groups};
+    convolution_ = {x[0], x[1], weight[0], groups, window.height, window.width, nullptr, false, {}};
     y_ = {x[0], weight[0], window.height.out, window.width.out};
   }
 
@@ -57,11 +57,10 @@ class Product {
     const Tensor y = pooled_tensor(y_);
     const float* const shift = floats("bias", bias, {outputs()});
     if (y.numel() > 0 && is_linear()) {
-      cpu::layer_forward(as_linear(weight), {floats("x", x, x_), weight_[0]}, shift,
+      cpu::layer_forward(layer_with(weight), {floats("x", x, x_), weight_[0]}, shift,
                          {floats(y), outputs()}, nullptr);
     } else if (y.numel() > 0) {
-      cpu::planar_forward(shape_, floats("x", x, x_), floats("weight", weight, weight_), shift,
-                          floats(y));
+      cpu::nchw_forward(layer_with(weight), floats("x", x, x_), shift, floats(y));
     }
     return y;
   }
@@ -76,26 +75,29 @@ class Product {
     }
     float* const upstream = floats("the output's gradient", dy, y_);
     if (upstream && is_linear()) {
-      cpu::layer_backward(as_linear(weight), {floats("x", x, x_), weight_[0]},
+      cpu::layer_backward(layer_with(weight), {floats("x", x, x_), weight_[0]},
                           {{upstream, outputs()}, {}, {}},
                           {{floats(out[0]), weight_[0]}, floats(out[1]), floats(out[2]), nullptr});
     } else if (upstream) {
-      cpu::planar_backward(shape_, floats("x", x, x_), floats("weight", weight, weight_), upstream,
-                           {floats(out[0]), floats(out[1]), floats(out[2])});
+      cpu::nchw_backward(layer_with(weight), floats("x", x, x_), upstream,
+                         {floats(out[0]), floats(out[1]), floats(out[2])});
     }
     return out;
   }
 
  private:
   bool is_linear() const { return weight_.size() == 2; }
-  cpu::TrainedLayer as_linear(const Tensor& weight) const {
+  cpu::TrainedLayer layer_with(const Tensor& weight) const {
     const int64_t rows = std::accumulate(x_.begin(), x_.end() - 1, int64_t{1}, std::multiplies<>());
-    return cpu::TrainedLayer::linear(rows, weight_[0], weight_[1],
-                                     floats("weight", weight, weight_));
+    cpu::TrainedLayer layer = is_linear()
+                                  ? cpu::TrainedLayer::linear(rows, weight_[0], weight_[1], nullptr)
+                                  : convolution_;
+    layer.weights = floats("weight", weight, weight_);
+    return layer;
   }
 
   Dims x_, weight_, y_;
-  cpu::PlanarShape shape_;
+  cpu::TrainedLayer convolution_{};
 };
 
 // Inputs: x, weight, [bias].

@@ -94,7 +94,7 @@ inline Tensors backward(const Tensors& in, const Attributes& attributes) {
 }
 
 // Inputs: those saved, dy, and the seeds of the first gradients. Returns the gradients of those
-// saved and of dy. The statistics' means nothing, but autograd would wait for it.
+// saved and of dy. The gradient of Statistics is meaningless, but autograd waits for one.
 inline Tensors double_backward(const Tensors& in, const Attributes& attributes) {
   constexpr int kDy = kStatistics + 1, kSeeds = kDy + 1;
   const cpu::BatchNorm norm = describe(in, in[kStatistics], attributes);

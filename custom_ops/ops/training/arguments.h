@@ -24,7 +24,8 @@ inline Tensor zeros(const Dims& dims) {
   return filled_tensor(dims, 0, DataType::FLOAT32, phi::CPUPlace());
 }
 
-// In a second derivative, the seed of input `index`'s gradient. A placeholder's means nothing.
+// In a second derivative, the gradient that arrives for input `index`'s first gradient. If that
+// first gradient was not wanted it was only a placeholder, and what arrives for it is ignored.
 inline Tensor seed_of(const Tensor& seed, int wanted, size_t index) {
   return is_wanted(wanted, index) && seed.initialized() ? seed : Tensor();
 }

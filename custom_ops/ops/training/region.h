@@ -15,7 +15,8 @@ namespace paddle_ext::ops::region {
 
 inline constexpr char kOp[] = "region";
 
-// It holds no tensor, so it is kept for as long as a graph might name it: for ever.
+// Never freed, since there is no telling when the last graph that names it dies. It holds no
+// tensor.
 struct Region {
   std::string text;
   std::vector<float> constants;

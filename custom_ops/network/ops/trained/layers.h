@@ -50,7 +50,7 @@ inline void label(Plan::Entry& step, const cpu::TrainedLayer& l, const char* suf
   step.label = labelled(kind + suffix, {l.batch, l.inputs, l.outputs, l.height.out, l.width.out});
 }
 
-// The fourth input is the bias. Results: z, and its moments.
+// Inputs: those of layer_at, and the bias. Results: z, and its mean and variance in each channel.
 inline Shapes layer_shapes(const Site& at) {
   const cpu::TrainedLayer l = layer_at(at);
   require(at.input(3) == kAbsent || at.input(3) == Dims{l.outputs}, "the bias must have shape [",
@@ -77,13 +77,14 @@ inline Views layer(const Site& at, Layout& layout) {
   return Views(std::vector<View>{z, moments});
 }
 
-// The fourth input is du, and then comes a NormBehind. Results: the gradients of x, of its norm, of
-// the weight and of the bias. "wants" has the first's, the third's and the fourth's bit.
+// Inputs 0 to 2 are those of layer_at. Input 3 is du, the gradient that reaches the layer, and 4 to
+// 6 describe the batch norm after it, as FollowingNorm says. The results are the gradients of x, of
+// x's norm, of the weight and of the bias. "wants" has three flags: for x, the weight and the bias.
 inline Shapes layer_grad_shapes(const Site& at) {
   const cpu::TrainedLayer l = layer_at(at);
   require(at.input(3) == output_of(at, l), "its gradient must have shape ", output_of(at, l),
           ", got ", at.input(3));
-  NormBehind::check(at, 4, at.input(3));
+  FollowingNorm::check(at, 4, at.input(3));
   const auto wants = [&](int index) { return at.node.integer("wants", index); };
   return Shapes(std::vector<Dims>{wants(0) ? at.input(0) : kAbsent,
                                   wants(0) && at.input(1) != kAbsent ? Dims{2, l.inputs} : kAbsent,
@@ -96,13 +97,15 @@ inline Views layer_grad(const Site& at, Layout& layout) {
   const bool is_image = !known.is_linear, wants_dx = at.node.integer("wants", 0),
              wants_dw = at.node.integer("wants", 1);
   const View coefficients = vector_at(at, layout, 1), weight = vector_at(at, layout, 2);
-  // A transposed convolution's x is one number repeated, and only gives the shape.
-  const bool searches_x = cpu::may_use_tiles_backward(known) && !layout.input(0).repeats_elements();
+  // A transposed convolution runs as this op's dx. Its x is then one number broadcast, which only
+  // gives the shape, and must not be searched for windows of zeros.
+  const bool searches_x =
+      cpu::may_use_winograd_backward(known) && !layout.input(0).repeats_elements();
   const bool reads_x =
       wants_dw || searches_x || coefficients.exists() || !known.prologue.function.is_identity();
   const View x = reads_x ? rows_at(at, layout, 0, is_image) : View{},
              du = rows_at(at, layout, 3, is_image);
-  const NormBehind norm(at, layout, 4);
+  const FollowingNorm norm(at, layout, 4);
   const View dx = wants_dx && is_image ? layout.result(kChannelsLast) : dense_result(at, layout, 0);
   const View dnorm = dense_result(at, layout, 1), dweight = dense_result(at, layout, 2),
              dbias = dense_result(at, layout, 3);

@@ -24,8 +24,9 @@ inline Views moments(const Site& at, Layout& layout) {
   return out;
 }
 
-// Inputs: the moments, if it uses the batch's; the scale, the bias, the running mean and variance,
-// which it then updates in place; and how many numbers each channel has.
+// Inputs: the batch's moments, the scale, the bias, the running mean and variance, and how many
+// numbers each channel has. With moments, it updates the running statistics in place. Without, it
+// normalises by them.
 inline Shapes coefficients_shape(const Site& at) {
   const Dims& each = at.input(1);
   require(each.size() == 1 && each == at.input(2) && each == at.input(3) && each == at.input(4),
@@ -80,7 +81,8 @@ inline Views normalise(const Site& at, Layout& layout) {
   return out;
 }
 
-// The third input is da. Results: du, and the gradients of the norm. Without one, x has any rank.
+// Inputs: z, its norm's coefficients, and da. Results: du, and the gradients of the norm's bias and
+// scale. Without coefficients it is a plain activation, and z may have any rank.
 inline Shapes normalise_grad_shapes(const Site& at) {
   require(at.input(2) == at.input(0), "its gradient has another shape than its result");
   if (at.input(1) == kAbsent) return Shapes(std::vector<Dims>{at.input(0), kAbsent});
@@ -114,15 +116,15 @@ inline Views normalise_grad(const Site& at, Layout& layout) {
   return Views(std::vector<View>{out, dnorm});
 }
 
-// Inputs: du, and a NormBehind.
+// Inputs: du, and the three of a FollowingNorm. The result is dz.
 inline Shapes norm_grad_shape(const Site& at) {
-  NormBehind::check(at, 1, images_in(at));
+  FollowingNorm::check(at, 1, images_in(at));
   return at.input(0);
 }
 
 inline Views norm_grad(const Site& at, Layout& layout) {
   const View du = rows_at(at, layout, 0, true);
-  const NormBehind norm(at, layout, 1);
+  const FollowingNorm norm(at, layout, 1);
   const View out = layout.result(kChannelsLast);
   const Step step = [=, dz = rows_of(out, true)](const Buffers& buffers) {
     const cpu::NormGradient gradient = norm.at(buffers);

@@ -50,8 +50,10 @@ inline Function function_of(const Node& node) {
           float(node.number("low")), float(node.number("high"))};
 }
 
-// What turns du into dz, from three inputs on: z, its norm's coefficients and their gradients.
-struct NormBehind {
+// The batch norm that follows a layer, whose backward pass turns du into dz. It takes three of a
+// node's inputs, from `first` on: the norm's input z, its coefficients, and the gradients of its
+// bias and scale. Where there is no norm, the coefficients are absent.
+struct FollowingNorm {
   View z, coefficients, gradients;
   int64_t count = 0;
 
@@ -63,7 +65,7 @@ struct NormBehind {
     check_rows_of(at.input(first + 2), 2, du[1]);
   }
 
-  NormBehind(const Site& at, Layout& layout, size_t first)
+  FollowingNorm(const Site& at, Layout& layout, size_t first)
       : coefficients(vector_at(at, layout, first + 1)),
         gradients(vector_at(at, layout, first + 2)) {
     if (!coefficients.exists()) return;
@@ -78,7 +80,8 @@ struct NormBehind {
   }
 };
 
-// Calls body(part, its rows) for parts that the shape alone fixes.
+// Calls body(part, its rows) in parallel. The number of parts is fixed, so that sums kept for each
+// part do not depend on the number of threads.
 constexpr int64_t kParts = 16;
 inline void in_parts(const View& rows, Callback<void(int64_t, Range)> body) {
   in_parallel(kParts, 2 * kMove * rows.count(), [&](Range parts) {

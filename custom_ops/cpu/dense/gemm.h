@@ -1,4 +1,4 @@
-// The matrix product behind dense convolutions, linear layers and attention.
+// The GEMM behind dense convolutions, linear layers and attention.
 //
 // The right matrix is packed once into panels a few vectors wide. A tile of the result stays in
 // registers while one number of each left row, spread over the lanes, meets one row of a panel:
@@ -13,8 +13,8 @@
 // A last vector that the columns do not fill steps back over its neighbour.
 //
 // The left matrix is never copied. Its rows are pointers, and a row may lie in several segments,
-// which is how a convolution's window is read where it lies. Every sum runs in the order of k, so
-// no result depends on how the work is cut up. integers.h has the product in int16 and int8.
+// so a convolution's window is read where it lies, with no im2col. Every sum runs in the order of
+// k, so no result depends on how the work is cut up. integers.h has the GEMM in int16 and int8.
 #pragma once
 
 #include "core/function.h"

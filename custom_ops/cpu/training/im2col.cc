@@ -1,4 +1,4 @@
-#include "cpu/dense/planar_blocks.h"
+#include "cpu/training/im2col.h"
 
 #include "cpu/elementwise/elementwise.h"
 
@@ -20,31 +20,31 @@ PixelBlock PixelBlocks::operator[](int64_t index) const {
           {pixel, std::min(pixel + pixels_a_block_, pixels_)}};
 }
 
-Windows Windows::of_input(const PlanarShape& shape, const float* x) {
-  return {x, shape.inputs, shape.height, shape.width};
+Im2col Im2col::of_input(const TrainedLayer& l, const float* x) {
+  return {x, l.inputs, l.height, l.width};
 }
 
-Windows Windows::of_output(const PlanarShape& shape, const float* y) {
+Im2col Im2col::of_output(const TrainedLayer& l, const float* y) {
   const auto plain = [](int64_t size) { return ConvAxis{size, 1, 1, 1, 0, 0, size}; };
-  return {y, shape.outputs, plain(shape.height.out), plain(shape.width.out)};
+  return {y, l.outputs, plain(l.height.out), plain(l.width.out)};
 }
 
-bool Windows::is_plain() const {
+bool Im2col::is_plain() const {
   const auto plain = [](const ConvAxis& a) {
     return a.taps == 1 && a.stride == 1 && a.in == a.out;
   };
   return plain(height_) && plain(width_);
 }
 
-Matrix Windows::in_place(const PixelBlock& block) const {
+Matrix Im2col::in_place(const PixelBlock& block) const {
   return {data_ + block.images.begin * image_step() + block.pixels.begin, pixels()};
 }
 
 // Calls body(in the matrix, in the tensor, count) for each stretch of one row that misses the
 // padding. Its numbers adjoin in the matrix, and are a stride apart in the tensor.
 template <class Body>
-void Windows::for_each_run(const PixelBlock& block, Range rows, Matrix matrix,
-                           const Body& body) const {
+void Im2col::for_each_run(const PixelBlock& block, Range rows, Matrix matrix,
+                          const Body& body) const {
   const ConvAxis &h = height_, &w = width_;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t top = row / w.taps % h.taps * h.dilation - h.pad_before;
@@ -65,7 +65,7 @@ void Windows::for_each_run(const PixelBlock& block, Range rows, Matrix matrix,
   }
 }
 
-Matrix Windows::read(const PixelBlock& block, Range rows, float* room) const {
+Matrix Im2col::read(const PixelBlock& block, Range rows, float* room) const {
   const Matrix first = in_place(block);
   if (holds(block)) {
     // Packing goes down the columns, an order in which memory is slow.
@@ -97,7 +97,7 @@ Matrix Windows::read(const PixelBlock& block, Range rows, float* room) const {
   return to;
 }
 
-void Windows::write(const PixelBlock& block, Matrix from) const {
+void Im2col::write(const PixelBlock& block, Matrix from) const {
   if (is_plain()) {
     for (int64_t i = 0; i < block.images.size(); ++i) {
       copy(from.from(0, i * pixels()), in_place(block).from(0, i * image_step()),

@@ -1,4 +1,4 @@
-"""Layers with many weights, which have kernels of their own."""
+"""Layers with many weights and few pixels, which the weight-stationary kernels take."""
 
 import copy
 
@@ -15,11 +15,11 @@ from tests.training.twins import assert_close, check_twins, normal, randomised, 
 LAYERS = {
     "pointwise, in several pieces": ((83, 801, 1), (4, 18, 21)),
     "pointwise, of six pixels": ((790, 90, 1), (2, 1, 3)),
-    "tiles": ((192, 224, 3, 1, 1), (2, 7, 6)),
-    "tiles, in two runs": ((64, 576, 3, 1, [0, 3, 2, 0]), (5, 14, 15)),
-    "windows": ((70, 193, 3, 2, 1), (3, 9, 8)),
-    "windows, in two runs": ((64, 192, (1, 2), (1, 2), 1, 2), (3, 19, 44)),
-    "windows that skip pixels": ((65, 200, 1, 3), (2, 8, 8)),
+    "Winograd": ((192, 224, 3, 1, 1), (2, 7, 6)),
+    "Winograd, in two runs": ((64, 576, 3, 1, [0, 3, 2, 0]), (5, 14, 15)),
+    "im2col": ((70, 193, 3, 2, 1), (3, 9, 8)),
+    "im2col, in two runs": ((64, 192, (1, 2), (1, 2), 1, 2), (3, 19, 44)),
+    "im2col that skips pixels": ((65, 200, 1, 3), (2, 8, 8)),
 }
 
 

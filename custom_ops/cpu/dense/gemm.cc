@@ -1,4 +1,4 @@
-#include "cpu/dense/matrix.h"
+#include "cpu/dense/gemm.h"
 
 #include "cpu/dense/integers.h"
 #include "cpu/elementwise/elementwise.h"
@@ -86,7 +86,7 @@ int64_t PackedMatrix::block_rows() const {
 void multiply(const LeftRows& left, const PackedMatrix& right, Range panels, const Result& result) {
   assert(left.count > 0 && left.segment_count * left.length == right.depth());
   assert(result.out.column_step == 1 && result.addend.column_step == 1);
-  // Even counting would slow the smallest products, of which Winograd's method makes many.
+  // Polling would slow the smallest GEMMs, of which Winograd's method makes many.
   constexpr int64_t kLeastCountedWeights = 64 * 64;
   if (const int64_t weights = right.depth() * right.columns(); weights >= kLeastCountedWeights)
     poll_interrupt(double(left.count) * weights * panels.size() / right.all_panels().size());

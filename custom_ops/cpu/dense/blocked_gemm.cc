@@ -1,6 +1,6 @@
-#include "cpu/dense/product.h"
+#include "cpu/dense/blocked_gemm.h"
 
-#include "cpu/dense/matrix.h"
+#include "cpu/dense/gemm.h"
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/threads.h"
 
@@ -32,15 +32,15 @@ void multiply_piece(const Product& p, Range rows, Range depth, Range columns, Ma
 
 }  // namespace
 
-void multiply_afresh(const Product& p, Matrix out, bool adds_to_out) {
+void blocked_gemm(const Product& p, Matrix out, bool adds_to_out) {
   const auto span = [](Range grains, int64_t size) {
     return Range{grains.begin * kGrain, std::min(grains.end * kGrain, size)};
   };
   // Threads share out the longer side, and each reads all of the other.
   const bool by_columns = p.columns >= p.rows;
   const Range across{0, ceil_div(p.columns, kGrain)}, down{0, ceil_div(p.rows, kGrain)};
-  const int64_t shares = (by_columns ? across : down).size();
-  in_parallel(shares, double(p.rows) * p.depth * p.columns, [&](Range own) {
+  const int64_t items = (by_columns ? across : down).size();
+  in_parallel(items, double(p.rows) * p.depth * p.columns, [&](Range own) {
     const Range rows = span(by_columns ? down : own, p.rows);
     for_each_block(by_columns ? own : across, kMostColumns / kGrain, [&](Range grains) {
       for_each_block({0, p.depth}, kMostDepth, [&](Range depth) {

@@ -1,9 +1,8 @@
-// Blocks of pixels, and the matrices that NCHW images show through them. See planar.h.
+// im2col and col2im of NCHW images, a block of pixels at a time. See nchw_gemm.h.
 #pragma once
 
-#include "cpu/dense/planar.h"
-#include "cpu/strided.h"
 #include "cpu/threads.h"
+#include "cpu/training/layer.h"
 
 namespace paddle_ext::cpu {
 
@@ -28,17 +27,17 @@ class PixelBlocks {
   int64_t batch_, pixels_, images_a_block_, pixels_a_block_;
 };
 
-// A tensor as a matrix with a column for each output pixel, which holds that pixel's window.
-class Windows {
+// A tensor seen as its im2col matrix: a column for each output pixel, which holds its window.
+class Im2col {
  public:
-  static Windows of_input(const PlanarShape&, const float* x);
-  static Windows of_output(const PlanarShape&, const float* y);
+  static Im2col of_input(const TrainedLayer&, const float* x);
+  static Im2col of_output(const TrainedLayer&, const float* y);
 
   int64_t rows() const { return channels_ * height_.taps * width_.taps; }
   int64_t pixels() const { return height_.out * width_.out; }
   int64_t image_step() const { return channels_ * height_.in * width_.in; }
 
-  // Whether each window is just its own pixel.
+  // Whether each window is just its own pixel, so that the tensor already is that matrix.
   bool is_plain() const;
   // Whether a block can be read and written where it lies, as `in_place`.
   bool holds(const PixelBlock& block) const { return is_plain() && block.images.size() == 1; }
@@ -47,11 +46,11 @@ class Windows {
   // Some rows of a block, which are copied to `room` if they must be.
   Matrix read(const PixelBlock&, Range rows, float* room) const;
 
-  // Windows that are not plain overlap, so they are added to what the tensor holds.
+  // col2im. Windows that are not plain may overlap, so they are added to what the tensor holds.
   void write(const PixelBlock&, Matrix from) const;
 
  private:
-  Windows(const float* data, int64_t channels, const ConvAxis& height, const ConvAxis& width)
+  Im2col(const float* data, int64_t channels, const ConvAxis& height, const ConvAxis& width)
       : data_(const_cast<float*>(data)), channels_(channels), height_(height), width_(width) {}
 
   template <class Body>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/convolution.h"
+#include "cpu/simd/isa.h"
 #include "cpu/threads.h"
 #include "cpu/training/layer.h"
 
@@ -14,8 +15,9 @@ inline bool is_pointwise(const TrainedLayer& l) {
   return l.groups == 1 && is_plain(l.height) && is_plain(l.width);
 }
 
+// With fewer channels than a vector holds, it counts as a grouped layer.
 inline bool is_depthwise(const TrainedLayer& l) {
-  return l.groups > 1 && l.groups == l.inputs && l.groups == l.outputs;
+  return l.groups == l.inputs && l.groups == l.outputs && l.groups >= float_lanes(Isa::kBaseline);
 }
 
 // Of a layer without groups, as [depth, outputs].
@@ -24,22 +26,38 @@ inline Matrix weight_matrix(const TrainedLayer& l) {
   return l.is_linear ? Matrix{data, l.outputs, 1} : Matrix{data, 1, l.depth()};
 }
 
+// As Filters::spacing.
 inline int64_t spacing_of(const ConvAxis& h, const ConvAxis& w) {
   return h.stride == 1 && w.stride == 1 && h.dilation == w.dilation ? h.dilation : 0;
 }
 
-// The convolution that takes dz to dx at stride 1, whose filters are turned round.
-inline ConvAxis turned(const ConvAxis& a) {
+// A spacing of 0 keeps Winograd's method from a layer that must sum directly.
+inline Filters filters_of(const TrainedLayer& l, const float* bias) {
+  return {
+      l.weights,     bias,         l.outputs, l.inputs / l.groups,
+      l.height.taps, l.width.taps, l.groups,  l.sums_directly ? 0 : spacing_of(l.height, l.width)};
+}
+
+// At stride 1, dx is a convolution of dz with the filters flipped. This is an axis of that one.
+inline ConvAxis flipped(const ConvAxis& a) {
   return {a.out, a.taps, 1, a.dilation, a.reach() - 1 - a.pad_before, a.reach() - 1 - a.pad_after,
           a.in};
 }
 
+// The pixels in `count` rows, or whole images, from the one numbered `first`. Each has `size`.
+inline Range pixels_in(int64_t first, int64_t count, int64_t size) {
+  return {first * size, (first + count) * size};
+}
+
+// The next run of the same length, for prefetching.
 inline Range after(Range run) { return {run.end, run.end + run.size()}; }
 
-// A unit is an image, or for a pointwise layer a run of pixels.
-class Units {
+// A work item is an image, or for a pointwise layer a run of pixels. Consecutive items form a part,
+// which one thread runs and which has its own partial sums. Both counts follow from the shape
+// alone.
+class WorkItems {
  public:
-  explicit Units(const TrainedLayer& l)
+  explicit WorkItems(const TrainedLayer& l)
       : operations_(l.multiply_adds() + 8.0 * l.pixels() * l.outputs) {
     constexpr int64_t kFloatsInCache = 12 << 10, kPixelsAPart = 1024, kMostParts = 16;
     const int64_t least = l.inputs * l.outputs <= 128 * 256 ? 96 : 240;  // to repay the weights
@@ -55,7 +73,7 @@ class Units {
   int64_t count() const { return count_; }
   int64_t parts() const { return parts_; }
 
-  // Calls body(part, its units).
+  // Calls body(part, its items).
   void for_each_part(Callback<void(int64_t, Range)> body) const {
     in_parallel(parts_, operations_, [&](Range own) {
       for (int64_t part = own.begin; part < own.end; ++part) {
@@ -69,11 +87,6 @@ class Units {
   double operations_;
   int64_t count_, parts_;
 };
-
-// How many rows of a depthwise layer's output to take at a time.
-inline int64_t band_rows(const TrainedLayer& l) {
-  return std::clamp<int64_t>((8 << 10) / (l.width.out * l.outputs), 1, l.height.out);
-}
 
 inline Image image_in(Matrix batch, int64_t image, int64_t height, int64_t width) {
   return {batch.row(image * height * width), width, batch.row_step, height};

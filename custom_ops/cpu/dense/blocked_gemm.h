@@ -1,4 +1,4 @@
-// The product of two matrices that both change between calls, as a trained layer's do.
+// A GEMM of two matrices that both change between calls, so that neither can be packed beforehand.
 #pragma once
 
 #include "cpu/strided.h"
@@ -14,6 +14,6 @@ struct Product {
 
 // The right matrix is packed a piece at a time, by the thread that uses the piece, so no packed
 // copy goes out to memory. The depth alone decides the order of each sum.
-void multiply_afresh(const Product&, Matrix out, bool adds_to_out = false);
+void blocked_gemm(const Product&, Matrix out, bool adds_to_out = false);
 
 }  // namespace paddle_ext::cpu

@@ -1,13 +1,14 @@
-#include "cpu/dense/product.h"
-#include "cpu/scratch.h"
-#include "cpu/training/heavy.h"
+// The weight-stationary products by im2col and GEMM.
+#include "cpu/dense/blocked_gemm.h"
+#include "cpu/training/weight_stationary.h"
 
-namespace paddle_ext::cpu::by_windows {
+namespace paddle_ext::cpu {
 namespace {
 
 constexpr int64_t kMostWindows = 512;
 
-// Some pixels' windows, each in the order of the weights: input by input, and then tap by tap.
+// The im2col matrix of some pixels. A row is one window, in the order of the weights: input by
+// input, and then tap by tap. A pointwise layer's is its input itself.
 class Windows {
  public:
   Windows(const TrainedLayer& l, Matrix images, Range pixels)
@@ -20,20 +21,21 @@ class Windows {
     return is_pointwise(l_) ? images_.from(pixels_.begin, 0)
                             : Matrix{room_.data(), pixel_step_for(l_.depth())};
   }
-  Matrix read() const {
+  Matrix im2col() const {
     for_each_tap([](float* pixel, float* window, int64_t count, int64_t taps) {
       for (int64_t i = 0; i < count; ++i) window[i * taps] = pixel ? pixel[i] : 0;
     });
     return rows();
   }
-  void add_to_images() const {
+  void col2im() const {
     for_each_tap([](float* pixel, float* window, int64_t count, int64_t taps) {
       for (int64_t i = 0; pixel && i < count; ++i) pixel[i] += window[i * taps];
     });
   }
 
  private:
-  // Threads share out the inputs, since windows overlap. A pixel of padding is null.
+  // Threads share out the channels, since col2im adds overlapping windows to the same pixels. A
+  // pixel of padding is null.
   template <class Body>
   void for_each_tap(const Body& body) const {
     if (is_pointwise(l_)) return;
@@ -68,22 +70,20 @@ void for_each_block_of(const TrainedLayer& l, Matrix images, const Body& body) {
                  [&](Range some) { body(Windows(l, images, some), some); });
 }
 
-}  // namespace
-
 void make_z(const TrainedLayer& l, Matrix a, const float* bias, Matrix z) {
   for_each_block_of(l, a, [&](const Windows& windows, Range some) {
-    multiply_afresh({windows.read(), weight_matrix(l), some.size(), l.depth(), l.outputs, bias},
-                    z.from(some.begin, 0));
+    blocked_gemm({windows.im2col(), weight_matrix(l), some.size(), l.depth(), l.outputs, bias},
+                 z.from(some.begin, 0));
   });
 }
 
 void make_dweights(const TrainedLayer& l, Matrix a, Matrix dz, float* dweights, bool adds) {
   for_each_block_of(l, a, [&](const Windows& windows, Range some) {
-    const Matrix in = windows.read(), out = dz.from(some.begin, 0);
+    const Matrix in = windows.im2col(), out = dz.from(some.begin, 0);
     const Product product = l.is_linear
                                 ? Product{in.transposed(), out, l.depth(), some.size(), l.outputs}
                                 : Product{out.transposed(), in, l.outputs, some.size(), l.depth()};
-    multiply_afresh(product, {dweights, product.columns}, adds || some.begin > 0);
+    blocked_gemm(product, {dweights, product.columns}, adds || some.begin > 0);
   });
 }
 
@@ -91,11 +91,15 @@ void make_da(const TrainedLayer& l, Matrix dz, Matrix da) {
   for (int64_t p = 0; p < l.batch * l.height.in * l.width.in && !is_pointwise(l); ++p)
     std::fill_n(da.row(p), l.inputs, 0.f);
   for_each_block_of(l, da, [&](const Windows& windows, Range some) {
-    multiply_afresh(
+    blocked_gemm(
         {dz.from(some.begin, 0), weight_matrix(l).transposed(), some.size(), l.outputs, l.depth()},
         windows.rows());
-    windows.add_to_images();
+    windows.col2im();
   });
 }
 
-}  // namespace paddle_ext::cpu::by_windows
+}  // namespace
+
+const StationaryProducts kIm2colProducts{make_z, make_dweights, make_da};
+
+}  // namespace paddle_ext::cpu
