@@ -8,19 +8,23 @@ namespace paddle_ext::cpu {
 void depthwise_layer_backward(const BackwardPass& pass) {
   const TrainedLayer& l = pass.layer;
   const ConvAxis &h = l.height, &w = l.width;
-  const int64_t channels = l.inputs, a_rows = std::min(h.reach(), h.in),
+  // A layer narrower than a vector is filled up with channels of zeros.
+  const int64_t channels = std::max<int64_t>(l.inputs, float_lanes(active_isa()));
+  std::vector<float> filters(channels * l.taps());
+  std::copy_n(l.weights, l.inputs * l.taps(), filters.data());
+  const int64_t a_rows = std::min(h.reach(), h.in),
                 dz_rows = std::min(ceil_div(h.reach(), h.stride) + 1, h.out);
-  const RingGradients gradients({l.batch, channels, h, w}, l.weights, a_rows, dz_rows);
-  const int64_t size = gradients.sums_size(), pitch = round_up(size, kSlack);
-  const Scratch<float> room(pass.items.parts() * pitch);
-  const Matrix partials{room.data(), pitch};
+  const RingGradients gradients({l.batch, channels, h, w}, filters.data(), a_rows, dz_rows);
+  const int64_t size = gradients.sums_size();
+  const Scratch<float> room(pass.items.parts() * size);
+  const Matrix partials{room.data(), size};
   const auto add = [&](float* from, float* to) {
     combine(Operator::kAdd, {to}, {from}, {to}, {1, size});
   };
 
   pass.items.for_each_part([&](int64_t part, Range images) {
-    const Stage a(a_rows, w.in, channels, false), dz(dz_rows, w.out, channels, false),
-        da(1, w.in, channels, false);
+    const Stage a(a_rows, w.in, channels, channels > l.inputs),
+        dz(dz_rows, w.out, channels, channels > l.inputs), da(1, w.in, channels, false);
     const Scratch<float> sums(size);  // of one image: short sums keep the rounding error low
     std::fill_n(partials.row(part), size, 0.f);
     for (int64_t image = images.begin; image < images.end; ++image) {
@@ -43,7 +47,8 @@ void depthwise_layer_backward(const BackwardPass& pass) {
   });
   if (!pass.out.dweights) return;
   for (int64_t part = 1; part < pass.items.parts(); ++part) add(partials.row(part), partials.data);
-  gradients.unpack(partials.data, pass.out.dweights);
+  gradients.unpack(partials.data, filters.data());
+  std::copy_n(filters.data(), l.inputs * l.taps(), pass.out.dweights);
 }
 
 }  // namespace paddle_ext::cpu

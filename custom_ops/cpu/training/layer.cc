@@ -75,7 +75,7 @@ void layer_forward(const TrainedLayer& layer, Matrix x, const float* bias, Matri
   l.sums_directly = l.taps() > 1 && has_counting_filters(l);
   const WorkItems items(l);
   ChannelSums sums(items.parts(), moments ? l.outputs : 0);
-  choose(l).forward({l, x, z, bias, items, moments ? &sums : nullptr});
+  choose(l).forward({{l, items, x}, bias, z, moments ? &sums : nullptr});
   sums.write_moments(l.pixels(), moments);
 }
 
@@ -87,7 +87,7 @@ void layer_backward(const TrainedLayer& layer, Matrix x, const Upstream& upstrea
   const WorkItems items(l);
   ChannelSums bias_sums(items.parts(), out.dbias ? l.outputs : 0),
       norm_sums(items.parts(), l.inputs);
-  choose(l).backward({l, x, upstream, out, items, bias_sums, norm_sums});
+  choose(l).backward({{l, items, x}, upstream, out, bias_sums, norm_sums});
   bias_sums.write_sums(out.dbias);
   if (out.dnorm) norm_sums.write_gradients(l.prologue, out.dnorm);
 }

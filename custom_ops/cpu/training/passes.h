@@ -3,6 +3,7 @@
 
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/lookahead.h"
+#include "cpu/simd/isa.h"
 #include "cpu/training/work_items.h"
 
 namespace paddle_ext::cpu {
@@ -34,34 +35,33 @@ class Stage {
   Image image_;
 };
 
-// The methods of both passes take a range of the batch's pixels, and a matrix with a row for each.
-struct ForwardPass {
+// The methods of a pass take a range of the batch's pixels, and a matrix with a row for each.
+struct LayerPass {
   const TrainedLayer& layer;
-  Matrix x, z;
-  const float* bias;
   const WorkItems& items;
-  ChannelSums* moments;  // null if they are not wanted
+  Matrix x;
 
   void load_a(Range pixels, Matrix to) const {
     normalise(layer.prologue, x.from(pixels.begin, 0), to, {pixels.size(), layer.inputs});
   }
+};
+
+struct ForwardPass : LayerPass {
+  const float* bias;
+  Matrix z;
+  ChannelSums* moments;  // null if they are not wanted
+
   void add_moments_of(int64_t part, Range pixels) const {
     if (moments)
       add_moments(z.from(pixels.begin, 0), {pixels.size(), layer.outputs}, moments->of_part(part));
   }
 };
 
-struct BackwardPass {
-  const TrainedLayer& layer;
-  Matrix x;
+struct BackwardPass : LayerPass {
   const Upstream& upstream;
   const LayerGradients& out;
-  const WorkItems& items;
   ChannelSums &bias_sums, &norm_sums;
 
-  void load_a(Range pixels, Matrix to) const {
-    normalise(layer.prologue, x.from(pixels.begin, 0), to, {pixels.size(), layer.inputs});
-  }
   void load_dz(int64_t part, Range pixels, Matrix to) const {
     const Extent extent{pixels.size(), layer.outputs};
     const Matrix z = upstream.z.data ? upstream.z.from(pixels.begin, 0) : Matrix{};

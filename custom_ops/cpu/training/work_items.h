@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/convolution.h"
-#include "cpu/simd/isa.h"
 #include "cpu/threads.h"
 #include "cpu/training/layer.h"
 
@@ -15,9 +14,8 @@ inline bool is_pointwise(const TrainedLayer& l) {
   return l.groups == 1 && is_plain(l.height) && is_plain(l.width);
 }
 
-// With fewer channels than a vector holds, it counts as a grouped layer.
 inline bool is_depthwise(const TrainedLayer& l) {
-  return l.groups == l.inputs && l.groups == l.outputs && l.groups >= float_lanes(Isa::kBaseline);
+  return l.groups > 1 && l.groups == l.inputs && l.groups == l.outputs;
 }
 
 // Of a layer without groups, as [depth, outputs].
@@ -53,8 +51,7 @@ inline Range pixels_in(int64_t first, int64_t count, int64_t size) {
 inline Range after(Range run) { return {run.end, run.end + run.size()}; }
 
 // A work item is an image, or for a pointwise layer a run of pixels. Consecutive items form a part,
-// which one thread runs and which has its own partial sums. Both counts follow from the shape
-// alone.
+// which one thread runs and which has its own partial sums. The shape fixes both counts.
 class WorkItems {
  public:
   explicit WorkItems(const TrainedLayer& l)
