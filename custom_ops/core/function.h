@@ -26,6 +26,7 @@ struct Function {
     kSoftplus,  // log(1 + e^(x * slope)) / slope, or x where x * slope passes `offset`
     kQuantise,  // the whole number nearest x * slope, within [low, high]; ties go to even, or if
                 // `offset` is 1 away from zero
+    kKinds,     // how many there are
   };
 
   Kind kind = kIdentity;

@@ -31,8 +31,7 @@ constexpr struct Kernel {
      },
      make<PackedDepthwise>},
     // float32 and int16. Tile: F(4x4, 3x3). Packing: 36 GEMM matrices, four times the weights.
-    // Wider
-    // layers have small images, on which reading those costs more than the products save.
+    // Wider layers have small images, on which reading those costs more than the products save.
     {ConvKernel::kWinograd,
      [](const Filters& f) {
        return suits_winograd(f) && f.height == 3 && f.width == 3 &&

@@ -12,8 +12,7 @@ constexpr int64_t kMostRows = 96, kMostDepth = 768, kMostColumns = 768;
 
 void multiply_piece(const Product& p, Range rows, Range depth, Range columns, Matrix out,
                     bool adds) {
-  const Scratch<char> room(PackedMatrix::room_for(depth.size(), columns.size()));
-  PackedMatrix right(depth.size(), columns.size(), {}, room.data());
+  ScratchMatrix right(depth.size(), columns.size());
   right.pack(p.right.from(depth.begin, columns.begin),
              p.bias && depth.begin == 0 ? p.bias + columns.begin : nullptr);
   for_each_block(rows, kMostRows, [&](Range some) {

@@ -81,6 +81,13 @@ inline PackedMatrix::Panel PackedMatrix::panel(int64_t index) const {
           data_ + first * panel_rows_};
 }
 
+// A packed matrix in scratch, for a right side that changes from call to call.
+class ScratchMatrix : private Scratch<char>, public PackedMatrix {
+ public:
+  ScratchMatrix(int64_t depth, int64_t columns, Precision narrowest = {})
+      : Scratch(room_for(depth, columns)), PackedMatrix(depth, columns, narrowest, data()) {}
+};
+
 // Row i is the `length` numbers at rows[i] + segments[s], for each s in turn.
 struct LeftRows {
   const float* const* rows;

@@ -1,5 +1,5 @@
-#include "cpu/depthwise/choice.h"
-
+// Which of the kernels of depthwise.h runs a pass.
+#include "cpu/depthwise/tile_plan.h"
 #include "cpu/depthwise/window_plan.h"
 
 namespace paddle_ext::cpu {
@@ -90,8 +90,7 @@ bool transposed_wins(const Job& given) {
   return channels <= columns;
 }
 
-// The first that applies and wins is used. float64 has only the last three, to keep the build
-// short.
+// The first that applies and wins is used. float64 has only the last three, for a quick build.
 constexpr struct Kernel {
   DepthwiseKernel name;
   bool (*applies)(const Job&);
@@ -105,8 +104,7 @@ constexpr struct Kernel {
     {DepthwiseKernel::kChannels, channels_applies, always},
     // Tile: as kChannels. Packing: the filters, and a vector of planes transposed to NHWC and back.
     {DepthwiseKernel::kTransposed, transposed_applies, transposed_wins},
-    // Tile: up to 14 rows by a vector of columns. Packing: a band of rows, padded and split by
-    // stride.
+    // Tile: up to 14 rows by a vector of columns. Packing: a padded band of rows.
     {DepthwiseKernel::kColumns, always, always},
 };
 

@@ -1,6 +1,5 @@
 #include "cpu/depthwise/depthwise.h"
 
-#include "cpu/depthwise/choice.h"
 #include "cpu/depthwise/rings.h"
 #include "cpu/depthwise/window_plan.h"
 #include "cpu/elementwise/elementwise.h"

@@ -162,4 +162,10 @@ struct ColumnPlan {
   void split_into_bands(const Correlation& job, Registers registers);
 };
 
+// The filter's gradient walks the tensors as the forward pass does, so it counts as that.
+enum class Direction { kForward, kInputGradient };
+
+// From the table in choice.cc. The shape and the instruction set decide, and never the threads.
+DepthwiseKernel choose_kernel(const ConvShape&, Direction, Registers);
+
 }  // namespace paddle_ext::cpu

@@ -31,47 +31,16 @@ void apply_function(const Function& f, Matrix x, Matrix out, Extent extent) {
         out.row(row)[i] = of(x.row(row)[i]) * f.scale + f.shift;
     }
   };
-  switch (f.kind) {
-    case Function::kIdentity:
-      return apply_to_vectors<Function::kIdentity>(f, x, out, extent);
-    case Function::kClamp:
-      return apply_to_vectors<Function::kClamp>(f, x, out, extent);
-    case Function::kHardSigmoid:
-      return apply_to_vectors<Function::kHardSigmoid>(f, x, out, extent);
-    case Function::kHardSwish:
-      return apply_to_vectors<Function::kHardSwish>(f, x, out, extent);
-    case Function::kLeakyRelu:
-      return apply_to_vectors<Function::kLeakyRelu>(f, x, out, extent);
-    case Function::kSigmoid:
-      return apply_to_vectors<Function::kSigmoid>(f, x, out, extent);
-    case Function::kSwish:
-      return apply_to_vectors<Function::kSwish>(f, x, out, extent);
-    case Function::kGelu:
-      return apply_to_vectors<Function::kGelu>(f, x, out, extent);
-    case Function::kGeluTanh:
-      return apply_to_vectors<Function::kGeluTanh>(f, x, out, extent);
-    case Function::kTanh:
-      return apply_to_vectors<Function::kTanh>(f, x, out, extent);
-    case Function::kAbs:
-      return apply_to_vectors<Function::kAbs>(f, x, out, extent);
-    case Function::kExp:
-      return apply_to_vectors<Function::kExp>(f, x, out, extent);
-    case Function::kLog:
-      return apply_to_vectors<Function::kLog>(f, x, out, extent);
-    case Function::kMish:
-      return apply_to_vectors<Function::kMish>(f, x, out, extent);
-    case Function::kElu:
-      return apply_to_vectors<Function::kElu>(f, x, out, extent);
-    case Function::kSoftplus:
-      return apply_to_vectors<Function::kSoftplus>(f, x, out, extent);
-    case Function::kQuantise:
-      return apply_to_vectors<Function::kQuantise>(f, x, out, extent);
-    case Function::kPower:
-      if (std::abs(f.slope) == 0.5f) return apply_to_vectors<Function::kPower>(f, x, out, extent);
-      return apply_to_numbers([&](float v) { return std::pow(v, f.slope); });
-    case Function::kErf:
-      return apply_to_numbers([](float v) { return std::erf(v); });
-  }
+  if (f.kind == Function::kPower && std::abs(f.slope) != 0.5f)
+    return apply_to_numbers([&](float v) { return std::pow(v, f.slope); });
+  with_constant<Function::kKinds>(f.kind + 1, [&](auto number) {
+    constexpr auto kKind = Function::Kind(number - 1);
+    if constexpr (kKind == Function::kErf) {
+      apply_to_numbers([](float v) { return std::erf(v); });
+    } else {
+      apply_to_vectors<kKind>(f, x, out, extent);
+    }
+  });
 }
 
 [[gnu::noinline]] Lanes load_apart(const float* from, int64_t step, int64_t count) {

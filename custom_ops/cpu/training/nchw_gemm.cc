@@ -15,21 +15,6 @@ namespace {
 // memory delivers long rows faster than short ones.
 int64_t pixels_a_block(int64_t rows) { return std::clamp<int64_t>((32 << 10) / rows, 208, 2048); }
 
-// A right matrix that is packed in scratch.
-class Packed {
- public:
-  Packed(Matrix source, Extent extent)
-      : memory_(PackedMatrix::room_for(extent.rows, extent.columns)),
-        matrix_(extent.rows, extent.columns, {}, memory_.data()) {
-    matrix_.pack(source, nullptr);
-  }
-  const PackedMatrix& matrix() const { return matrix_; }
-
- private:
-  Scratch<char> memory_;
-  PackedMatrix matrix_;
-};
-
 // to = left * from + bias, for every block. `bias` has a number for each row, or is null.
 void multiply_blocks(int64_t batch, Matrix left, const float* bias, const Im2col& from,
                      const Im2col& to) {
@@ -42,9 +27,8 @@ void multiply_blocks(int64_t batch, Matrix left, const float* bias, const Im2col
       const PixelBlock block = blocks[index];
       poll_interrupt(per_pixel * block.size());
       const Scratch<float> room(std::max(from.rows(), to.rows()) * block.size());
-      const Packed packed(from.read(block, {0, from.rows()}, room.data()),
-                          {from.rows(), block.size()});
-      const PackedMatrix& right = packed.matrix();
+      ScratchMatrix right(from.rows(), block.size());
+      right.pack(from.read(block, {0, from.rows()}, room.data()), nullptr);
       const Matrix out = to.holds(block) ? to.in_place(block) : Matrix{room.data(), block.size()};
       multiply(left, to.rows(), right, right.all_panels(), {out, {}, {}});
       if (bias)
@@ -71,8 +55,7 @@ void accumulate(const Im2col& left, const PixelBlock& block, const PackedMatrix&
 }
 
 // out = left * right', summed over all pixels. Threads share out strips of columns. A small result
-// has too few strips, so its pixels are also split into partial gradients, which are added in
-// order.
+// has too few strips, so its pixels are also split into partial gradients, added in order.
 void sum_products(int64_t batch, const Im2col& left, const Im2col& right, float* out) {
   assert(left.is_plain());
   constexpr int64_t kColumns = 128, kMostParts = 16, kFloatsInParts = 256 << 10;
@@ -97,10 +80,9 @@ void sum_products(int64_t batch, const Im2col& left, const Im2col& right, float*
             const PixelBlock block = blocks[index];
             poll_interrupt(double(left.rows()) * columns.size() * block.size());
             const Scratch<float> room(columns.size() * block.size());
-            const Matrix rows = right.read(block, columns, room.data());
-            const Packed packed({rows.data, 1, rows.row_step}, {block.size(), columns.size()});
-            accumulate(left, block, packed.matrix(),
-                       {total, index == indices.begin ? Matrix{} : total, {}});
+            ScratchMatrix packed(block.size(), columns.size());
+            packed.pack(right.read(block, columns, room.data()).transposed(), nullptr);
+            accumulate(left, block, packed, {total, index == indices.begin ? Matrix{} : total, {}});
           }
         }
       });

@@ -6,8 +6,7 @@ namespace paddle_ext::cpu {
 
 void pointwise_forward(const ForwardPass& pass) {
   const TrainedLayer& l = pass.layer;
-  const Scratch<char> room(PackedMatrix::room_for(l.inputs, l.outputs));
-  PackedMatrix weights(l.inputs, l.outputs, {}, room.data());
+  ScratchMatrix weights(l.inputs, l.outputs);
   weights.pack(weight_matrix(l), pass.bias);
   const bool is_staged = !l.prologue.is_identity();
   pass.items.for_each_part([&](int64_t part, Range items) {
@@ -28,8 +27,7 @@ void pointwise_forward(const ForwardPass& pass) {
 void pointwise_backward(const BackwardPass& pass) {
   const TrainedLayer& l = pass.layer;
   const LayerGradients& out = pass.out;
-  const Scratch<char> room(PackedMatrix::room_for(l.outputs, l.inputs));
-  PackedMatrix back(l.outputs, l.inputs, {}, room.data());
+  ScratchMatrix back(l.outputs, l.inputs);
   if (out.dx.data) back.pack(weight_matrix(l).transposed(), nullptr);
   with_partial_gradients(pass, [&](int64_t part, Range items, Matrix partial) {
     for (int64_t item = items.begin; item < items.end; ++item) {

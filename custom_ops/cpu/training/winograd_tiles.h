@@ -20,8 +20,7 @@ struct Tiles {
 
   int64_t count() const { return images * tiles_along(height) * tiles_along(width); }
 
-  // The tiles have the rows of `points` from `row` on. A null bias is 0. Returns whether all are
-  // finite.
+  // The first tile has row `row` of `points`. A null bias is 0. Returns whether all are finite.
   bool transform(Winograd::Transform* function, Range tiles, const float* bias, int64_t channels,
                  const Points& points, int64_t row) const {
     const std::vector<float> zeros(channels);

@@ -94,8 +94,7 @@ inline Step step(const View& a, const View& b, const Function& function, cpu::Pr
   return [=](const Buffers& buffers) {
     const int64_t rows = a.dims.end()[-2], depth = a.dims.back(), columns = b.dims.back();
     in_parallel(out.count() / columns, double(out.count()) * depth, [&](Range items) {
-      const cpu::Scratch<char> room(cpu::PackedMatrix::room_for(depth, columns));
-      cpu::PackedMatrix right(depth, columns, narrowest, room.data());
+      cpu::ScratchMatrix right(depth, columns, narrowest);
       for_each_group(items, rows, [&](int64_t index, Range own) {
         right.pack(matrix_in(b, buffers, index), nullptr);
         cpu::multiply(matrix_in(a, buffers, index).from(own.begin, 0), own.size(), right,

@@ -15,8 +15,7 @@ namespace paddle_ext::ops::region {
 
 inline constexpr char kOp[] = "region";
 
-// Never freed, since there is no telling when the last graph that names it dies. It holds no
-// tensor.
+// It holds no tensor, and is never freed: nothing tells when the last graph that names it dies.
 struct Region {
   std::string text;
   std::vector<float> constants;
