@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cmath>
 #include <cstdio>
-#include <fstream>
 #include <iterator>
 #include <random>
 
 #include "cpu/simd/isa.h"
 #include "cpu/threads.h"
+#include "files.h"
 #include "network/session.h"
 
 namespace {
@@ -98,14 +98,6 @@ bool prepares_interruptibly(const std::string& text, network::Weights weights, c
   network::Session session(text, weights);
   return stops_when_interrupted([&] { network::Session(text, weights); }) &&
          stops_when_interrupted([&] { session.plan({shape}); });
-}
-
-template <class Item>
-std::vector<Item> read(const std::string& path) {
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  std::vector<Item> items(file.tellg() / sizeof(Item));
-  file.seekg(0).read(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item));
-  return items;
 }
 
 }  // namespace

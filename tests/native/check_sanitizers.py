@@ -6,7 +6,7 @@ import pytest
 
 from paddle_ext._native.library import INSTRUCTION_SETS
 from tests.native.build import build_checkers, run
-from tests.native.graphs import write_graphs
+from tests.native.graphs import write_graphs, write_training_graphs
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +34,8 @@ def test_damaged_graphs_under_asan_and_ubsan(checkers, tmp_path):
     output = run(checkers["check_network"], 300, *write_graphs(tmp_path, rounds=3))
     survived, refused = map(int, re.findall(r"\d+", output))
     assert survived > 500 and refused > 500
+
+
+def test_training_graphs_under_asan_and_ubsan(checkers, tmp_path):
+    prefixes = write_training_graphs(tmp_path)
+    assert run(checkers["check_training"], *prefixes) == f"{len(prefixes)} trained\n"

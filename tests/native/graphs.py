@@ -1,14 +1,20 @@
-"""Writes random graphs, with Paddle's results, as check_network.cc reads them."""
+"""Writes random graphs, as check_network.cc and check_training.cc read them."""
 
 from unittest import mock
 
 import numpy as np
 import paddle
+from paddle import nn
 
+import paddle_ext as pe
+from paddle_ext import _paddle
 from paddle_ext.inference import text
+from paddle_ext.training import traced
+from paddle_ext.training.regions import definition
 from tests.inference.graphs import ACTIVATIONS, RandomGraph
 from tests.inference.support import export_function, optimised, plain_predictor
 from tests.support import modes
+from tests.training.graphs import RandomModel
 
 # A checker runs one region, and a write in place may cut a graph in two.
 STEPS = tuple(step for step in RandomGraph.STEPS if step is not RandomGraph.fresh_buffer)
@@ -55,3 +61,50 @@ def write_graphs(folder, rounds=1):
         modes.predict(plain_predictor(prefix), x)[0].tofile(prefix.with_suffix(".expected"))
         prefixes.append(prefix)
     return prefixes
+
+
+def between_norms(inputs, outputs, taps, stride=1, groups=1):
+    conv = nn.Conv2D(inputs, outputs, taps, stride, taps // 2, groups=groups)
+    return nn.Sequential(nn.BatchNorm2D(inputs), nn.Swish(), conv, nn.BatchNorm2D(outputs))
+
+
+def training_models():
+    """Yields each with its input's shape. The random ones are too narrow for some kernels."""
+    for seed in range(16):
+        model = RandomModel(seed)
+        yield model, model.shape
+    yield between_norms(17, 19, 3), (2, 17, 19, 20)  # Winograd
+    yield between_norms(192, 192, 3), (2, 192, 7, 6)  # weight-stationary Winograd
+    yield between_norms(65, 193, 3, 2), (2, 65, 5, 6)  # weight-stationary im2col
+    yield between_norms(257, 259, 1), (2, 257, 3, 5)
+    yield between_norms(37, 37, 5, 2, groups=37), (3, 37, 13, 18)
+
+
+def write_training_graph(prefix, model, shape):
+    swap = traced.swap_before_backward
+
+    def swap_and_write_shapes(program):
+        swap(program)
+        (region,) = (n for n in _paddle.read_graph(program).blocks[0] if "region" in n.type)
+        numbers = [n for x in region.inputs for n in (len(x.shape), *x.shape)]
+        np.int64(numbers).tofile(prefix.with_suffix(".shapes"))
+
+    x = paddle.ones(shape)
+    x.stop_gradient = False
+    with (
+        mock.patch.object(traced, "swap_before_backward", swap_and_write_shapes),
+        mock.patch.object(definition, "_number_of", wraps=definition._number_of) as define,
+    ):
+        paddle.jit.to_static(pe.accelerate(model), full_graph=True)(x)
+    graph_text, constants = define.call_args.args[:2]
+    prefix.with_suffix(".graph").write_text(graph_text)
+    prefix.with_suffix(".weights").write_bytes(constants)
+    return prefix
+
+
+def write_training_graphs(folder):
+    """Returns their prefixes."""
+    return [
+        write_training_graph(folder / str(index), model, shape)
+        for index, (model, shape) in enumerate(training_models())
+    ]
