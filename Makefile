@@ -5,17 +5,26 @@ CXX_FILES = $(shell find custom_ops tests demos benchmarks -name '*.c' -o -name 
 PADDLE_INCLUDE = $$($(BIN)/python -W ignore -c 'import paddle; print(paddle.sysconfig.get_include())')
 PYTHON_INCLUDE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-.PHONY: demo test test-all lint format bench
+# Tests start a hundred processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-cpu test-npu test-all lint format bench
 .PRECIOUS: $(VENV)/.%
 
 # Paddle's own notices would bury the result.
 demo: $(VENV)/.demo
 	@GLOG_minloglevel=2 $(BIN)/python -W ignore demos/mobilenet.py $(ARGS)
 
+# The simulator's suite needs a process of its own. It runs beside the others, which often wait.
 test: $(VENV)/.test
 	$(BIN)/python -m paddle_ext
+	$(MAKE) --no-print-directory --jobs 2 test-cpu test-npu
+
+test-cpu:
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
-	$(BIN)/python -m pytest tests/npu
+
+test-npu:
+	@report=$$($(BIN)/python -m pytest tests/npu 2>&1); status=$$?; echo "$$report"; exit $$status
 
 test-all: $(VENV)/.tox
 	UV_PYTHON_DOWNLOADS=never $(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner $(ARGS)
@@ -25,7 +34,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	find custom_ops -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -fsyntax-only \
+	find custom_ops/ops custom_ops/npu -name '*.cc' | xargs -n 1 -P 2 $(CXX) -std=c++17 -fsyntax-only \
 	  -Wall -Wextra -Werror -DPADDLE_WITH_CUSTOM_KERNEL -I custom_ops -isystem "$(PYTHON_INCLUDE)" \
 	  -isystem "$(PADDLE_INCLUDE)" -isystem "$(PADDLE_INCLUDE)/third_party"
 

@@ -16,10 +16,26 @@ struct Cancellation {
   void* data = nullptr;
 };
 
+enum class DepthwiseKernel;
+
+// For calibration, profiles and tests. A member that is zero is off.
+struct Diagnostics {
+  // Without VNNI, int8 is no faster than int16, which then runs in its place. With this, a slow
+  // kernel gives int8's own results on any processor, so that their error can be measured.
+  bool insists_on_int8;
+  // It takes every shape that it can, however slowly.
+  DepthwiseKernel forced_depthwise_kernel;
+  // What a graph's op "watch" calls, with a dense matrix.
+  void (*watch)(int64_t key, const float* data, int64_t rows, int64_t columns);
+  // Gets each step of a graph: its label, names, multiply-adds, bytes and seconds, between tabs.
+  void (*log_step)(const char* line);
+};
+
 struct Context {
   int threads = 1;
   const InstructionSet* instruction_set;
   Cancellation cancellation{};
+  Diagnostics diagnostics{};
 };
 
 // What a new context starts from: at first one thread, and the best instruction set that

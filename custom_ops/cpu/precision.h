@@ -1,7 +1,6 @@
 // The numbers in which a matrix product multiplies. What goes in and comes out is float32.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 namespace paddle_ext::cpu {
@@ -20,9 +19,5 @@ struct Rounding {
 constexpr bool gains_from_integers(int64_t depth, int64_t columns) {
   return depth >= 16 && columns >= 16 && depth * columns >= 1024;
 }
-
-// Without VNNI, int8 is no faster than int16, which then runs in its place. While this is set, a
-// slow kernel gives int8's own results on any processor, so that their error can be measured.
-inline std::atomic<bool> insists_on_int8{false};
 
 }  // namespace paddle_ext::cpu

@@ -91,8 +91,8 @@ std::shared_ptr<const Model> Model::load(const std::string& text, Weights weight
   const std::lock_guard lock(fork_safe_mutex<Model>());
   forget_the_dead();
   const Weights::Digest digest = weights.digest();
-  const std::pair<const cpu::InstructionSet*, bool> kernels(&cpu::active_set(),
-                                                            cpu::insists_on_int8);
+  const cpu::Context context = cpu::context();
+  const std::pair kernels(context.instruction_set, context.diagnostics.insists_on_int8);
   for (const Loaded& entry : loaded) {
     if (entry.digest != digest || entry.kernels != kernels) continue;
     if (auto model = entry.model.lock(); model && model->text() == text) return model;

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <utility>
 
-#include "core/fork_safe_mutex.h"
 #include "core/memory.h"
 #include "cpu/threads.h"
 #include "network/layout.h"
@@ -23,13 +22,7 @@ Plan make_plan(const Graph& graph) {
       layout.finish(node.op->plan({graph, node}, layout));
     }
   }
-  for (Buffer& buffer : plan.buffers) {
-    if (buffer.home != Buffer::kArena || buffer.first_step >= plan.turn ||
-        buffer.last_step < plan.turn)
-      continue;
-    buffer.home = Buffer::kSaved;
-    buffer.place = std::exchange(plan.saved_bytes, plan.saved_bytes + round_up(buffer.bytes, 64));
-  }
+  plan.saved_bytes = lay_out_saved(plan.buffers, plan.turn);
   plan.arena_bytes = lay_out_arena(plan.buffers);
   require_room({plan.arena_bytes + plan.saved_bytes}, 1, host_memory_bytes(),
                "use a smaller batch");
@@ -51,31 +44,23 @@ void Plan::locate(const Memory& memory, Buffers& starts) const {
   }
 }
 
-static std::string step_log;
-
-static void log(const Plan::Entry& step, double seconds) {
+static std::string log_line(const Plan::Entry& step, std::chrono::duration<double> time) {
   std::ostringstream line;
   line.precision(15);
   line << step.label << '\t' << step.names << '\t' << step.multiply_adds << '\t' << step.bytes
-       << '\t' << seconds << '\n';
-  const std::lock_guard lock(fork_safe_mutex<Plan>());
-  step_log += line.str();
-}
-
-std::string take_log() {
-  const std::lock_guard lock(fork_safe_mutex<Plan>());
-  return std::exchange(step_log, {});
+       << '\t' << time.count() << '\n';
+  return line.str();
 }
 
 void Plan::run(Range some_steps, const Buffers& starts) const {
   using Clock = std::chrono::steady_clock;
-  const bool is_logged = logs_steps;
+  const auto log_step = cpu::context().diagnostics.log_step;
   for (int64_t i = some_steps.begin; i < some_steps.end; ++i) {
     const Entry& step = steps[i];
     cpu::poll_interrupt(step.multiply_adds + step.bytes);
-    const Clock::time_point start = is_logged ? Clock::now() : Clock::time_point();
+    const Clock::time_point start = log_step ? Clock::now() : Clock::time_point();
     step.run(starts);
-    if (is_logged) log(step, std::chrono::duration<double>(Clock::now() - start).count());
+    if (log_step) log_step(log_line(step, Clock::now() - start).c_str());
   }
 }
 

@@ -1,23 +1,11 @@
 // How a graph runs on inputs of given shapes: its buffers, and the steps that fill them.
 #pragma once
 
-#include <atomic>
-
 #include "network/arena.h"
 #include "network/graph.h"
 #include "network/loops.h"
 
 namespace paddle_ext::network {
-
-// What the op "watch" calls, with a dense matrix.
-using Watcher = void (*)(int64_t key, const float* data, int64_t rows, int64_t columns);
-inline std::atomic<Watcher> watcher{nullptr};
-
-// While it is set, each step that runs adds a line to a log, with tabs between its label, names,
-// multiply-adds, bytes and seconds. A callback into Python would wait for ever on Paddle's threads.
-inline std::atomic<bool> logs_steps{false};
-// Returns the log, and empties it.
-std::string take_log();
 
 struct Plan {
   struct Entry {
@@ -37,8 +25,8 @@ struct Plan {
   int64_t arena_bytes = 0;
   std::vector<Entry> steps;
 
-  // Of a graph that trains: the first step and output of the backward pass, and the size of all
-  // that the forward pass leaves for it.
+  // For a graph that trains: the index of the backward pass's first step and of its first output,
+  // and the size of the buffers that the forward pass saves for it.
   int64_t turn = INT64_MAX, first_gradient = 0, saved_bytes = 0;
 
   struct Memory {

@@ -79,6 +79,7 @@ def test_composed_path_over_several_slabs(composed):
         np.testing.assert_allclose(result, value, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.any_paddle
 @pytest.mark.parametrize("crowd", [False, True])
 def test_agrees_with_pycocotools(crowd):
     a, b = (random_boxes([n], "xywh", "float64", seed=n) for n in (60, 45))
@@ -91,6 +92,7 @@ integer_boxes = st.lists(st.tuples(*[st.integers(-20, 20)] * 4), min_size=1, max
 )
 
 
+@pytest.mark.any_paddle
 @every_mode
 @given(integer_boxes, integer_boxes, st.integers(-(10**6), 10**6), st.integers(-12, 12))
 def test_symmetry_range_shift_and_scale(box_mode, a, b, shift, exponent):

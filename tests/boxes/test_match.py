@@ -50,6 +50,7 @@ def test_results_stop_gradients():
     assert all(result.stop_gradient for result in pe.bbox_match(boxes, boxes))
 
 
+@pytest.mark.any_paddle
 def test_memory_is_the_result_and_little_more():
     code = """
         import re, paddle, paddle_ext as pe

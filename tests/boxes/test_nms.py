@@ -17,6 +17,7 @@ def nms(boxes, scores, threshold=0.3, categories=None, **options):
     return pe.nms(*tensors, threshold, categories, **options).tolist()
 
 
+@pytest.mark.any_paddle
 @every_format
 @given(st.integers(1, 30), st.integers(0, 3), st.sampled_from([0, 0.1, 0.3, 0.6, 1]))
 def test_is_greedy_suppression(box_format, count, categories, threshold):
@@ -33,6 +34,7 @@ def test_boxes_over_many_strips(isa, categories):
     assert nms(boxes, scores, 0.01, labels, box_format="xywh") == expected
 
 
+@pytest.mark.any_paddle
 @pytest.mark.parametrize("categories", [1, 3])
 def test_a_crowd_in_which_verdicts_cross_blocks(categories):
     rng = np.random.default_rng(0)
@@ -142,6 +144,7 @@ def test_other_dtypes(dtype):
     assert pe.nms(boxes, paddle.to_tensor([1.0, 2]).astype(dtype), 0.5, labels).tolist() == [1]
 
 
+@pytest.mark.any_paddle
 def test_memory_grows_with_the_boxes():
     code = """
         import re, paddle, paddle_ext as pe
@@ -190,6 +193,7 @@ def test_categories_must_be_integers():
         nms([[0, 0, 1, 1]], [1], 0.5, [0.5])
 
 
+@pytest.mark.any_paddle
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_long_line_of_boxes_either_way(axis):
     """Comparing all pairs would take an hour."""

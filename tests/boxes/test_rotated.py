@@ -46,6 +46,7 @@ def test_batches_and_empty_sets(path, box_format, first, second):
     check_iou(first, second, box_format=box_format)
 
 
+@pytest.mark.any_paddle
 @pytest.mark.parametrize(
     ("n", "m", "aligned"), [(1, 1030, False), (1030, 1, False), (1030, 1030, True)]
 )
@@ -71,6 +72,7 @@ def test_sizes_around_the_vector_width(isa, box_format, n, m, box_mode):
 grid_quads = st.lists(st.tuples(*[st.integers(0, 4)] * 8), min_size=1, max_size=10).map(np.float32)
 
 
+@pytest.mark.any_paddle
 @both_modes
 @given(grid_quads, grid_quads, st.permutations(range(4)), st.integers(-(10**6), 10**6))
 def test_quads_on_a_grid_in_any_order_and_place(path, box_mode, a, b, order, shift):
@@ -83,6 +85,7 @@ def test_quads_on_a_grid_in_any_order_and_place(path, box_mode, a, b, order, shi
     assert np.isfinite(np.vstack(gradients)).all()
 
 
+@pytest.mark.any_paddle
 @every_format
 @both_modes
 @pytest.mark.parametrize("offset", [0, 1e5])
@@ -135,6 +138,7 @@ def test_the_same_box_spelt_otherwise_and_a_shared_edge(path, box_format, angle)
     assert 0 <= value.min() <= value.max() <= 1 and np.isfinite(np.vstack(gradients)).all()
 
 
+@pytest.mark.any_paddle
 @every_format
 @pytest.mark.parametrize("scale", [1.5e19, 3e-23])
 def test_any_float32_size(box_format, scale):
@@ -187,6 +191,7 @@ def test_match_ties_go_to_the_lowest_index_and_nan_never_wins(path, box_format):
     assert index.tolist() == [1030, -1, 1030]
 
 
+@pytest.mark.any_paddle
 @every_format
 def test_any_thread_count_gives_the_same_bits(box_format):
     a, b = boxes_of([101], box_format, "float64", 1), boxes_of([1100], box_format, "float64", 2)

@@ -207,6 +207,7 @@ def test_any_thread_count_gives_the_same_bits(isa, layer, data_format):
     assert run(1) == run(2) == run(5)
 
 
+@pytest.mark.any_paddle
 def test_offsets_past_32_bits():
     """Only the pages that the strided filter reads are ever touched."""
     height = 2**31 // 1024 + 2

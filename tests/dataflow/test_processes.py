@@ -159,6 +159,7 @@ def test_a_forked_child_is_refused_what_runs_in_its_parent(deploy, client, caplo
     assert running.fetch() == ([1], 0)
 
 
+@pytest.mark.any_paddle
 def test_the_two_styles_demo(tmp_path):
     out, _ = process.finish(process.start(process.ROOT / "demos/dataflow_basics.py", cwd=tmp_path))
     decorated, by_hand = out.splitlines()

@@ -6,6 +6,8 @@ import paddle_ext.dataflow as df
 from tests.dataflow.helpers import node, on_threads, single
 from tests.dataflow.test_running import Tally, count_up, divide
 
+pytestmark = pytest.mark.any_paddle
+
 
 def timed(data, *options):
     return node(sum, batch=df.TimeBatch(*options))(data)

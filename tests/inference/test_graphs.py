@@ -51,6 +51,7 @@ def test_random_layer_with_statements_that_work_in_place(seed):
     assert labels
 
 
+@pytest.mark.any_paddle
 @pytest.mark.parametrize("seed", range(6))
 def test_layers_that_run_a_few_rows_at_a_time_give_the_same_bits_on_any_threads(seed, tmp_path):
     graph = RandomGraph(seed)

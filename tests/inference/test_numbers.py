@@ -228,6 +228,7 @@ def test_an_einsum_whose_summed_axis_turns_out_to_broadcast(tmp_path):
     assert_agree(modes.predict(ours, x), [x[:, :1] * x.sum()])
 
 
+@pytest.mark.any_paddle
 def test_a_long_chain_of_additions(tmp_path):
     def network(x):
         y = x

@@ -82,6 +82,7 @@ def test_each_kind_of_product(name, precision, tmp_path):
         assert 5e-6 < error(fast(x), stock(x)) < BOUNDS[precision]
 
 
+@pytest.mark.any_paddle
 def test_a_row_keeps_its_bits_in_any_batch_and_chain_on_any_threads(precision, tmp_path):
     graph, x = RandomGraph(0), noise(3, 32, 120, 40)
 
@@ -97,6 +98,7 @@ def test_a_row_keeps_its_bits_in_any_batch_and_chain_on_any_threads(precision, t
         assert fast(x)[1].tobytes() == alone
 
 
+@pytest.mark.any_paddle
 def test_zeros_nan_and_rows_of_any_size(precision, tmp_path):
     weight, bias = noise(70, 40, seed=1), noise(40, seed=2) * 1e-33
     weight += np.sign(weight) * 0.1  # or one might round to 0, and hide an infinity
@@ -110,6 +112,7 @@ def test_zeros_nan_and_rows_of_any_size(precision, tmp_path):
         np.testing.assert_array_equal(result[5], bias)
 
 
+@pytest.mark.any_paddle
 def test_no_sum_overflows_at_full_scale(precision, tmp_path):
     weight, x = np.ones((4096, 17)) * (-1) ** np.arange(17), np.ones((7, 4096), "float32")
     _, fast, _ = reduced(tmp_path, linear(weight), precision, x + 0.3 * noise(*x.shape))

@@ -91,6 +91,7 @@ def test_a_mel_spectrum_in_int16(magnify, tmp_path):
     assert error(ours, theirs) < 1e-5 and "could magnify its rounding" in str(report)
 
 
+@pytest.mark.any_paddle
 @pytest.mark.parametrize("has_constant_values", [False, True])
 def test_attention_that_one_of_many_tokens_dominates_in_int16(has_constant_values, tmp_path):
     scores, values = np.zeros((64, 4096), "float32"), noise(4096, 64) + 3

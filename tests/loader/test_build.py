@@ -69,6 +69,7 @@ def test_only_what_a_change_of_content_reaches_is_compiled(sources, monkeypatch,
     assert steps() == (2, 3)
 
 
+@pytest.mark.any_paddle
 def test_a_log_gets_one_line(sources, capfd):
     compiled(sources)
     assert len(capfd.readouterr().err.splitlines()) == 1
@@ -110,12 +111,14 @@ def test_the_standard_is_the_one_that_paddle_asks_for(sources, monkeypatch):
     assert answer(compiled(sources)) == 2020
 
 
+@pytest.mark.any_paddle
 def test_a_truncated_library_is_built_again(sources):
     library = compiled(sources)
     library.write_bytes(library.read_bytes()[:5000])
     assert answer(compiled(sources)) == 1
 
 
+@pytest.mark.any_paddle
 def test_a_warm_cache_needs_no_compiler(sources, monkeypatch):
     library = compiled(sources)
     monkeypatch.setenv("PATH", "")
@@ -128,6 +131,7 @@ def test_other_systems_are_told_that_linux_is_needed(sources, monkeypatch):
         compiled(sources)
 
 
+@pytest.mark.any_paddle
 def test_a_compile_error_gives_the_compilers_message(sources):
     (sources / "answer.h").write_text("")
     with pytest.raises(

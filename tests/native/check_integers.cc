@@ -5,6 +5,7 @@
 #include <cstring>
 #include <random>
 
+#include "contexts.h"
 #include "cpu/dense/integers.h"
 
 namespace {
@@ -81,9 +82,10 @@ bool product_matches(Precision type, bool is_extreme) {
 }  // namespace
 
 int main() {
-  cpu::insists_on_int8 = true;
   for (const char* name : {"avx512_vnni", "avx512", "avx_vnni", "avx2", "baseline"}) {
-    cpu::cap_isa(name);
+    cpu::Context context = context_with(name);
+    context.diagnostics.insists_on_int8 = true;
+    const cpu::Scope scope(context);
     if (cpu::active_set().name != std::string(name)) continue;
     for (int round = 0; round < 40; ++round) {
       if (!product_matches(round % 2 ? Precision::kInt8 : Precision::kInt16, round < 4)) {

@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cmath>
 #include <cstdio>
-#include <fstream>
 #include <iterator>
 #include <random>
 
-#include "cpu/simd/isa.h"
+#include "contexts.h"
 #include "cpu/threads.h"
+#include "files.h"
 #include "network/session.h"
 
 namespace {
@@ -83,29 +83,21 @@ bool agree(const Outputs& results, const std::vector<float>& expected) {
 // The host misses a request made before it is first asked, so slow work must ask before it starts.
 template <class Work>
 bool stops_when_interrupted(const Work& work) {
-  cpu::interrupt_source = [] { return true; };
-  bool stopped = false;
+  cpu::Context context = cpu::context();
+  context.cancellation = {[](void*) { return true; }};
+  const cpu::Scope scope(context);
   try {
     work();
   } catch (const cpu::Interrupted&) {
-    stopped = true;
+    return true;
   }
-  cpu::interrupt_source = nullptr;
-  return stopped;
+  return false;
 }
 
 bool prepares_interruptibly(const std::string& text, network::Weights weights, const Dims& shape) {
   network::Session session(text, weights);
   return stops_when_interrupted([&] { network::Session(text, weights); }) &&
          stops_when_interrupted([&] { session.plan({shape}); });
-}
-
-template <class Item>
-std::vector<Item> read(const std::string& path) {
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  std::vector<Item> items(file.tellg() / sizeof(Item));
-  file.seekg(0).read(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item));
-  return items;
 }
 
 }  // namespace
@@ -131,14 +123,13 @@ int main(int count, char** arguments) {
       return 1;
     }
     for (const char* isa : {"baseline", "avx2", "avx512"}) {
-      cpu::cap_isa(isa);
-      cpu::thread_limit = 1 + below(3);
+      const cpu::Scope scope(context_with(isa, 1 + below(3)));
       if (!agree(run(text, weights, shape, INT64_MAX, index % 4 == 0), expected)) {
         std::printf("%s is wrong under %s\n", prefix.c_str(), cpu::active_set().name);
         return 1;
       }
     }
-    cpu::cap_isa("avx2");
+    const cpu::Scope scope(context_with("avx2", 1 + below(3)));
     for (int round = std::atoi(arguments[1]); round > 0; --round) {
       const Dims other{int64_t(below(3)), shape[1], int64_t(below(12)), int64_t(below(12))};
       try {

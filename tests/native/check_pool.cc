@@ -10,6 +10,7 @@
 #include <random>
 #include <thread>
 
+#include "contexts.h"
 #include "cpu/threads.h"
 
 extern "C" const char* __tsan_default_options() { return "die_after_fork=0:halt_on_error=1"; }
@@ -20,20 +21,13 @@ using namespace paddle_ext;
 
 constexpr double kMuchWork = 1e12;
 
-cpu::Context on_threads(int count) {
-  cpu::Context context = cpu::default_context();
-  context.threads = count;
-  return context;
-}
-
 // Each item runs once, under its caller's context and rounding, with workers awake or asleep.
 void run_jobs(int seed) {
   std::mt19937 random(seed);
   const int rounding = seed % 2 ? FE_UPWARD : FE_TONEAREST;
   std::fesetround(rounding);
   for (int job = 0; job < 1500; ++job) {
-    cpu::Context context = on_threads(1 + random() % 5);
-    if (seed % 2) context.instruction_set = &cpu::best_instruction_set("baseline");
+    const cpu::Context context = context_with(seed % 2 ? "baseline" : "avx2", 1 + random() % 5);
     const cpu::Scope scope(context);
     std::vector<int> visits(random() % 40);
     const bool is_slow = job % 50 == 0;
@@ -70,7 +64,7 @@ bool throws(const Body& body) {
 }
 
 void check_failures() {
-  cpu::Context context = on_threads(4);
+  cpu::Context context = context_with("baseline", 4);
   context.cancellation.is_requested = [](void*) { return gettid() == getpid(); };
   const cpu::Scope scope(context);
   assert(throws<std::range_error>([](int part) {
@@ -82,7 +76,7 @@ void check_failures() {
 }
 
 void check_fork() {
-  const cpu::Scope scope(on_threads(3));
+  const cpu::Scope scope(context_with("baseline", 3));
   if (fork() == 0) alarm(60), together(3, [](int) {}), _exit(0);
   int status = -1;
   wait(&status);

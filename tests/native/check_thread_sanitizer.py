@@ -10,7 +10,9 @@ FIXED_ADDRESSES = ["setarch", "--addr-no-randomize"]
 
 @pytest.fixture(scope="module")
 def toolchain(tmp_path_factory):
-    return Toolchain(tmp_path_factory.mktemp("threads"), ["-O0", "-fsanitize=thread"])
+    """This build also holds the engine to the compiler's warnings."""
+    flags = ["-O0", "-fsanitize=thread", "-Wall", "-Wextra", "-Werror"]
+    return Toolchain(tmp_path_factory.mktemp("threads"), flags)
 
 
 def test_the_pool_under_many_callers_failures_and_forks(toolchain):

@@ -1,9 +1,15 @@
 import pytest
 
-from tests.native.graphs import write_graphs
+from tests.native.graphs import STEPS, write_graphs
 
 
 @pytest.fixture(scope="session")
 def graphs(tmp_path_factory):
-    """Exported once, for every toolchain."""
-    return write_graphs(tmp_path_factory.mktemp("graphs"))
+    """One for each kind of step. They are exported once, for every toolchain."""
+    return write_graphs(tmp_path_factory.mktemp("graphs"), range(len(STEPS) + 1))
+
+
+@pytest.fixture(scope="session")
+def more_graphs(graphs, tmp_path_factory):
+    seeds = range(len(graphs), 3 * len(graphs))
+    return graphs + write_graphs(tmp_path_factory.mktemp("graphs"), seeds)

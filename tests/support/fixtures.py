@@ -25,9 +25,11 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(params=instruction_sets.WIDTHS)
+@pytest.fixture(
+    params=[pytest.param(name, marks=pytest.mark.any_paddle) for name in instruction_sets.WIDTHS]
+)
 def isa(request):
-    """Each width of vector."""
+    """Each width of vector. A test that needs them is about the engine, which sees no Paddle."""
     if not instruction_sets.select(request.param):
         pytest.skip(f"this processor has no {request.param}")
     return request.param

@@ -95,6 +95,7 @@ def test_large_results_keep_their_values_while_others_come_and_go():
         assert all((y.numpy()[0, 0, [0, -1]] == value).all() for value, y in held.values())
 
 
+@pytest.mark.any_paddle
 def test_the_pool_offers_its_pages_only_once_training_has_stopped():
     code = """
         import time, paddle, paddle_ext as pe

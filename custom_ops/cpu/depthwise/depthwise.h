@@ -11,19 +11,17 @@
 //   kChannels     NHWC without a multiplier, read where it lies
 //   kTransposed   small NCHW planes, transposed into scratch and back
 //
+// choice.cc has the table that chooses among them. A network, whose filters are packed once, uses
+// packed.h instead.
+//
 // Tensors are dense, and outputs need not be initialised. T is float or double.
 #pragma once
-
-#include <atomic>
 
 #include "core/conv_shape.h"
 
 namespace paddle_ext::cpu {
 
 enum class DepthwiseKernel { kBest, kWindows, kColumns, kChannels, kTransposed, kFlat };
-
-// For tests: this kernel then takes every shape that it can, however slowly.
-inline std::atomic<DepthwiseKernel> forced_depthwise_kernel{DepthwiseKernel::kBest};
 
 // The tensors of a convolution's backward pass. dx may be null; so may dweight and dbias, together.
 template <class T>

@@ -122,6 +122,8 @@ struct Stencil {
   Range add_tiles(const std::vector<Pass>& axis, Range targets, Pitch pitch, Registers registers);
   // One line for each target across the sliding axis, its taps clipped to the image.
   void add_lines(const std::vector<Pass>& axis, Pitch pitch);
+  // Has the lines wrap round, for buffers that are rings of so many elements.
+  void wrap_lines(int64_t source_size, int64_t target_size);
 };
 
 // With channels in the lanes: slides along rows, one line a row. `source_pixel` and `target_pixel`
@@ -160,7 +162,10 @@ struct ColumnPlan {
   void split_into_bands(const Correlation& job, Registers registers);
 };
 
-// Picks among the kernels that walk a Stencil, from the shape alone and never from the threads.
-DepthwiseKernel choose_kernel(const Correlation& job, Registers registers);
+// The filter's gradient walks the tensors as the forward pass does, so it counts as that.
+enum class Direction { kForward, kInputGradient };
+
+// From the table in choice.cc. The shape and the instruction set decide, and never the threads.
+DepthwiseKernel choose_kernel(const ConvShape&, Direction, Registers);
 
 }  // namespace paddle_ext::cpu

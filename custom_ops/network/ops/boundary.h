@@ -30,7 +30,7 @@ inline Shapes watch_shape(const Site& at) {
   return at.input(0);
 }
 
-// It hands on its input, and shows it to the watcher as rows along "axis".
+// It hands on its input, and shows it to the context's `watch` as rows along "axis".
 inline Views watch(const Site& at, Layout& layout) {
   const View x = layout.input(0);
   Order order = plain_order(x.dims.size());
@@ -38,7 +38,8 @@ inline Views watch(const Site& at, Layout& layout) {
               order.end());
   const View rows = *layout.as_plain(x.transposed(order)).as_rows();
   const Step step = [rows, key = at.node.integer("key")](const Buffers& buffers) {
-    if (const Watcher show = watcher) show(key, rows.data(buffers), rows.dims[0], rows.dims[1]);
+    if (const auto show = cpu::context().diagnostics.watch)
+      show(key, rows.data(buffers), rows.dims[0], rows.dims[1]);
   };
   layout.add_step(step, {rows});
   return x;

@@ -125,23 +125,11 @@ void paddle_ext_release_scratch() {
 
 size_t paddle_ext_count_packed_models() { return network::Model::count_alive(); }
 
-void paddle_ext_watch_networks(network::Watcher function) { network::watcher = function; }
-
-void paddle_ext_insist_on_int8(bool insists) { cpu::insists_on_int8 = insists; }
-
 bool paddle_ext_gains_from_integers(int depth, int columns) {
   return cpu::gains_from_integers(depth, columns);
 }
 
 void paddle_ext_want_threads(int count) { threads_wanted = count; }
-
-void paddle_ext_log_steps(bool logs) { network::logs_steps = logs; }
-
-// The text lasts until this thread's next call.
-const char* paddle_ext_take_step_log() {
-  thread_local std::string text;
-  return (text = network::take_log()).c_str();
-}
 }
 
 }  // namespace paddle_ext::ops

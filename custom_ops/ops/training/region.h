@@ -15,7 +15,7 @@ namespace paddle_ext::ops::region {
 
 inline constexpr char kOp[] = "region";
 
-// It holds no tensor, so it is kept for as long as a graph might name it: for ever.
+// It holds no tensor, and is never freed: nothing tells when the last graph that names it dies.
 struct Region {
   std::string text;
   std::vector<float> constants;
