@@ -9,6 +9,7 @@ import paddle
 import pytest
 
 import paddle_ext as pe
+from paddle_ext._native.library import library
 from paddle_ext.inference.isolation import isolated
 from tests.support.process import workers
 
@@ -83,3 +84,19 @@ def test_workers_do_not_inherit_the_binding_of_their_caller():
 
     cores = os.sched_getaffinity(0)
     assert isolated(child) == [cores]
+
+
+def test_paddles_threads_stop_spinning_once_ours_need_the_cores(monkeypatch):
+    def spin_milliseconds(threads):
+        def on_a_new_thread():
+            convolve(threads)
+            return library().kmp_get_blocktime()
+
+        with ThreadPoolExecutor(1) as caller:
+            return caller.submit(on_a_new_thread).result()
+
+    monkeypatch.delenv("KMP_BLOCKTIME", raising=False)
+    assert (usual := spin_milliseconds(1)) > 1
+    assert spin_milliseconds(2) == 1
+    monkeypatch.setenv("KMP_BLOCKTIME", str(usual))
+    assert spin_milliseconds(2) == usual

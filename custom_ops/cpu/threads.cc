@@ -15,7 +15,7 @@ constexpr double kOperationsPerThread = 2e5;
 
 // Smaller chunks let a fast thread relieve a slow one, but each repeats a kernel's preparation,
 // such as packing its input. So only long jobs are cut finer than one chunk a thread.
-const double kOperationsPerChunk = getenv("CHUNK") ? atof(getenv("CHUNK")) : 1e30;
+constexpr double kOperationsPerChunk = 2.5e8;
 constexpr double kMostChunksPerThread = 4;
 
 // A few milliseconds of vector code, or some tens of scalar code.
@@ -30,10 +30,8 @@ void parallel_for(int64_t items, double operations, Callback<void(int64_t, int64
       std::min({double(callers.threads), double(items), operations / kOperationsPerThread});
   if (threads <= 1) return body(0, items);
 
-  const int64_t chunks =
-      threads *
-      int64_t(std::clamp(std::min(operations / kOperationsPerChunk, double(items)) / threads, 1.0,
-                         kMostChunksPerThread));
+  const double most_chunks = std::min(operations / kOperationsPerChunk, double(items));
+  const int chunks = threads * int(std::clamp(most_chunks / threads, 1.0, kMostChunksPerThread));
   const std::thread::id caller = std::this_thread::get_id();
   ScratchStack* const stacks = lent_stacks();
   std::atomic<int64_t> next_chunk{threads};

@@ -22,6 +22,8 @@ class Session {
 
   // In place of the context's count. 0, which it starts as, means that count.
   void set_threads(int count) { threads_ = count; }
+  // The one under which it would run now.
+  cpu::Context context() const;
 
   // Throws BadArgument or TooLarge.
   std::shared_ptr<const Plan> plan(const std::vector<Dims>& inputs);
@@ -43,8 +45,6 @@ class Session {
     void fit(const Plan&, int threads);
   };
   class Lease;
-
-  cpu::Context context() const;
 
   Weights weights_;
   const cpu::InstructionSet* instruction_set_;

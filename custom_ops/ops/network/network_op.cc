@@ -56,6 +56,7 @@ Tensors forward(const Tensors& in, const Attributes& attributes) {
   require(in[0].initialized() && in[0].numel() > 0, "the model's weights have not been loaded");
   const auto session = Sessions::of(in[0], attributes.graph);
   if (threads_wanted > 0) session->set_threads(threads_wanted);
+  make_room_for(session->context().threads);
   const network::Graph& graph = session->model().graph();
   std::vector<Dims> shapes;
   for (size_t i = 1; i < in.size(); ++i) shapes.push_back(declared_shape(in[i], graph, i - 1));

@@ -13,6 +13,7 @@
 #include <map>
 
 #include "cpu/context.h"
+#include "ops/paddle/openmp.h"
 #include "ops/paddle/tensors.h"
 
 namespace paddle_ext::ops {
@@ -157,6 +158,7 @@ class Declaration {
   static Tensors run(const Tensors& inputs, const Values& values) {
     try {
       const cpu::Scope scope(cpu::default_context());
+      make_room_for(cpu::thread_count());
       return checked_for_nan(kOp, kKernel(inputs, decode(values)));
     } catch (const std::exception&) {
       rethrow_for_paddle(kOp);
