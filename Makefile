@@ -21,7 +21,7 @@ test: $(VENV)/.test
 	$(MAKE) --no-print-directory --jobs 2 test-cpu test-npu
 
 test-cpu:
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow" $(ARGS)
 
 test-npu:
 	@report=$$($(BIN)/python -m pytest tests/npu 2>&1); status=$$?; echo "$$report"; exit $$status

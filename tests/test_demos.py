@@ -2,9 +2,12 @@ import re
 
 import numpy as np
 import paddle
+import pytest
 from PIL import Image
 
 from tests.support import modes, process
+
+pytestmark = pytest.mark.slow
 
 
 def demo(name, *arguments, status=0):

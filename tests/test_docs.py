@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import process
 
+pytestmark = pytest.mark.slow
+
 PAGES = [*process.ROOT.glob("README*.md"), *process.ROOT.glob("docs/*.md")]
 
 

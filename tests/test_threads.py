@@ -9,8 +9,8 @@ import paddle
 import pytest
 
 import paddle_ext as pe
-from paddle_ext._native.library import library
 from paddle_ext.inference.isolation import isolated
+from tests.support import process
 from tests.support.process import workers
 
 pytestmark = pytest.mark.any_paddle
@@ -86,17 +86,17 @@ def test_workers_do_not_inherit_the_binding_of_their_caller():
     assert isolated(child) == [cores]
 
 
-def test_paddles_threads_stop_spinning_once_ours_need_the_cores(monkeypatch):
-    def spin_milliseconds(threads):
-        def on_a_new_thread():
+def test_paddles_threads_stop_spinning_once_ours_need_the_cores():
+    code = """
+        import os, threading
+        from paddle_ext._native.library import library
+        from tests.test_threads import convolve
+        def show_spin_milliseconds(threads):
             convolve(threads)
-            return library().kmp_get_blocktime()
-
-        with ThreadPoolExecutor(1) as caller:
-            return caller.submit(on_a_new_thread).result()
-
-    monkeypatch.delenv("KMP_BLOCKTIME", raising=False)
-    assert (usual := spin_milliseconds(1)) > 1
-    assert spin_milliseconds(2) == 1
-    monkeypatch.setenv("KMP_BLOCKTIME", str(usual))
-    assert spin_milliseconds(2) == usual
+            print(library().kmp_get_blocktime())
+        show_spin_milliseconds(1)
+        show_spin_milliseconds(2)
+        os.environ["KMP_BLOCKTIME"] = "200"  # the user's own choice stands
+        threading.Thread(target=show_spin_milliseconds, args=[2]).start()
+    """
+    assert process.python(code).split() == ["200", "1", "200"]

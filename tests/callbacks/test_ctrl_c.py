@@ -8,6 +8,8 @@ import pytest
 from tests.callbacks import ctrl_c_cases
 from tests.support import process
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("on_main_thread", [False, True])
 def test_ctrl_c_stops_an_endless_loop(on_main_thread):

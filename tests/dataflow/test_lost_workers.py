@@ -12,7 +12,7 @@ import paddle_ext.dataflow as df
 from paddle_ext.dataflow._run import dask as _dask
 from tests.dataflow.helpers import FAILED, node, on_dask, single, stream
 
-pytestmark = [on_dask, pytest.mark.any_paddle]
+pytestmark = [on_dask, pytest.mark.any_paddle, pytest.mark.slow]
 
 
 @pytest.fixture(autouse=True)

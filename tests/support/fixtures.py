@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 # SOT runs small graphs eagerly, which would let its tests pass without ever building one.
 os.environ["MIN_GRAPH_SIZE"] = "0"
@@ -13,6 +14,9 @@ import pytest
 import paddle_ext as pe
 from paddle_ext._native import library
 from tests.support import instruction_sets, modes
+
+# Paddle reads the source of the whole call stack for each op that it builds, and pytest's is deep.
+sys.tracebacklimit = 16
 
 hypothesis.settings.register_profile(
     "seeded",
