@@ -10,6 +10,8 @@ from paddle_ext.inference.predictors import cache
 from tests.inference.test_predictors import PROGRAM
 from tests.support import process
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = f"""{PROGRAM}
 import os, shutil, signal, stat, threading, warnings, paddle_ext as pe
 from pathlib import Path

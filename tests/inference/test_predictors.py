@@ -19,6 +19,8 @@ from tests.inference.support import assert_agree, export_function
 from tests.inference.test_saved import contents
 from tests.support import modes, process
 
+pytestmark = pytest.mark.slow
+
 # A program that knows nothing of us, until it has its predictor.
 PROGRAM = """
 import sys, numpy as np
