@@ -12,6 +12,7 @@ import paddle
 
 from ..._native.build import cache_dir
 from ..._native.library import library
+from ..._native.settings import loaded_engine
 from ..._paddle import configs
 from .. import checking
 from ..files import is_optimised
@@ -43,10 +44,11 @@ def converted(config: Any, settings: str, precision: str) -> cache.Entry:
 
 @functools.cache
 def _our_version() -> bytes:
-    """All that could change a result: the sources, and the Paddle that wrote and checked it."""
+    """All that could change a result: our sources and libraries, and the Paddle that checked it."""
     sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    parts = [Path(library()._name).name, paddle.__version__, *map(Path.read_bytes, sources)]
-    return hashlib.sha256(repr(parts).encode()).digest()
+    sources += [Path(loaded_engine()._name), Path(library()._name)]
+    digests = [hashlib.sha256(path.read_bytes()).digest() for path in sources]
+    return hashlib.sha256(b"".join([paddle.__version__.encode(), *digests])).digest()
 
 
 def _convert(graph: bytes, parameters: bytes, config: Any, precision: str) -> cache.Entry:
