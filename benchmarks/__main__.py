@@ -19,6 +19,7 @@ from . import (
     plain_ops,
     py_func,
     rotated,
+    startup,
     training,
 )
 
@@ -32,6 +33,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "profile": networks.profile,
     "plain-ops": plain_ops.speed,
     "network-memory": networks.memory,
+    "startup": startup.cost,
     "training": training.speed,
     "training-two-threads": training.two_threads,
     "training-memory": training.memory,

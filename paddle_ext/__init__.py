@@ -20,6 +20,7 @@ __all__ = [
     "bbox_match",
     "check_ernie_inputs",
     "depthwise_conv2d",
+    "export",
     "extension_args",
     "get_num_threads",
     "guard_ernie",
@@ -35,11 +36,12 @@ __all__ = [
     "set_num_threads",
     "softmax_fallback",
 ]
-_SUBMODULES = ("dataflow", "ext_op")
+_SUBMODULES = ("dataflow", "ext_op", "runtime")
 
 if TYPE_CHECKING:
     from . import dataflow as dataflow
     from . import ext_op as ext_op
+    from . import runtime as runtime
     from ._api import *
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 

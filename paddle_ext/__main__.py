@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import logging
 import os
+import shlex
 import sys
 import warnings
+from collections.abc import Callable
 
 from . import _launcher
+from ._native import build, engine
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -19,14 +22,18 @@ def _parser() -> argparse.ArgumentParser:
     _add_precision(run)
     run.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND [ARGUMENT ...]")
 
-    optimize = commands.add_parser(
-        "optimize", help="write a faster form of an exported model, and check its outputs"
-    )
-    optimize.add_argument("source", help="the model's folder or prefix")
-    optimize.add_argument("target", help="a new folder")
-    _add_precision(optimize, "int8")
-    _add_inputs(optimize)
-    optimize.add_argument("--no-check", action="store_true", help="do not compare the outputs")
+    for name, target, meaning, purpose in (
+        ("optimize", "TARGET", "a new folder", "a faster form of an exported model"),
+        ("export", "FILE", "by convention NAME.pext", "an exported model as a file for a session"),
+    ):
+        command = commands.add_parser(name, help=f"write {purpose}, and check its outputs")
+        command.add_argument("source", metavar="SOURCE", help="the model's folder or prefix")
+        command.add_argument("target", metavar=target, help=meaning)
+        _add_precision(command, "int8")
+        _add_inputs(command)
+        command.add_argument("--no-check", action="store_true", help="do not compare the outputs")
+
+    commands.add_parser("flags", help="print the compiler's and linker's flags for the C API")
 
     profile = commands.add_parser("profile", help="show where an optimised model's time goes")
     profile.add_argument("model", help="its folder or prefix; a stock one is optimised first")
@@ -60,30 +67,37 @@ def main(words: list[str] | None = None) -> int:
         if not (program := given.words[given.words[:1] == ["--"] :]):
             parser.error("run needs a command, such as: run paddleocr ocr -i page.png")
         return _launcher.run(program, given.precision)
+    if given.command == "flags":
+        return _reporting_errors(lambda: print(shlex.join(engine.flags_for_c())))
 
     os.environ.setdefault("GLOG_minloglevel", "2")
     logging.disable(logging.INFO)  # Paddle gives the root logger a handler
     warnings.filterwarnings("ignore", module=r"paddle\.")
 
     from . import _self_check
-    from ._native.build import BuildError
-    from .inference import command, profiling
+    from .inference import command, exported, profiling
 
     if given.command is None:
         return _self_check.main()
+    if given.command == "profile":
+        return _reporting_errors(
+            lambda: print(profiling.profile(given.model, given.input, given.shape))
+        )
+
+    @exported.speaking_as(given.command)
+    def convert() -> None:
+        form, checks = command.FORMS[given.command], not given.no_check
+        command.convert(
+            form, given.source, given.target, given.precision, given.input, given.shape, checks
+        )
+
+    return _reporting_errors(convert)
+
+
+def _reporting_errors(work: Callable[[], None]) -> int:
     try:
-        if given.command == "profile":
-            print(profiling.profile(given.model, given.input, given.shape))
-        else:
-            command.optimize(
-                given.source,
-                given.target,
-                given.precision,
-                given.input,
-                given.shape,
-                not given.no_check,
-            )
-    except (BuildError, MemoryError, OSError, ValueError) as error:
+        work()
+    except (build.BuildError, MemoryError, OSError, ValueError) as error:
         print(error, file=sys.stderr)
         return 1
     return 0

@@ -17,6 +17,7 @@ from .guards.ernie import guard_ernie as guard_ernie
 from .guards.serving import check_ernie_inputs as check_ernie_inputs
 from .guards.softmax import safe_softmax as safe_softmax
 from .guards.softmax import softmax_fallback as softmax_fallback
+from .inference.exported import export as export
 from .inference.layer.optimised import optimize as optimize
 from .inference.predictors.interception import optimize_predictors as optimize_predictors
 from .inference.saved import optimize_saved as optimize_saved

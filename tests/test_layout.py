@@ -28,7 +28,7 @@ PYTHON_LAYERS = {
     "conv": SHARED,
     "dataflow": SHARED,
     "guards": {*SHARED, "_stored_pickles"},
-    "inference": {*SHARED, "_ir"},
+    "inference": {*SHARED, "_ir", "runtime"},
     "training": {*SHARED, "_ir", "conv"},
 }
 ROOT_MODULES = {
@@ -38,6 +38,7 @@ ROOT_MODULES = {
     "_self_check.py",
     "_stored_pickles.py",
     "ext_op.py",
+    "runtime.py",
 }
 PRIVATE = re.compile(r"\bpaddle\.(base|pir|framework|jit\.sot|jit\.dy2static)|_C_ops")
 PACKAGE = ROOT / "paddle_ext"

@@ -45,5 +45,6 @@ def test_signatures():
     words = documented_words() | {name for name in df.__all__ if name.startswith("DT_")}
     assert set(pe.__all__) <= words
     lines = describe("pe", pe) + describe("pe.ext_op", pe.ext_op) + describe("df", df)
+    lines += describe("pe.runtime", pe.runtime)
     shown = [line for line in lines if words.issuperset(line.partition("(")[0].split("."))]
     assert shown == Path(__file__).with_name("public_api.txt").read_text().splitlines()

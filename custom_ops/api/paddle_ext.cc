@@ -1,8 +1,9 @@
 #include "api/paddle_ext.h"
 
-#include <deque>
+#include <system_error>
 
-#include "network/op.h"
+#include "cpu/threads.h"
+#include "network/model_file.h"
 #include "network/session.h"
 
 using namespace paddle_ext;
@@ -12,18 +13,29 @@ namespace {
 static_assert(PEXT_MAX_RANK == network::kMostAxes && PEXT_BOOL == int(network::Type::kBool));
 
 thread_local char last_error[1024];  // not a string, since the error may be a lack of memory
+thread_local int last_error_code;
 
 // Returns body(), or after an exception a zero of the same type.
 template <class Body>
 auto guarded(const char* function, const Body& body) -> decltype(body()) {
+  const auto fail = [&](int code, const char* cause) {
+    last_error_code = code;
+    std::snprintf(last_error, sizeof last_error, "%s: %s.", function, cause);
+  };
   try {
     return body();
+  } catch (const std::bad_alloc&) {
+    fail(ENOMEM, "out of memory");
+  } catch (const TooLarge& error) {
+    fail(ENOMEM, error.what());
+  } catch (const cpu::Interrupted& error) {
+    fail(ECANCELED, error.what());
+  } catch (const std::system_error& error) {
+    fail(error.code().value(), error.what());
   } catch (const std::exception& error) {
-    const bool lacks_memory = dynamic_cast<const std::bad_alloc*>(&error);
-    std::snprintf(last_error, sizeof last_error, "%s: %s.", function,
-                  lacks_memory ? "out of memory" : error.what());
-    return {};
+    fail(EINVAL, error.what());
   }
+  return {};
 }
 
 int checked_threads(int threads) {
@@ -32,7 +44,8 @@ int checked_threads(int threads) {
   return threads;
 }
 
-cpu::Context context_of(const pext_options& options) {
+cpu::Context context_of(const pext_options* given) {
+  const pext_options options = given ? *given : pext_options{};
   cpu::Context context = cpu::default_context();
   if (options.threads != 0) context.threads = checked_threads(options.threads);
   if (options.instruction_set)
@@ -41,44 +54,42 @@ cpu::Context context_of(const pext_options& options) {
   return context;
 }
 
-void set_shape(pext_tensor& tensor, const Dims& dims) {
-  require(dims.size() <= PEXT_MAX_RANK, "a tensor has more than ", PEXT_MAX_RANK, " axes");
-  tensor.rank = dims.size();
-  std::copy(dims.begin(), dims.end(), tensor.shape);
+pext_tensor description(const network::Port& port, const Dims& shape) {
+  pext_tensor tensor{port.name.c_str(), pext_type(port.type), int(shape.size()), {}, nullptr};
+  std::copy(shape.begin(), shape.end(), tensor.shape);
+  return tensor;
 }
 
-Dims checked_shape(const pext_tensor& given, const pext_tensor& declared, size_t index) {
-  require(given.type == declared.type, "input ", index, " must be ",
-          name_of(network::Type(declared.type)));
-  require(given.rank == declared.rank, "input ", index, " must have ", declared.rank, " axes, got ",
-          given.rank);
+Dims checked_shape(const pext_tensor& given, const network::Port& port) {
+  const std::string input = message("input '", port.name, "'");
+  require(given.type == pext_type(port.type), input, " must be ", name_of(port.type));
+  require(given.rank >= 0 && given.rank <= PEXT_MAX_RANK, input, " must have ", port.shape.size(),
+          " axes, got ", given.rank);
   const Dims shape(given.shape, given.shape + given.rank);
-  require(network::count_elements(shape) == 0 || given.data, "input ", index, " has no data");
+  require(std::equal(shape.begin(), shape.end(), port.shape.begin(), port.shape.end(), could_match),
+          input, " must have shape ", port.shape, ", where -1 is any size, got ", shape);
+  require(network::count_elements(shape) == 0 || given.data, input, " has no data");
   return shape;
 }
 
 }  // namespace
 
 struct pext_session {
-  pext_session(const char* text, network::Weights weights)
-      : context(cpu::context()), session(text, weights) {
-    const network::Graph& graph = session.model().graph();
-    const auto description = [&](int index) {
-      const network::Value& value = graph.values[index];
-      return pext_tensor{names.emplace_back(value.name).c_str(), pext_type(value.type), -1, {}, {}};
-    };
-    for (const network::Node& node : graph.nodes) {
-      if (node.op == network::find_op("input"))
-        set_shape(inputs.emplace_back(description(node.results[0])), node.integers("shape"));
-      if (node.op == network::find_op("output")) outputs.push_back(description(node.inputs[0]));
-    }
+  explicit pext_session(network::ModelFile opened)
+      : context(cpu::context()),
+        file(std::move(opened)),
+        session(std::move(file.model), file.constants.as<float>()) {
+    for (const network::Port& port : file.inputs) inputs.push_back(description(port, port.shape));
+    for (const network::Port& port : file.outputs) outputs.push_back(description(port, port.shape));
   }
 
   cpu::Context context;
+  network::ModelFile file;
   network::Session session;
-  std::deque<std::string> names;
   std::vector<pext_tensor> inputs, outputs;
 };
+
+int pext_last_error_code() { return last_error_code; }
 
 const char* pext_last_error() { return last_error; }
 
@@ -101,12 +112,19 @@ const char* pext_default_instruction_set() {
   return guarded("paddle_ext", [] { return cpu::default_context().instruction_set->name; });
 }
 
-pext_session* pext_open_graph(const char* text, const float* weights, size_t weight_count,
-                              const pext_options* options) {
+pext_session* pext_open_file(const char* path, const pext_options* options) {
   return guarded("open", [&] {
-    require(text && weights, "the text and the weights must not be NULL");
-    const cpu::Scope scope(context_of(options ? *options : pext_options{}));
-    return new pext_session(text, {weights, int64_t(weight_count)});
+    require(path, "the path must not be NULL");
+    const cpu::Scope scope(context_of(options));
+    return new pext_session(network::ModelFile::open(path));
+  });
+}
+
+pext_session* pext_open_bytes(const void* bytes, size_t size, const pext_options* options) {
+  return guarded("open", [&] {
+    require(bytes, "the bytes must not be NULL");
+    const cpu::Scope scope(context_of(options));
+    return new pext_session(network::ModelFile::read(bytes, size));
   });
 }
 
@@ -132,7 +150,7 @@ bool pext_run(pext_session* session, const pext_tensor* inputs, size_t input_cou
     std::vector<Dims> shapes;
     std::vector<const void*> sources;
     for (size_t i = 0; i < input_count; ++i) {
-      shapes.push_back(checked_shape(inputs[i], session->inputs[i], i));
+      shapes.push_back(checked_shape(inputs[i], session->file.inputs[i]));
       sources.push_back(inputs[i].data);
     }
     const cpu::Scope scope(session->context);
@@ -145,8 +163,7 @@ bool pext_run(pext_session* session, const pext_tensor* inputs, size_t input_cou
     }
     session->session.run(*plan, sources.data(), targets.data());
     for (size_t i = 0; i < output_count; ++i) {
-      outputs[i] = session->outputs[i];
-      set_shape(outputs[i], plan->outputs[i].dims);
+      outputs[i] = description(session->file.outputs[i], plan->outputs[i].dims);
       outputs[i].data = results[i].release();
     }
     return true;

@@ -15,6 +15,8 @@ extern "C" {
 
 /* Of this thread's last failure. The text lasts until its next one. */
 const char* pext_last_error(void);
+/* Its errno: ENOMEM, ECANCELED, that of a file which cannot be opened, or otherwise EINVAL. */
+int pext_last_error_code(void);
 
 /* The defaults of sessions, and the settings of the ops in Paddle. At first they are one thread,
  * and the best instruction set that the environment variable PADDLE_EXT_CPU_ISA allows. */
@@ -34,7 +36,7 @@ typedef enum { PEXT_FLOAT32, PEXT_INT32, PEXT_INT64, PEXT_BOOL } pext_type;
 
 enum { PEXT_MAX_RANK = 8 };
 
-/* Dense and row-major. In a description, data is NULL, and -1 is any size or any rank. */
+/* Dense and row-major. In a description, data is NULL, and a size of -1 is any. */
 typedef struct {
   const char* name;
   pext_type type;
@@ -45,17 +47,18 @@ typedef struct {
 
 typedef struct pext_session pext_session;
 
-/* From a graph's text and its weights, as docs/format.md defines them. The weights must stay where
- * they are until the session is closed. `options` may be NULL. */
-pext_session* pext_open_graph(const char* text, const float* weights, size_t weight_count,
-                              const pext_options* options);
+/* Both read what paddle_ext.export wrote, which they need no longer once they return. `options` may
+ * be NULL. */
+pext_session* pext_open_file(const char* path, const pext_options* options);
+pext_session* pext_open_bytes(const void* bytes, size_t size, const pext_options* options);
 void pext_close(pext_session*);
 
 /* Descriptions, which last as long as the session. Each stores their number in `count`. */
 const pext_tensor* pext_inputs(const pext_session*, size_t* count);
 const pext_tensor* pext_outputs(const pext_session*, size_t* count);
 
-/* Takes the inputs in their order, and fills in the outputs. Give each one's data to pext_free. */
+/* Takes the inputs in their order, whatever their names, and fills in the outputs. Give the data of
+ * each output to pext_free. */
 bool pext_run(pext_session*, const pext_tensor* inputs, size_t input_count, pext_tensor* outputs,
               size_t output_count);
 void pext_free(void* data);

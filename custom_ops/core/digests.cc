@@ -12,9 +12,9 @@ uint32_t fraction_bits(double x) { return uint32_t((x - std::floor(x)) * 0x1p32)
 
 }  // namespace
 
-uint64_t weighted_sum(const float* numbers, int64_t count) {
+uint64_t weighted_sum(const float* numbers, Range indices) {
   uint64_t sum = 0;
-  for (int64_t i = 0; i < count; ++i) {
+  for (int64_t i = indices.begin; i < indices.end; ++i) {
     uint32_t bits;
     std::memcpy(&bits, numbers + i, sizeof bits);
     sum += uint64_t(2 * i + 1) * bits;

@@ -4,10 +4,12 @@
 #include <array>
 #include <cstdint>
 
+#include "core/range.h"
+
 namespace paddle_ext {
 
 // The sum of (2i + 1) times the bits of number i, modulo 2^64. It runs as fast as memory does.
-uint64_t weighted_sum(const float* numbers, int64_t count);
+uint64_t weighted_sum(const float* numbers, Range indices);
 
 // Of a message that is a whole number of 64-byte blocks, by FIPS 180-4.
 class Sha256 {

@@ -81,6 +81,8 @@ Model::Model(const std::string& text, Weights weights) : text_(text), graph_(rea
     const auto [layer, is_new] = layers.try_emplace(identity_of(node, packing));
     if (is_new) layer->second = node.op->pack(node, packing);
     node.packed = layer->second;
+    if (const Constant& weight = packing.constant(node.inputs[1]); weights.mapping)
+      weights.mapping->evict(weight.data, weight.data + count_elements(weight.dims));
   }
 }
 

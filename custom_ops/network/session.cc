@@ -49,8 +49,8 @@ void Session::Workspace::fit(const Plan& plan, int threads) {
   stacks.resize(threads);
 }
 
-Session::Session(const std::string& text, Weights weights)
-    : weights_(weights), instruction_set_(&cpu::active_set()), model_(Model::load(text, weights)) {}
+Session::Session(std::shared_ptr<const Model> model, const float* constants)
+    : constants_(constants), instruction_set_(&cpu::active_set()), model_(std::move(model)) {}
 
 Session::~Session() {
   idle_.clear();
@@ -85,7 +85,7 @@ void Session::run(const Plan& plan, const void* const* inputs, void* const* outp
   Workspace& space = lease.workspace();
   const cpu::Context own = context();
   space.fit(plan, own.threads);
-  plan.locate({inputs, outputs, weights_.data, space.arena.as<char>(), nullptr}, space.buffers);
+  plan.locate({inputs, outputs, constants_, space.arena.as<char>(), nullptr}, space.buffers);
   const cpu::Scope scope(own, space.stacks.data());
   plan.run({0, int64_t(plan.steps.size())}, space.buffers);
 }

@@ -14,8 +14,12 @@ namespace paddle_ext::network {
 
 class Session {
  public:
-  // The weights must stay where they are. Throws BadArgument or TooLarge.
-  Session(const std::string& text, Weights weights);
+  // `constants` is the model's weights, of which it reads those that are not packed. They must
+  // stay where they are.
+  Session(std::shared_ptr<const Model>, const float* constants);
+  // Throws BadArgument or TooLarge.
+  Session(const std::string& text, Weights weights)
+      : Session(Model::load(text, weights), weights.data) {}
   ~Session();
 
   const Model& model() const { return *model_; }
@@ -46,7 +50,7 @@ class Session {
   };
   class Lease;
 
-  Weights weights_;
+  const float* constants_;
   const cpu::InstructionSet* instruction_set_;
   std::shared_ptr<const Model> model_;
   std::atomic<int> threads_{0};

@@ -4,6 +4,10 @@
 #include <array>
 #include <cstdint>
 
+#include "core/callback.h"
+#include "core/mapping.h"
+#include "core/range.h"
+
 namespace paddle_ext::network {
 
 struct Weights {
@@ -12,6 +16,10 @@ struct Weights {
 
   const float* data;
   int64_t count;
+  const Mapping* mapping = nullptr;  // that holds them, if they come from an exported file
+
+  // Calls body on each stretch of a part, and evicts it, so that a file is never all in memory.
+  void read(Range part, Callback<void(Range)> body) const;
 
   // The bits of the first line, and the count: enough to tell two sets apart.
   Digest digest() const;

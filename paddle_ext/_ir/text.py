@@ -38,12 +38,12 @@ class _Weights:
 
     def joined(self) -> Array:
         weights = np.concatenate(self._parts).view("float32")
-        digest = self._identity.digest()[:24] + _weighted_sum(weights[_ALIGNMENT:].view("<u4"))
+        digest = self._identity.digest()[:24] + weighted_sum(weights[_ALIGNMENT:].view("<u4"))
         weights[:_ALIGNMENT] = np.frombuffer(digest, "<u2")
         return weights
 
 
-def _weighted_sum(words: Array) -> bytes:
+def weighted_sum(words: Array) -> bytes:
     """As custom_ops/core/digests.h computes it."""
     total, stretch = 0, 1 << 18
     for start in range(0, len(words), stretch):

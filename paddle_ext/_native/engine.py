@@ -47,6 +47,12 @@ def library_path() -> Path:
     return PREBUILT if PREBUILT.exists() else compiled()
 
 
+def flags_for_c() -> list[str]:
+    """For the compiler and the linker of a program that includes paddle_ext.h."""
+    folder = library_path().parent
+    return [f"-I{SOURCES / 'api'}", f"-L{folder}", "-lpaddle_ext", f"-Wl,-rpath,{folder}"]
+
+
 def compiled(further_flags: Sequence[str] = ()) -> Path:
     """Builds the engine unless it is cached. ``further_flags`` override the usual ones."""
     sources = build.read_sources(SOURCES, FOLDERS)

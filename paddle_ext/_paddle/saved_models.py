@@ -17,7 +17,7 @@ import paddle
 from paddle.base import core, framework
 from paddle.base.proto import framework_pb2
 
-from .graph import Graph, Value
+from .graph import Graph, Node, Value
 from .legacy import DENSE
 from .modes import HAS_PIR, static_mode
 from .programs import read_graph
@@ -67,11 +67,28 @@ class SavedModel:
         self.graph.mend_kernels()
 
     def inputs(self) -> dict[str, Value]:
-        """What is fed to the model, by name."""
-        feeds = (node for node in self.graph.blocks[0] if node.is_feed)
+        """What is fed to the model, by name, in the predictor's order."""
+        feeds = sorted((node for node in self.graph.blocks[0] if node.is_feed), key=self._column)
         return {
             node.attributes.get("name", y.handle): y for node in feeds if (y := node.outputs[0])
         }
+
+    def outputs(self) -> dict[str, Value]:
+        """The same of what is fetched."""
+        fetches = [node for node in self.graph.blocks[0] if node.type == "fetch"]
+        # The legacy IR may mark an output with an op of its own, in front of the fetch.
+        marked = {node.outputs[0]: node.inputs[0] for node in fetches}
+        last = [node for node in fetches if self._is_pir or node.handles[0].type == "fetch"]
+        return {
+            node.attributes.get("name", x.handle): marked.get(x, x)
+            for node in sorted(last, key=self._column)
+            for x in node.inputs
+        }
+
+    def _column(self, node: Node) -> int:
+        if self._is_pir:
+            return int(node.attributes.get("col", 0))
+        return int(node.handles[0].attr("col")) if node.handles[0].has_attr("col") else 0
 
     def editing(self) -> Any:
         """A context that puts Paddle in the mode that the model's IR needs."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,8 @@ from .isolation import MOST_SECONDS, Failed, isolated, one_line
 from .rewriting import Source
 
 Inputs = Mapping[str, Array]
-Serving = Callable[[Path], Any]  # makes the config under which a graph will serve
+Runner = Callable[[Inputs], list[Array]]
+Serving = Callable[[Path], Runner]  # opens a model as it will be served
 
 # For the sizes that a model leaves open, other than the batch. Few models take every size.
 _SIZES = (64, 224, 48, 320, 640, 3, 1)
@@ -45,6 +47,11 @@ def run(predictor: Any, inputs: Inputs) -> list[Array]:
     return [
         predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
     ]
+
+
+def under(config_of: Callable[[Path], Any]) -> Serving:
+    """In Paddle's predictor, with that config."""
+    return lambda graph: functools.partial(run, open_predictor(config_of(graph)))
 
 
 def guesses(declared: Mapping[str, Value], shapes: Mapping[str, Sequence[int]]) -> Iterator[Inputs]:
@@ -101,8 +108,8 @@ def check(
         calls.append((inputs, expect(inputs)))
 
         def serve() -> list[list[Array]]:
-            predictor = open_predictor(serving(optimised))
-            return [run(predictor, given) for given, _ in calls]
+            answer = serving(optimised)
+            return [answer(given) for given, _ in calls]
 
         try:
             answers = isolated(serve)
@@ -145,13 +152,14 @@ def check_on_a_guess(
     raise failures[0]
 
 
-def rounding_errors(exact: Path, reduced: Path, runs: Sequence[Inputs]) -> list[tuple[float, bool]]:
+def rounding_errors(
+    exact: Path, reduced: Path, serving: Serving, runs: Sequence[Inputs]
+) -> list[tuple[float, bool]]:
     """Each output's error, and whether it holds floats. int8 is measured even without VNNI."""
 
     def measure() -> list[tuple[float, bool]]:
         library().paddle_ext_insist_on_int8(True)
-        predictors = (open_predictor(configs.plain(graph)) for graph in (exact, reduced))
-        by_output = (zip(*[run(each, inputs) for inputs in runs]) for each in predictors)
+        by_output = (zip(*map(serving(model), runs)) for model in (exact, reduced))
         return [
             (relative_error([expected], [results]), expected[0].dtype.kind == "f")
             for expected, results in zip(*by_output)

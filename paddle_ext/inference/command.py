@@ -1,4 +1,4 @@
-"""``python -m paddle_ext optimize``."""
+"""``python -m paddle_ext optimize`` and ``export``."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from .._paddle import configs
-from . import checking, inputs
+from ..runtime import Session
+from . import checking, exported, inputs, model_file
 from .precision.choice import ERROR_BOUNDS, Choice
 from .rewriting import Source, read_source, rewrite
 from .saved import Draft, chooser, drafting
@@ -18,7 +20,33 @@ from .saved import Draft, chooser, drafting
 _SORTS_ROWS = "nms|topk|argsort"
 
 
-def optimize(
+class Form(NamedTuple):
+    """What a command makes of a model."""
+
+    drafting: Callable[..., Any]
+    write: Callable[[Path, Path, Choice], Any]
+    servings: Sequence[checking.Serving]  # the usual one, and perhaps a plainer one
+    advice: str
+
+
+FORMS = {
+    "optimize": Form(
+        drafting,
+        rewrite,
+        [checking.under(configs.default), checking.under(configs.plain)],
+        "call paddle_ext.load_ops() before loading it",
+    ),
+    "export": Form(
+        exported.drafting,
+        model_file.write,
+        [lambda file: Session(file, threads=1).run],
+        "open it with paddle_ext.runtime.Session",
+    ),
+}
+
+
+def convert(
+    form: Form,
     source: str,
     target: str,
     precision: str,
@@ -37,13 +65,13 @@ def optimize(
         samples = _read(read_source(graph), files) if precision == "int8" else None
         return chooser(precision, samples)(graph)
 
-    with drafting(source, target, choose) as draft:
+    with form.drafting(source, target, choose) as draft:
         print(draft.report)
         if checks and precision == "float32":
-            _check(draft.source, draft.optimised, files, shapes)
+            _check(form, draft.source, draft.optimised, files, shapes)
         elif checks:
-            _check_reduced(draft, precision, files, shapes)
-    print(f"wrote {target}; call paddle_ext.load_ops() before loading it")
+            _check_reduced(form, draft, precision, files, shapes)
+    print(f"wrote {target}; {form.advice}")
 
 
 def _read(source: Source, files: Sequence[str]) -> list[checking.Inputs]:
@@ -51,13 +79,15 @@ def _read(source: Source, files: Sequence[str]) -> list[checking.Inputs]:
 
 
 def _check_reduced(
-    draft: Draft, precision: str, files: Sequence[str], shapes: Sequence[str]
+    form: Form, draft: Draft, precision: str, files: Sequence[str], shapes: Sequence[str]
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rewrite(draft.source, exact := Path(folder, draft.source.name), Choice())
-        if not (runs := _check(draft.source, exact, files, shapes)):
+        form.write(draft.source, exact := Path(folder, draft.optimised.name), Choice())
+        if not (runs := _check(form, draft.source, exact, files, shapes)):
             return
-        errors = checking.rounding_errors(exact, draft.optimised, runs[: len(files) or None])
+        errors = checking.rounding_errors(
+            exact, draft.optimised, form.servings[-1], runs[: len(files) or None]
+        )
     of_floats = [error for error, is_float in errors if is_float]
     worst, bound = max(of_floats or [error for error, _ in errors]), ERROR_BOUNDS[precision]
     where = "the given" if files else "made-up"
@@ -74,11 +104,11 @@ def _check_reduced(
 
 
 def _check(
-    source: Path, optimised: Path, files: Sequence[str], shapes: Sequence[str]
+    form: Form, source: Path, optimised: Path, files: Sequence[str], shapes: Sequence[str]
 ) -> list[checking.Inputs]:
     """Returns the inputs on which the two agreed."""
     runs = []
-    for verdict in _verdicts(read_source(source), optimised, files, shapes):
+    for verdict in _verdicts(form, read_source(source), optimised, files, shapes):
         if verdict.complaint:
             raise ValueError(
                 f"optimize: {verdict.complaint}, on inputs {verdict.shapes}, so nothing was "
@@ -93,16 +123,18 @@ def _check(
 
 
 def _verdicts(
-    source: Source, optimised: Path, files: Sequence[str], words: Sequence[str]
+    form: Form, source: Source, optimised: Path, files: Sequence[str], words: Sequence[str]
 ) -> Iterator[checking.Verdict]:
     for given in _read(source, files):
-        yield _as_served(functools.partial(checking.check, source, inputs=given), source, optimised)
+        yield _as_served(
+            form, functools.partial(checking.check, source, inputs=given), source, optimised
+        )
     if files and not words:
         return
     shapes = inputs.read_shapes(words, source.inputs)
     check = functools.partial(checking.check_on_a_guess, source, shapes=shapes)
     try:
-        yield _as_served(check, source, optimised)
+        yield _as_served(form, check, source, optimised)
     except checking.SourceFails as failure:
         if words:
             raise
@@ -110,12 +142,13 @@ def _verdicts(
 
 
 def _as_served(
-    check: Callable[..., checking.Verdict], source: Source, optimised: Path
+    form: Form, check: Callable[..., checking.Verdict], source: Source, optimised: Path
 ) -> checking.Verdict:
     """Checks under Paddle's default config, or a plain one if the source fails there too."""
-    verdict = check(optimised, configs.default)
-    may_be_paddles = verdict.complaint and not verdict.is_of_a_later_call
-    if may_be_paddles and check(source.graph, configs.default).complaint:
+    usual, *plainer = form.servings
+    verdict = check(optimised, usual)
+    may_be_paddles = plainer and verdict.complaint and not verdict.is_of_a_later_call
+    if may_be_paddles and check(source.graph, usual).complaint:
         print("Paddle's default config fails on the source too; trying without oneDNN and passes")
-        return check(optimised, configs.plain)
+        return check(optimised, *plainer)
     return verdict

@@ -47,7 +47,7 @@ def fold(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> C
         y
         for y, node in makers.items()
         if node in computed
-        and any(reader not in constant and reader.type in RULES for reader in usage.readers[y])
+        and any(reader not in constant and _needs_numbers(reader) for reader in usage.readers[y])
     ]
     reasons = {makers[y]: TOO_LARGE for y in wanted if is_too_large(y.shape, behind[y])}
     wanted = [y for y in wanted if makers[y] not in reasons]
@@ -69,6 +69,10 @@ def fold(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> C
     arrays = {y: found for y, found in zip(wanted, outcomes) if not isinstance(found, str)}
     reasons.update({makers[y]: why for y, why in zip(wanted, outcomes) if isinstance(why, str)})
     return Constants(computed - reasons.keys(), arrays, reasons)
+
+
+def _needs_numbers(reader: Node) -> bool:
+    return reader.type in RULES or reader.type == "fetch"  # an exported file holds such an output
 
 
 def _is_pure(node: Node) -> bool:

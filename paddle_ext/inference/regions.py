@@ -46,13 +46,27 @@ def _mark_sensitive_products(graph: Graph, lowering: Lowering) -> None:
                 ir_node.attributes["direct"] = True
 
 
+def lowered(graph: Graph, parameters: Mapping[str, Array]) -> Lowering:
+    graph.hoist_from_loops(_HOISTED)
+    lowering = Lowering(graph.blocks, parameters, constants=fold(graph.blocks, parameters))
+    _mark_sensitive_products(graph, lowering)
+    return lowering
+
+
+def report_of(lowering: Lowering, regions: int, layers: list[Outcome]) -> Report:
+    left = [
+        Leftover(node.type.removeprefix("legacy."), node.name, reason)
+        for node, reason in lowering.reasons.items()
+        if not node.is_feed and node.type not in _NOT_OPS
+    ]
+    return Report(regions, collections.Counter(node.type for node in lowering.reads), left, layers)
+
+
 def replace_regions(
     graph: Graph, parameters: Mapping[str, Array], marker: Marker
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
-    graph.hoist_from_loops(_HOISTED)
-    lowering = Lowering(graph.blocks, parameters, constants=fold(graph.blocks, parameters))
-    _mark_sensitive_products(graph, lowering)
+    lowering = lowered(graph, parameters)
     regions, kept = cut(graph, lowering, MOST_VALUES)
     weights: dict[str, Array] = {}
     layers: list[Outcome] = []
@@ -72,14 +86,4 @@ def replace_regions(
         )
         graph.insert(call, before=members[-1])
     graph.remove([node for node in graph.nodes if node not in kept], has_other_owners=False)
-
-    left = [node for node in lowering.reasons if not node.is_feed and node.type not in _NOT_OPS]
-    return weights, Report(
-        len(weights),
-        collections.Counter(node.type for node in lowering.reads),
-        [
-            Leftover(node.type.removeprefix("legacy."), node.name, lowering.reasons[node])
-            for node in left
-        ],
-        layers,
-    )
+    return weights, report_of(lowering, len(weights), layers)

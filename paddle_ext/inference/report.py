@@ -42,12 +42,14 @@ class Report:
     def __repr__(self) -> str:
         taken = ", ".join(f"{count} {op}" for op, count in self.taken.most_common())
         lines = [f"took {sum(self.taken.values())} ops into {self.regions} region(s): {taken}"]
-        left = _grouped([(f"left {{}} {op}", reason, name) for op, name, reason in self.left])
-        lines += list(left) or ["left no op to Paddle"]
+        lines += self.lines_of_left() or ["left no op to Paddle"]
         lines += _grouped(
             [(f"{{}} layer(s) in {kind}", why, name) for name, kind, why in self.layers]
         )
         return "\n".join(lines)
+
+    def lines_of_left(self) -> list[str]:
+        return list(_grouped([(f"left {{}} {op}", why, name) for op, name, why in self.left]))
 
 
 def _grouped(entries: Sequence[tuple[str, str | None, str]]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from .regions import Marker, replace_regions
 from .report import Report
 
 
-def _open(graph: Path) -> SavedModel:
+def open_model(graph: Path) -> SavedModel:
     library()  # the source may hold our ops
     try:
         return SavedModel(graph)
@@ -32,12 +32,12 @@ class Source(NamedTuple):
 
 
 def read_source(graph: Path) -> Source:
-    model = _open(graph)
+    model = open_model(graph)
     return Source(graph, model.inputs(), model.op_types)
 
 
 def rewrite(graph: Path, target: Path, marker: Marker) -> Report:
-    model = _open(graph)
+    model = open_model(graph)
     with model.editing():
         weights, report = replace_regions(model.graph, model.arrays, marker)
         report.fresh_buffers = keep_calls_apart(read_graph(model.graph.program))

@@ -7,6 +7,7 @@ import importlib.metadata
 import shutil
 import subprocess
 import sysconfig
+import venv
 import zipfile
 
 import pytest
@@ -69,6 +70,23 @@ def test_one_wheel_serves_every_python_and_holds_only_what_first_use_compiles(ch
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[2] for name in names if name.endswith(".cc")} == {"ops", "npu"}
     assert "paddle_ext/custom_ops/api/paddle_ext.h" in names
+
+
+def test_a_session_needs_only_the_wheel_and_numpy(checkout, tmp_path):
+    """The recipe of docs/sessions.md, in an empty environment with no compiler."""
+    venv.create(tmp_path / "venv", symlinks=True)
+    python, (wheel,) = tmp_path / "venv/bin/python", checkout.glob("dist/*.whl")
+    pip = ["-m", "pip", "--python", python, "install", "--no-deps", "--no-compile"]
+    process.finish(process.start(*pip, wheel, "numpy", env={"PYTHONPATH": ""}, cwd=tmp_path))
+    code = """if True:
+        import sys, numpy as np
+        from paddle_ext.runtime import Session
+        stored = np.load(sys.argv[1] + ".npz")
+        (y,) = Session(sys.argv[1] + ".pext").run({"images": stored["x"]})
+        np.testing.assert_allclose(y, stored["y"], atol=1e-5)
+    """
+    command = [python, "-c", code, process.ROOT / "tests/stored/exported"]
+    subprocess.run(command, env={"PATH": "", "HOME": "/nonexistent"}, cwd=tmp_path, check=True)
 
 
 def test_installing_without_a_compiler_says_so_once(checkout, tmp_path):

@@ -9,6 +9,7 @@ from paddle_ext._native import build, engine
 
 HERE = Path(__file__).resolve().parent
 OPS = engine.SOURCES
+STORED_FILE = HERE.parent / "stored/exported.pext"
 EMULATING_AVX512 = f'-DPADDLE_EXT_EMULATE_AVX512="{HERE / "emulated_avx512.h"}"'
 
 
@@ -27,7 +28,7 @@ class Toolchain:
         """The program that a source in this folder makes."""
         program = self.folder / Path(name).stem
         if name.endswith(".c"):
-            compiler = [f"{self.prefix}gcc", "-std=c99", "-Wall", "-Werror", f"-I{OPS / 'api'}"]
+            compiler = [f"{self.prefix}gcc", "-std=gnu99", "-Wall", "-Werror", f"-I{OPS / 'api'}"]
         else:
             compiler = [f"{self.prefix}g++", "-std=c++17", "-ffp-contract=off", f"-I{OPS}"]
         linking = [self.engine, f"-Wl,-rpath,{self.engine.parent}", "-lm", "-pthread"]

@@ -1,6 +1,6 @@
 """Needs g++-aarch64-linux-gnu and qemu-user, so pytest runs it only when it is named."""
 
-from tests.native.build import Toolchain, run
+from tests.native.build import STORED_FILE, Toolchain, run
 
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
@@ -10,4 +10,6 @@ def test_neon_kernels_under_qemu(graphs, tmp_path):
     assert run(*QEMU, toolchain.checker("check_kernels.cc")) == "baseline ok\n"
     assert run(*QEMU, toolchain.checker("check_integers.cc")) == "baseline ok\n"
     run(*QEMU, toolchain.checker("check_network.cc"), 0, *graphs)
-    assert run(*QEMU, toolchain.checker("check_api.c"), graphs[0]) == "1 ok\n"
+    assert run(*QEMU, toolchain.checker("check_api.c"), *graphs[:4]) == "4 ok\n"
+    served = run(*QEMU, toolchain.checker("../../demos/serve.c"), STORED_FILE, 9)
+    assert served.startswith("output_0 [1, 5]\nopened in ")

@@ -1,6 +1,6 @@
 /* Uses the engine as a C server would, through its header alone.
  *
- * Arguments: prefixes. Each has the files .graph, .weights, .shape (of the input) and .expected
+ * Arguments: prefixes. Each has the files .pext, .shape (of the input) and .expected
  * (the output, as Paddle computes it). */
 #include <math.h>
 #include <pthread.h>
@@ -40,11 +40,11 @@ static size_t count_of(const pext_tensor* tensor) {
   return count;
 }
 
-static Items text, weights;
+static Items file;
 static pext_tensor x, on_one_thread;
 
 static pext_session* open_with(pext_options options) {
-  return pext_open_graph(text.data, weights.data, weights.count, &options);
+  return pext_open_bytes(file.data, file.count, &options);
 }
 
 static void* run_and_compare_bits(void* session) {
@@ -87,19 +87,18 @@ static void check_cancellation(pext_session* other) {
 static void check_refusals(pext_session* session) {
   FAILS_WITH(open_with((pext_options){.threads = -1}), "threads must be from 1 to 1024, got -1");
   FAILS_WITH(open_with((pext_options){.instruction_set = "sse9"}), "got 'sse9'");
-  FAILS_WITH(pext_open_graph(text.data, weights.data, weights.count - 16, NULL), "damaged");
-  FAILS_WITH(pext_open_graph("paddle_ext network 99\n", weights.data, weights.count, NULL),
-             "version");
+  FAILS_WITH(pext_open_bytes(file.data, file.count - 1, NULL), "damaged");
+  FAILS_WITH(pext_open_file(NULL, NULL), "must not be NULL");
   pext_tensor y, wrong = x;
   FAILS_WITH(pext_run(session, &x, 1, &y, 0), "has 1 inputs and 1 outputs, got 1 and 0");
   wrong.shape[1] = -5;
-  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "cannot have shape");
+  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "must have shape");
   wrong = x, wrong.data = NULL;
-  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "input 0 has no data");
+  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "input 'x0' has no data");
   wrong.rank = 99;
-  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "input 0 must have 4 axes, got 99");
+  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "input 'x0' must have 4 axes, got 99");
   wrong.type = PEXT_BOOL;
-  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "input 0 must be float32");
+  FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "input 'x0' must be float32");
 }
 
 static void check_values(const pext_tensor* y, Items expected) {
@@ -111,17 +110,16 @@ static void check_values(const pext_tensor* y, Items expected) {
 }
 
 static void check(const char* prefix) {
-  text = read_items(prefix, ".graph", 1);
-  weights = read_items(prefix, ".weights", sizeof(float));
+  file = read_items(prefix, ".pext", 1);
   const Items shape = read_items(prefix, ".shape", sizeof(int64_t)),
               expected = read_items(prefix, ".expected", sizeof(float));
-  pext_session* session = pext_open_graph(text.data, weights.data, weights.count, NULL);
+  pext_session* session = pext_open_bytes(file.data, file.count, NULL);
   CHECK(session);
 
   size_t count;
   CHECK(pext_outputs(session, &count)->type == PEXT_FLOAT32 && count == 1);
   x = *pext_inputs(session, &count);
-  CHECK(count == 1 && x.rank == (int)shape.count && x.shape[0] == -1);
+  CHECK(count == 1 && x.rank == (int)shape.count && x.shape[0] == -1 && x.shape[1] > 0);
   memcpy(x.shape, shape.data, shape.count * sizeof(int64_t));
   float* values = x.data = malloc(count_of(&x) * sizeof(float));
   for (size_t i = 0; i < count_of(&x); ++i) values[i] = sinf(i);
@@ -140,7 +138,7 @@ static void check(const char* prefix) {
 
   pext_close(session);
   pext_free(on_one_thread.data);
-  free(text.data), free(weights.data), free(shape.data), free(expected.data), free(values);
+  free(file.data), free(shape.data), free(expected.data), free(values);
 }
 
 int main(int count, char** prefixes) {

@@ -40,3 +40,11 @@ def test_damaged_graphs_under_asan_and_ubsan(toolchain, more_graphs):
 def test_training_graphs_under_asan_and_ubsan(toolchain, tmp_path):
     prefixes = write_training_graphs(tmp_path)
     assert run(toolchain.checker("check_training.cc"), *prefixes) == f"{len(prefixes)} trained\n"
+
+
+def test_damaged_files_under_asan_and_ubsan(toolchain, graphs):
+    files = [prefix.with_suffix(".pext") for prefix in graphs]
+    ran, refused = map(
+        int, re.findall(r"\d+", run(toolchain.checker("check_file.cc"), 150, *files))
+    )
+    assert ran > 100 and refused > 500

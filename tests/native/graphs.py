@@ -58,6 +58,7 @@ def write_graphs(folder, seeds):
         x = np.sin(np.arange(np.prod(shape), dtype="float32")).reshape(shape)
         prefix.with_suffix(".graph").write_text(graph_text)
         weights.tofile(prefix.with_suffix(".weights"))
+        pe.export(prefix, prefix.with_suffix(".pext"))
         np.int64(shape).tofile(prefix.with_suffix(".shape"))
         modes.predict(plain_predictor(prefix), x)[0].tofile(prefix.with_suffix(".expected"))
         prefixes.append(prefix)

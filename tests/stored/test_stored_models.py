@@ -54,3 +54,10 @@ def test_a_stored_optimised_model_gives_what_paddle_gave_for_its_source(static_m
 def test_a_model_that_7d1daec_rounded(precision):
     pe.load_ops()
     assert_is_rounded_to(precision, lambda x: modes.predict(HERE / precision, x)[0])
+
+
+def test_an_exported_file_of_version_1():
+    stored = np.load(HERE / "exported.npz")
+    session = pe.runtime.Session(HERE / "exported.pext")
+    assert [tuple(port[:2]) for port in session.inputs] == [("images", (-1, 3, -1, -1))]
+    np.testing.assert_allclose(*session.run({"images": stored["x"]}), stored["y"], atol=1e-5)

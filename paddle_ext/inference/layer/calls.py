@@ -38,12 +38,12 @@ def is_tensor_like(x: Any) -> bool:
     return isinstance(x, (paddle.Tensor, np.ndarray)) or _paddle.is_graph_value(x)
 
 
-def _is_slot(x: Any) -> bool:
+def is_slot(x: Any) -> bool:
     return is_tensor_like(x) or isinstance(x, InputSpec)
 
 
 def hollowed(structure: Any) -> Any:
-    return map_structure(lambda x: Hole if _is_slot(x) else x, structure)
+    return map_structure(lambda x: Hole if is_slot(x) else x, structure)
 
 
 def filled(structure: Any, tensors: Sequence[Any]) -> Any:
@@ -55,7 +55,7 @@ class Call:
     def __init__(self, bound: inspect.BoundArguments) -> None:
         """Its arguments hold tensors, arrays or specs."""
         self.signature, self._arguments = bound.signature, hollowed(dict(bound.arguments))
-        tensors = [x for x in flatten(dict(bound.arguments)) if _is_slot(x)]
+        tensors = [x for x in flatten(dict(bound.arguments)) if is_slot(x)]
         self.slots = [Slot(tuple(x.shape), _paddle.dtype_name(x.dtype)) for x in tensors]
         # All that a trace depends on but the tensors' sizes.
         self.form = _form(self._arguments), *((len(x.shape), x.dtype) for x in self.slots)

@@ -36,6 +36,15 @@ def optimize(
         samples: For int8 only, a few real inputs, of which the first 32 count. Each is an array or
             a tensor, a list of the model's arguments, or a dict of them by name.
     """
+    return OptimizedLayer(server_of(model, input_spec, precision, samples))
+
+
+def server_of(
+    model: paddle.nn.Layer,
+    input_spec: Sequence[Any] | None,
+    precision: str,
+    samples: Iterable[Any] | None,
+) -> Server:
     if not isinstance(model, paddle.nn.Layer):
         raise TypeError(
             f"optimize: model must be a paddle.nn.Layer, got {type(model).__name__}; "
@@ -56,7 +65,7 @@ def optimize(
     refuse_other_devices("model's parameters", model.parameters())
     check_request("optimize", precision, samples)
     given = None if samples is None else listed("optimize", samples)
-    return OptimizedLayer(Server(frozen_copy(model), input_spec, precision, given))
+    return Server(frozen_copy(model), input_spec, precision, given)
 
 
 class OptimizedLayer(paddle.nn.Layer):

@@ -101,6 +101,12 @@ class Server:
         if trace and trace.is_checked:
             self._model = trace.example = None
 
+    def checked_call(self, input_spec: Sequence[Any]) -> tuple[inspect.BoundArguments, Choice]:
+        """Raises ValueError unless an export for the spec that it was given does as the model."""
+        bound = self._bind(input_spec, {})
+        self._trace_to_export(Call(bound))
+        return bound, self._choice
+
     def call(self, arguments: Sequence[Any], named: dict[str, Any], owner: Any) -> Any:
         bound = self._bind(arguments, named)
         call = Call(bound)

@@ -77,7 +77,7 @@ def _pack(layer: _WithFlatTensors, outputs: Any) -> list[Any]:
 
 
 @contextlib.contextmanager
-def _exporting(model: paddle.nn.Layer, call: Call) -> Iterator[tuple[Path, Any]]:
+def stock_export(model: paddle.nn.Layer, call: Call) -> Iterator[tuple[Path, Any]]:
     """Yields the graph file of Paddle's export, and the structure of the outputs."""
     flat = _WithFlatTensors(model, call)
     specs = [InputSpec(x.shape, x.dtype, f"input_{i}", True) for i, x in enumerate(call.slots)]
@@ -103,7 +103,7 @@ def _optimised_files(graph: Path, choice: Choice) -> dict[str, bytes]:
 
 def _export(model: paddle.nn.Layer, call: Call, choice: Choice) -> _Export:
     start = time.monotonic()
-    with _exporting(model, call) as (graph, outputs):
+    with stock_export(model, call) as (graph, outputs):
         if call.is_open() and rounds_a_size(SavedModel(graph).graph.blocks):
             raise Failed("a graph would round a size that varies otherwise than Python does")
         exact = _optimised_files(graph, Choice())
@@ -136,7 +136,7 @@ def calibrated(model: paddle.nn.Layer, samples: Sequence[inspect.BoundArguments]
             if wide.covers(call)
         ]
         probing.probe(model, calls[0], arrays[0])  # its own error is the clearest
-        with _exporting(model, wide) as (graph, _):
+        with stock_export(model, wide) as (graph, _):
             return calibrate(graph, runs)
 
     load_ops()

@@ -74,8 +74,8 @@ def _optimise(source: Path, target: Path, config: Any, precision: str) -> dict[s
         raise Failed("none of its ops has a kernel here")
     stock = read_source(source)
     for is_cautious in (False, True):
-        serving = functools.partial(configs.like, config, is_cautious=is_cautious, threads=1)
-        verdict = checking.check_on_a_guess(stock, target, serving, {})
+        like_its_own = functools.partial(configs.like, config, is_cautious=is_cautious, threads=1)
+        verdict = checking.check_on_a_guess(stock, target, checking.under(like_its_own), {})
         if not verdict.complaint:
             break
     else:

@@ -1,0 +1,75 @@
+"""``custom_ops/api/paddle_ext.h``, for ctypes. It needs no Paddle."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import functools
+import os
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
+
+from . import engine
+
+TYPES = ("float32", "int32", "int64", "bool")
+MAX_RANK = 8
+MAX_THREADS = 1024
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("threads", c_int),
+        ("instruction_set", c_char_p),
+        ("is_cancelled", c_void_p),
+        ("is_cancelled_argument", c_void_p),
+    )
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int),
+        ("rank", c_int),
+        ("shape", c_int64 * MAX_RANK),
+        ("data", c_void_p),
+    )
+
+
+# The result and the arguments of each function. The first group gives zero when it fails.
+_MAY_FAIL: dict[str, tuple[Any, ...]] = {
+    "pext_set_default_threads": (c_bool, c_int),
+    "pext_cap_default_instruction_set": (c_bool, c_char_p),
+    "pext_default_instruction_set": (c_char_p,),
+    "pext_open_file": (c_void_p, c_char_p, POINTER(Options)),
+    "pext_open_bytes": (c_void_p, c_void_p, c_size_t, POINTER(Options)),
+    "pext_run": (c_bool, c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t),
+}
+_CANNOT_FAIL: dict[str, tuple[Any, ...]] = {
+    "pext_last_error": (c_char_p,),
+    "pext_last_error_code": (c_int,),
+    "pext_inputs": (POINTER(Tensor), c_void_p, POINTER(c_size_t)),
+    "pext_outputs": (POINTER(Tensor), c_void_p, POINTER(c_size_t)),
+    "pext_close": (None, c_void_p),
+    "pext_free": (None, c_void_p),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """A function that fails raises ValueError, MemoryError or OSError."""
+    opened = ctypes.CDLL(str(engine.library_path()))
+    for name, (result, *arguments) in {**_MAY_FAIL, **_CANNOT_FAIL}.items():
+        function = getattr(opened, name)
+        function.restype, function.argtypes = result, arguments
+        if name in _MAY_FAIL:
+            function.errcheck = _raise_if_failed
+    return opened
+
+
+def _raise_if_failed(result: Any, *_: Any) -> Any:
+    if result:
+        return result
+    message, code = os.fsdecode(library().pext_last_error()), library().pext_last_error_code()
+    if code == errno.EINVAL:
+        raise ValueError(message)
+    raise MemoryError(message) if code == errno.ENOMEM else OSError(code, message)
