@@ -49,6 +49,8 @@ def is_of_the_engine(package: str) -> bool:
 
 class BuildWithEngine(build_py):
     def run(self) -> None:
+        # An earlier build may have left sources that are gone, which first use would compile.
+        shutil.rmtree(Path(self.build_lib, "paddle_ext"), ignore_errors=True)
         super().run()
         if self.editable_mode:  # a checkout compiles its engine on first use, and after each edit
             return

@@ -71,8 +71,6 @@ def test_many_callers_share_one_worker_for_each_further_core():
 
 
 def test_workers_do_not_inherit_the_binding_of_their_caller():
-    """OpenMP binds the caller to one core where KMP_AFFINITY or OMP_PROC_BIND is set."""
-
     def bound_caller():
         os.sched_setaffinity(0, [min(cores)])
         convolve(2)
@@ -88,7 +86,7 @@ def test_workers_do_not_inherit_the_binding_of_their_caller():
 
 def test_paddles_threads_stop_spinning_once_ours_need_the_cores():
     code = """
-        import os, threading
+        import os, sys, threading
         from paddle_ext._native.library import library
         from tests.test_threads import convolve
         def show_spin_milliseconds(threads):
@@ -96,7 +94,26 @@ def test_paddles_threads_stop_spinning_once_ours_need_the_cores():
             print(library().kmp_get_blocktime())
         show_spin_milliseconds(1)
         show_spin_milliseconds(2)
+        sys.stdout.flush()
+        if os.fork() == 0:
+            show_spin_milliseconds(2)
+            sys.exit()
+        os.wait()
         os.environ["KMP_BLOCKTIME"] = "200"  # the user's own choice stands
         threading.Thread(target=show_spin_milliseconds, args=[2]).start()
     """
-    assert process.python(code).split() == ["200", "1", "200"]
+    assert process.python(code).split() == ["200", "1", "1", "200"]
+
+
+def test_workers_get_all_the_cores_where_openmp_binds_the_main_thread():
+    code = """
+        import os, paddle
+        from tests.test_threads import convolve, workers
+        paddle.ones([300, 300]) @ paddle.ones([300, 300])
+        convolve(2)
+        print(len(os.sched_getaffinity(0)), len(os.sched_getaffinity(int(workers()[0].name))))
+    """
+    assert process.python(code, env={"KMP_AFFINITY": "compact"}).split() == [
+        "1",
+        str(len(os.sched_getaffinity(0))),
+    ]

@@ -131,19 +131,20 @@ pext_session* pext_open_bytes(const void* bytes, size_t size, const pext_options
 void pext_close(pext_session* session) { delete session; }
 
 const pext_tensor* pext_inputs(const pext_session* session, size_t* count) {
-  *count = session->inputs.size();
-  return session->inputs.data();
+  if (count) *count = session ? session->inputs.size() : 0;
+  return session ? session->inputs.data() : nullptr;
 }
 
 const pext_tensor* pext_outputs(const pext_session* session, size_t* count) {
-  *count = session->outputs.size();
-  return session->outputs.data();
+  if (count) *count = session ? session->outputs.size() : 0;
+  return session ? session->outputs.data() : nullptr;
 }
 
 bool pext_run(pext_session* session, const pext_tensor* inputs, size_t input_count,
               pext_tensor* outputs, size_t output_count) {
   return guarded("run", [&] {
-    require(session, "the session must not be NULL");
+    require(session && (inputs || input_count == 0) && outputs,
+            "the session and the tensors must not be NULL");
     require(input_count == session->inputs.size() && output_count == session->outputs.size(),
             "the model has ", session->inputs.size(), " inputs and ", session->outputs.size(),
             " outputs, got ", input_count, " and ", output_count);

@@ -12,8 +12,9 @@
 #include <cfenv>
 #include <chrono>
 #include <new>
+#include <optional>
 
-#include "core/process_cores.h"
+#include "core/fork_safe_mutex.h"
 #include "cpu/context.h"
 
 namespace paddle_ext::cpu {
@@ -90,6 +91,16 @@ struct alignas(64) Worker {
 
 Worker workers[kMostThreads - 1];
 
+std::optional<cpu_set_t> chosen_cores;
+std::atomic<int> core_count{0};  // 0 until it is next needed
+
+cpu_set_t cores_of_workers() {
+  const std::lock_guard lock(fork_safe_mutex<Worker>());
+  cpu_set_t of_main_thread{};  // not the caller's, which may be bound though the pool is shared
+  sched_getaffinity(getpid(), sizeof of_main_thread, &of_main_thread);
+  return chosen_cores.value_or(of_main_thread);
+}
+
 void* work(void* own) {
   for (Worker& worker = *static_cast<Worker*>(own);;) {
     worker.progress.wait_for(Progress::kPosted);
@@ -103,6 +114,7 @@ void* work(void* own) {
 // A forked child has none of its parent's threads.
 void forget_workers() {
   for (Worker& worker : workers) new (&worker) Worker;
+  core_count = 0;
 }
 
 [[maybe_unused]] const int kForksAreWatched = pthread_atfork(nullptr, nullptr, forget_workers);
@@ -116,33 +128,30 @@ bool start_thread(Worker& worker) {
   const bool has_started = pthread_create(&thread, nullptr, work, &worker) == 0;
   pthread_sigmask(SIG_SETMASK, &usual, nullptr);
   if (!has_started) return false;
-  const cpu_set_t cores = cores_of_process();
+  const cpu_set_t cores = cores_of_workers();
   pthread_setaffinity_np(thread, sizeof cores, &cores);
   pthread_setname_np(thread, "paddle_ext");
   pthread_detach(thread);
   return true;
 }
 
-// Returns whether the worker is now the caller's, and has a thread.
-bool hire(Worker& worker) {
-  if (worker.is_hired.exchange(true, std::memory_order_acquire)) return false;
-  if (worker.has_thread || (worker.has_thread = start_thread(worker))) return true;
-  worker.is_hired.store(false, std::memory_order_release);
-  return false;
-}
-
 // However many callers there are, the pool has a worker for each core but one. Only a job that asks
 // for more threads than that gets more.
 int pool_size(int parts) {
-  static std::atomic<int> core_count{0};
   if (core_count == 0) {
-    const cpu_set_t cores = cores_of_process();
+    const cpu_set_t cores = cores_of_workers();
     core_count = CPU_COUNT(&cores);
   }
   return std::min(std::max(parts, core_count.load()), kMostThreads) - 1;
 }
 
 }  // namespace
+
+void start_workers_on(const cpu_set_t& cores) {
+  const std::lock_guard lock(fork_safe_mutex<Worker>());
+  chosen_cores = cores;
+  core_count = 0;
+}
 
 void run_on_pool(int parts, Callback<void(int)> task) {
   Job job{task};
@@ -151,12 +160,16 @@ void run_on_pool(int parts, Callback<void(int)> task) {
   Worker* hired = nullptr;
   int next_part = 1;
   for (int i = 0, size = pool_size(parts); i < size && next_part < parts; ++i) {
-    if (Worker& worker = workers[i]; hire(worker)) {
-      worker.job = &job;
-      worker.part = next_part++;
-      worker.next_hired = std::exchange(hired, &worker);
-      worker.progress.set(Progress::kPosted);
+    Worker& worker = workers[i];
+    if (worker.is_hired.exchange(true, std::memory_order_acquire)) continue;
+    if (!worker.has_thread && !(worker.has_thread = start_thread(worker))) {
+      worker.is_hired.store(false, std::memory_order_release);
+      break;
     }
+    worker.job = &job;
+    worker.part = next_part++;
+    worker.next_hired = std::exchange(hired, &worker);
+    worker.progress.set(Progress::kPosted);
   }
   task(0);
   while (next_part < parts) task(next_part++);

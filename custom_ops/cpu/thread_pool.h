@@ -11,6 +11,8 @@
 // forked child too.
 #pragma once
 
+#include <sched.h>
+
 #include "core/callback.h"
 
 namespace paddle_ext::cpu {
@@ -18,5 +20,8 @@ namespace paddle_ext::cpu {
 // Calls task(0) to task(parts - 1), at once where workers are free, and returns when all are done.
 // All see the caller's floating-point mode. The task must not throw.
 void run_on_pool(int parts, Callback<void(int part)> task);
+
+// For those that start from now on. Until this is called, they get the main thread's cores.
+void start_workers_on(const cpu_set_t& cores);
 
 }  // namespace paddle_ext::cpu

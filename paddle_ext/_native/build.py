@@ -38,18 +38,14 @@ def cache_dir() -> Path:
     return Path(os.environ.get("PADDLE_EXT_CACHE_DIR") or user_cache).expanduser().absolute()
 
 
-def files_in(root: Path, suffixes: Sequence[str] = SOURCE_SUFFIXES + HEADER_SUFFIXES) -> list[Path]:
-    return sorted(path for path in root.rglob("*") if path.suffix in suffixes)
-
-
 def read_sources(
     root: Path,
     folders: Iterable[str] = ("",),
     suffixes: Sequence[str] = SOURCE_SUFFIXES + HEADER_SUFFIXES,
 ) -> dict[Path, bytes]:
     """The text of each file under some of the root's folders, by its path from the root."""
-    files = [path for folder in folders for path in files_in(root / folder, suffixes)]
-    return {path.relative_to(root): path.read_bytes() for path in files}
+    files = [path for folder in folders for path in sorted((root / folder).rglob("*"))]
+    return {path.relative_to(root): path.read_bytes() for path in files if path.suffix in suffixes}
 
 
 class Folder(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import functools
@@ -10,6 +11,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 from . import engine
+from .build import BuildError
 
 TYPES = ("float32", "int32", "int64", "bool")
 MAX_RANK = 8
@@ -57,13 +59,26 @@ _CANNOT_FAIL: dict[str, tuple[Any, ...]] = {
 @functools.cache
 def library() -> ctypes.CDLL:
     """A function that fails raises ValueError, MemoryError or OSError."""
-    opened = ctypes.CDLL(str(engine.library_path()))
+    opened = _open()
     for name, (result, *arguments) in {**_MAY_FAIL, **_CANNOT_FAIL}.items():
         function = getattr(opened, name)
         function.restype, function.argtypes = result, arguments
         if name in _MAY_FAIL:
             function.errcheck = _raise_if_failed
     return opened
+
+
+def _open() -> ctypes.CDLL:
+    """A process holds one engine, and a package of raw ops may have loaded it from elsewhere."""
+    with contextlib.suppress(OSError):
+        return ctypes.CDLL(engine.PREBUILT.name, os.RTLD_NOLOAD)
+    try:
+        return ctypes.CDLL(str(engine.library_path()))
+    except OSError as error:
+        raise BuildError(
+            f"paddle_ext: the engine cannot be loaded: {error}. If it was built on a newer "
+            "system, install paddle_ext from its source on this one."
+        ) from error
 
 
 def _raise_if_failed(result: Any, *_: Any) -> Any:

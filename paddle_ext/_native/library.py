@@ -102,7 +102,8 @@ def _compiled() -> Path:
         **build.read_sources(engine.SOURCES, engine.FOLDERS, build.HEADER_SUFFIXES),
         **build.read_sources(engine.SOURCES, _FOLDERS),
     }
-    host = paddle_host(Path(loaded_engine()._name))
+    loaded_engine()
+    host = paddle_host(engine.library_path())
     return build.build("paddle_ext_ops", sources, _CFLAGS, _LDFLAGS, _FOLDERS, host)
 
 

@@ -9,6 +9,7 @@ from paddle.static import InputSpec
 
 import paddle_ext as pe
 from paddle_ext.__main__ import main
+from paddle_ext._ir.nodes import make
 from paddle_ext.runtime import Session
 from tests.inference.graphs import RandomGraph
 from tests.inference.support import (
@@ -28,8 +29,12 @@ IMAGES = [None, 3, None, None]
 
 def test_a_saved_model_keeps_its_names_and_their_order(static_mode, tmp_path):
     def network(x, y):
-        features = RandomGraph(0).pointwise(x, 8)
-        return features * y, features.argmax(1), features > 0
+        features = (
+            paddle.static.nn.conv2d(x, 8, 1)
+            if static_mode == "legacy"
+            else RandomGraph(0).pointwise(x, 8)
+        )
+        return features * y, features.astype("int64"), features > y
 
     source = export_function(static_mode, network, tmp_path / "model", IMAGES, [1])
     report = pe.export(source, tmp_path / "new folder/model.pext")
@@ -38,21 +43,20 @@ def test_a_saved_model_keeps_its_names_and_their_order(static_mode, tmp_path):
     assert [port.name for port in session.inputs] == stock.get_input_names()
     assert [port.name for port in session.outputs] == stock.get_output_names()
     assert session.inputs[0] == ("x0", (-1, 3, -1, -1), np.dtype("float32"))
-    assert [(len(y.shape), y.dtype) for y in session.outputs] == [(4, "f4"), (3, "i8"), (4, bool)]
+    assert [(len(y.shape), y.dtype) for y in session.outputs] == [(4, "f4"), (4, "i8"), (4, bool)]
     arrays = noise(2, 3, 5, 7), noise(1)
     assert_agree(session.run(dict(zip(["x0", "x1"], arrays))), modes.predict(stock, *arrays))
 
 
 def test_outputs_that_no_kernel_makes_and_an_input_that_none_reads(tmp_path):
-    def network(x, unread):
-        table = paddle.arange(4, dtype="float32") * 2
-        return paddle.assign(x), table, paddle.shape(x).astype("int64"), F.relu(x)
+    class Network(nn.Layer):
+        def forward(self, x, unread):
+            table = paddle.arange(4, dtype="float32") * 2
+            return x, table, paddle.shape(x).astype("int64"), F.relu(x)
 
-    source = export_function(modes.DEFAULT_IR, network, tmp_path / "model", [None, 2], [3])
-    pe.export(source, tmp_path / "model.pext")
+    pe.export(Network(), tmp_path / "model.pext", [InputSpec([None, 2]), InputSpec([3])])
     session, x = Session(tmp_path / "model.pext"), noise(5, 2)
-    given = {"x0": x, "x1": noise(3)}
-    results = session.run({port.name: given[port.name] for port in session.inputs})
+    results = session.run({"x": x, "unread": noise(3)})
     assert_agree(results, [x, np.float32([0, 2, 4, 6]), np.int64([5, 2]), np.maximum(x, 0)])
 
 
@@ -159,9 +163,11 @@ def test_bad_arguments(arguments, options, kind, text):
 def test_the_command_checks_what_it_writes(source, tmp_path, capsys, monkeypatch):
     words = ["export", str(source), str(tmp_path / "model.pext"), "--shape", "1,3,9,9"]
     with monkeypatch.context() as injected:
-        injected.setattr("paddle_ext.inference.model_file.simplify", lambda ys: ys[0].inputs[:1])
+        injected.setattr(
+            "paddle_ext.inference.model_file.simplify", lambda ys: [make("add", *ys, *ys)]
+        )
         assert main(words) == 1
-    assert capsys.readouterr().err.startswith("export: output 0 is float32 [1, ")
+    assert capsys.readouterr().err.startswith("export: the outputs differ by 1.0e+00")
     assert not (tmp_path / "model.pext").exists()
 
     assert main([*words, "--precision", "int16"]) == 0

@@ -90,6 +90,9 @@ static void check_refusals(pext_session* session) {
   FAILS_WITH(pext_open_bytes(file.data, file.count - 1, NULL), "damaged");
   FAILS_WITH(pext_open_file(NULL, NULL), "must not be NULL");
   pext_tensor y, wrong = x;
+  size_t count = 1;
+  CHECK(!pext_inputs(NULL, &count) && count == 0 && pext_outputs(session, NULL));
+  FAILS_WITH(pext_run(session, NULL, 1, &y, 1), "must not be NULL");
   FAILS_WITH(pext_run(session, &x, 1, &y, 0), "has 1 inputs and 1 outputs, got 1 and 0");
   wrong.shape[1] = -5;
   FAILS_WITH(pext_run(session, &wrong, 1, &y, 1), "must have shape");

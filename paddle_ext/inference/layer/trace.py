@@ -88,7 +88,8 @@ class Trace:
 
     def results(self, tensors: Sequence[Any]) -> list[Any]:
         self.open()
-        found = predictors.run_on_tensors(self._predictor, tensors, library().omp_get_max_threads())
+        paddles_threads = getattr(library(), "omp_get_max_threads", lambda: 1)()  # none on ARM
+        found = predictors.run_on_tensors(self._predictor, tensors, paddles_threads)
         return found[: self._output_count]
 
     def run(self, tensors: Sequence[Any]) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 
 import paddle
 
+from ..._native import engine
 from ..._native.build import cache_dir
 from ..._native.library import library
-from ..._native.settings import loaded_engine
 from ..._paddle import configs
 from .. import checking
 from ..files import is_optimised
@@ -46,7 +46,7 @@ def converted(config: Any, settings: str, precision: str) -> cache.Entry:
 def _our_version() -> bytes:
     """All that could change a result: our sources and libraries, and the Paddle that checked it."""
     sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    sources += [Path(loaded_engine()._name), Path(library()._name)]
+    sources += [engine.library_path(), Path(library()._name)]
     digests = [hashlib.sha256(path.read_bytes()).digest() for path in sources]
     return hashlib.sha256(b"".join([paddle.__version__.encode(), *digests])).digest()
 
