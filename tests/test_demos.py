@@ -21,6 +21,7 @@ def test_mobilenet_with_a_users_image_and_weights(tmp_path):
     assert "the outputs agree" in demo("mobilenet", "--image", image, "--params", params)
 
 
+@pytest.mark.any_paddle
 def test_mobilenet_refuses_another_models_weights(tmp_path):
     paddle.save(paddle.nn.Linear(2, 2).state_dict(), str(tmp_path / "other.pdparams"))
     output = demo("mobilenet", "--params", tmp_path / "other.pdparams", status=2)
@@ -31,6 +32,7 @@ def test_static_training():
     assert "[[1.0, 0.0, -1.0], [2.0, 0.0, -2.0], [1.0, 0.0, -1.0]]" in demo("train_static")
 
 
+@pytest.mark.any_paddle
 def test_box_fitting_saves_a_picture(tmp_path):
     output = demo("fit_boxes", "--picture", tmp_path / "boxes.png")
     first, *_, last = map(float, re.findall(r"anchors: (\S+)", output))
@@ -38,6 +40,7 @@ def test_box_fitting_saves_a_picture(tmp_path):
     assert Image.open(tmp_path / "boxes.png").size == (800, 400)
 
 
+@pytest.mark.any_paddle
 def test_rotated_nms_saves_a_picture(tmp_path):
     output = demo("rotated_nms", "--picture", tmp_path / "ships.png")
     rotated, upright = map(int, re.findall(r"keeps (\d+)", output))

@@ -1,5 +1,5 @@
 // The standard headers that most of our sources need, which our build compiles once.
-#pragma once
+// It has no guard, at which g++ would warn as it does that.
 
 #include <algorithm>
 #include <atomic>

@@ -17,9 +17,10 @@ from tests.inference.support import (
     steps,
 )
 from tests.support import instruction_sets, modes
+from tests.support.seeds import seeds
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", seeds(50, 16))
 def test_random_graph(seed, tmp_path):
     graph = RandomGraph(seed + 4000)
     shape = [None, channels := graph.pick(1, 3, 8, 19), None, None]

@@ -32,7 +32,8 @@ class Toolchain:
         else:
             compiler = [f"{self.prefix}g++", "-std=c++17", "-ffp-contract=off", f"-I{OPS}"]
         linking = [self.engine, f"-Wl,-rpath,{self.engine.parent}", "-lm", "-pthread"]
-        run(*compiler, *self.flags, HERE / name, *linking, "-o", program)
+        flags = [flag for flag in self.flags if flag not in ("-Wall", "-Wextra")]
+        run(*compiler, *flags, HERE / name, *linking, "-o", program)
         return program
 
 

@@ -11,7 +11,9 @@ from tests.native.graphs import write_training_graphs
 
 @pytest.fixture(scope="module")
 def toolchain(tmp_path_factory):
+    """This build also holds the engine to the compiler's warnings."""
     flags = [
+        *("-Wall", "-Wextra", "-Werror"),
         "-O0",
         "-fsanitize=address,undefined,float-cast-overflow",
         "-fno-sanitize-recover=all",

@@ -14,6 +14,7 @@ from paddle.nn import functional as F
 
 import paddle_ext as pe
 from tests.support import modes
+from tests.support.seeds import seeds
 from tests.training.graphs import RandomModel
 from tests.training.test_graphs import Shared
 from tests.training.twins import (
@@ -85,7 +86,7 @@ def check_random_model(seed):
     return types
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30, 10))
 def test_random_models_against_float64(seed):
     types = check_random_model(seed)
     assert not modes.HAS_PIR or sum(n for name, n in types.items() if "region" in name) == 1, types

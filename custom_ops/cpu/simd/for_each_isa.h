@@ -13,7 +13,7 @@
 #include "cpu/simd/prelude.h"
 
 // clang-format off
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(PADDLE_EXT_BASELINE_ONLY)
 #pragma GCC push_options
 #ifndef PADDLE_EXT_EMULATE_AVX512
 #pragma GCC target("avx2,fma,avx512f,avx512dq,avx512vl,avx512bw")

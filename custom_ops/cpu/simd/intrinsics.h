@@ -1,5 +1,5 @@
 // The compiler's intrinsics and the standard headers, which our build compiles once.
-#pragma once
+// It has no guard, at which g++ would warn as it does that.
 
 #if defined(__x86_64__)
 // g++ 12 takes the undefined vectors inside its own intrinsics for uninitialised variables.

@@ -32,7 +32,7 @@ constexpr InstructionSet kSets[] = {{"avx512_vnni", Isa::kAvx512, kPairs | kVnni
 
 bool is_supported(const InstructionSet& set) {
   if (set.isa == Isa::kBaseline) return true;
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(PADDLE_EXT_BASELINE_ONLY)
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 #ifdef PADDLE_EXT_EMULATE_AVX512
   return set.isa == Isa::kAvx512 || has_avx2;
