@@ -52,5 +52,5 @@ bench: $(VENV)/.bench
 # A stamp for each extra of pyproject.toml.
 $(VENV)/.%: pyproject.toml setup.py
 	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	@touch $@
