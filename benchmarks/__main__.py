@@ -20,6 +20,7 @@ from . import (
     py_func,
     rotated,
     startup,
+    tables,
     training,
 )
 
@@ -33,6 +34,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "profile": networks.profile,
     "plain-ops": plain_ops.speed,
     "network-memory": networks.memory,
+    "tables": tables.speed,
     "startup": startup.cost,
     "training": training.speed,
     "training-two-threads": training.two_threads,

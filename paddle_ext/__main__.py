@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 
 from . import _launcher
-from ._native import build, engine
+from ._native import build, c_api, engine
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,6 +20,9 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run a program with each of its CPU predictors optimised")
     _add_precision(run)
+    run.add_argument("--threads", type=_threads, help="for each run, whatever the configs say")
+    run.add_argument("--check", action="store_true", help="compare the first calls with stock")
+    run.add_argument("--verbose", action="store_true", help="print a line about each model")
     run.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND [ARGUMENT ...]")
 
     for name, target, meaning, purpose in (
@@ -39,6 +42,12 @@ def _parser() -> argparse.ArgumentParser:
     profile.add_argument("model", help="its folder or prefix; a stock one is optimised first")
     _add_inputs(profile)
     return parser
+
+
+def _threads(word: str) -> int:
+    if not word.isdecimal() or not 1 <= int(word) <= c_api.MAX_THREADS:
+        raise argparse.ArgumentTypeError(f"it must be from 1 to {c_api.MAX_THREADS}, got {word!r}")
+    return int(word)
 
 
 def _add_precision(command: argparse.ArgumentParser, *more: str) -> None:
@@ -66,7 +75,8 @@ def main(words: list[str] | None = None) -> int:
     if given.command == "run":
         if not (program := given.words[given.words[:1] == ["--"] :]):
             parser.error("run needs a command, such as: run paddleocr ocr -i page.png")
-        return _launcher.run(program, given.precision)
+        names = ("precision", "threads", "check", "verbose")
+        return _launcher.run(program, **{name: getattr(given, name) for name in names})
     if given.command == "flags":
         return _reporting_errors(lambda: print(shlex.join(engine.flags_for_c())))
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import itertools
 import numbers
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,12 +67,15 @@ class Session:
         count = ctypes.c_size_t()
         return tuple(map(_port_of, describe(self._session.address, count)[: count.value]))
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
+    def run(
+        self, inputs: Mapping[str, ArrayLike], *, threads: int | None = None
+    ) -> list[NDArray[Any]]:
         """Returns the outputs in order, as new arrays.
 
         Args:
             inputs: An array for each input, by name. It may have any dtype of the declared kind,
                 or a narrower kind: float64 and integers serve for float32, but no float for int64.
+            threads: For this run, in place of the session's.
         """
         names = [port.name for port in self.inputs]
         if not isinstance(inputs, Mapping):
@@ -80,11 +86,49 @@ class Session:
         given = (c_api.Tensor * len(arrays))(*map(_tensor_of, arrays))
         made = (c_api.Tensor * len(self.outputs))()
         library = c_api.library()
-        library.pext_run(self._session.address, given, len(given), made, len(made))
+        options = c_api.Options(0 if threads is None else _checked_threads(threads))
+        with _handling_signals(options):
+            library.pext_run_with(
+                self._session.address, options, given, len(given), made, len(made)
+            )
         return [np.asarray(_Output(tensor, library.pext_free)) for tensor in made]
+
+    def release_scratch(self) -> None:
+        """Frees the memory that earlier runs worked in."""
+        c_api.library().pext_release_scratch(self._session.address)
 
     def __reduce__(self) -> Any:
         raise TypeError("Session: it cannot be pickled or copied; open the file again there.")
+
+
+def _signal_watch(raised: list[BaseException]) -> Iterator[bool]:
+    """Resuming it runs Python's signal handlers, inside the ``try``, as no function's start is."""
+    try:
+        while True:
+            yield False
+    except GeneratorExit:
+        return
+    except BaseException as error:
+        raised.append(error)
+    yield from itertools.repeat(True)
+
+
+_NEXT = c_api.IsCancelled(next)
+
+
+@contextlib.contextmanager
+def _handling_signals(options: c_api.Options) -> Iterator[None]:
+    """Lets Ctrl-C, or any handler that raises, stop a run. Only the main thread gets signals."""
+    raised: list[BaseException] = []
+    if threading.current_thread() is threading.main_thread():
+        next(watch := _signal_watch(raised))
+        options.is_cancelled, options.is_cancelled_argument = _NEXT, watch
+        options.least_seconds_between_asking = 0.1  # since each time it waits for Python's lock
+    try:
+        yield
+    finally:
+        if raised:
+            raise raised.pop() from None
 
 
 class _Owned:

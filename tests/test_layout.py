@@ -26,7 +26,7 @@ PYTHON_LAYERS = {
     "boxes": SHARED,
     "callbacks": SHARED,
     "conv": SHARED,
-    "dataflow": SHARED,
+    "dataflow": {*SHARED, "inference"},
     "guards": {*SHARED, "_stored_pickles"},
     "inference": {*SHARED, "_ir", "runtime"},
     "training": {*SHARED, "_ir", "conv"},

@@ -1,5 +1,6 @@
 #include "api/paddle_ext.h"
 
+#include <chrono>
 #include <system_error>
 
 #include "cpu/threads.h"
@@ -44,15 +45,45 @@ int checked_threads(int threads) {
   return threads;
 }
 
-cpu::Context context_of(const pext_options* given) {
-  const pext_options options = given ? *given : pext_options{};
-  cpu::Context context = cpu::default_context();
-  if (options.threads != 0) context.threads = checked_threads(options.threads);
-  if (options.instruction_set)
-    context.instruction_set = &cpu::best_instruction_set(options.instruction_set);
-  context.cancellation = {options.is_cancelled, options.is_cancelled_argument};
-  return context;
+pext_options merged(pext_options options, const pext_options* overrides) {
+  if (overrides && overrides->is_cancelled) {
+    const int threads = std::exchange(options, *overrides).threads;
+    options.threads = threads;
+  }
+  if (overrides && overrides->threads != 0) options.threads = checked_threads(overrides->threads);
+  return options;
 }
+
+// While it lives, this thread's kernels run under some options.
+class Call {
+ public:
+  explicit Call(const pext_options& options, const char* instruction_set = nullptr)
+      : options_(options), scope_(context(instruction_set)) {}
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  cpu::Context context(const char* instruction_set) {
+    cpu::Context context = cpu::default_context();
+    context.threads = options_.threads;
+    if (instruction_set) context.instruction_set = &cpu::best_instruction_set(instruction_set);
+    context.cancellation = {options_.is_cancelled ? is_cancelled : nullptr, this};
+    return context;
+  }
+
+  static bool is_cancelled(void* self) {
+    Call& call = *static_cast<Call*>(self);
+    const std::chrono::duration<double> waited = Clock::now() - call.last_asked_;
+    if (waited.count() < call.options_.least_seconds_between_asking) return false;
+    const bool is_cancelled = call.options_.is_cancelled(call.options_.is_cancelled_argument);
+    call.last_asked_ = Clock::now();
+    return is_cancelled;
+  }
+
+  pext_options options_;
+  Clock::time_point last_asked_ = Clock::now();
+  cpu::Scope scope_;
+};
 
 pext_tensor description(const network::Port& port, const Dims& shape) {
   pext_tensor tensor{port.name.c_str(), pext_type(port.type), int(shape.size()), {}, nullptr};
@@ -75,15 +106,23 @@ Dims checked_shape(const pext_tensor& given, const network::Port& port) {
 }  // namespace
 
 struct pext_session {
-  explicit pext_session(network::ModelFile opened)
-      : context(cpu::context()),
+  pext_session(network::ModelFile opened, const pext_options& given)
+      : options(given),
         file(std::move(opened)),
         session(std::move(file.model), file.constants.as<float>()) {
     for (const network::Port& port : file.inputs) inputs.push_back(description(port, port.shape));
     for (const network::Port& port : file.outputs) outputs.push_back(description(port, port.shape));
   }
 
-  cpu::Context context;
+  // `open` gives the ModelFile.
+  template <class Open>
+  static pext_session* opened(const pext_options* given, const Open& open) {
+    const pext_options options = merged({cpu::default_context().threads, {}, {}, {}, {}}, given);
+    const Call call(options, given ? given->instruction_set : nullptr);
+    return new pext_session(open(), options);
+  }
+
+  pext_options options;
   network::ModelFile file;
   network::Session session;
   std::vector<pext_tensor> inputs, outputs;
@@ -115,16 +154,14 @@ const char* pext_default_instruction_set() {
 pext_session* pext_open_file(const char* path, const pext_options* options) {
   return guarded("open", [&] {
     require(path, "the path must not be NULL");
-    const cpu::Scope scope(context_of(options));
-    return new pext_session(network::ModelFile::open(path));
+    return pext_session::opened(options, [&] { return network::ModelFile::open(path); });
   });
 }
 
 pext_session* pext_open_bytes(const void* bytes, size_t size, const pext_options* options) {
   return guarded("open", [&] {
     require(bytes, "the bytes must not be NULL");
-    const cpu::Scope scope(context_of(options));
-    return new pext_session(network::ModelFile::read(bytes, size));
+    return pext_session::opened(options, [&] { return network::ModelFile::read(bytes, size); });
   });
 }
 
@@ -142,6 +179,11 @@ const pext_tensor* pext_outputs(const pext_session* session, size_t* count) {
 
 bool pext_run(pext_session* session, const pext_tensor* inputs, size_t input_count,
               pext_tensor* outputs, size_t output_count) {
+  return pext_run_with(session, nullptr, inputs, input_count, outputs, output_count);
+}
+
+bool pext_run_with(pext_session* session, const pext_options* options, const pext_tensor* inputs,
+                   size_t input_count, pext_tensor* outputs, size_t output_count) {
   return guarded("run", [&] {
     require(session && (inputs || input_count == 0) && outputs,
             "the session and the tensors must not be NULL");
@@ -154,21 +196,22 @@ bool pext_run(pext_session* session, const pext_tensor* inputs, size_t input_cou
       shapes.push_back(checked_shape(inputs[i], session->file.inputs[i]));
       sources.push_back(inputs[i].data);
     }
-    const cpu::Scope scope(session->context);
-    const auto plan = session->session.plan(shapes);
-    std::vector<cpu::Bytes> results;
-    std::vector<void*> targets;
-    for (const auto& [type, dims] : plan->outputs) {
-      results.emplace_back(network::count_elements(dims) * bytes_of(type));
-      targets.push_back(results.back().as<void>());
-    }
-    session->session.run(*plan, sources.data(), targets.data());
+    const Call call(merged(session->options, options));
+    std::vector<std::pair<Dims, cpu::Bytes>> results;
+    session->session.run(shapes, sources.data(), [&](network::Type type, const Dims& dims) {
+      const int64_t bytes = network::count_elements(dims) * bytes_of(type);
+      return results.emplace_back(dims, cpu::Bytes(bytes)).second.as<void>();
+    });
     for (size_t i = 0; i < output_count; ++i) {
-      outputs[i] = description(session->file.outputs[i], plan->outputs[i].dims);
-      outputs[i].data = results[i].release();
+      outputs[i] = description(session->file.outputs[i], results[i].first);
+      outputs[i].data = results[i].second.release();
     }
     return true;
   });
+}
+
+void pext_release_scratch(pext_session* session) {
+  if (session) session->session.release_scratch();
 }
 
 void pext_free(void* data) { std::free(data); }

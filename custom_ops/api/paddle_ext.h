@@ -30,6 +30,7 @@ typedef struct {
   const char* instruction_set; /* the best to use: avx512_vnni, avx512, avx_vnni, avx2, baseline */
   bool (*is_cancelled)(void*); /* asked every few milliseconds, on the thread that called */
   void* is_cancelled_argument;
+  double least_seconds_between_asking; /* for an is_cancelled that is slow, or takes a lock */
 } pext_options;
 
 typedef enum { PEXT_FLOAT32, PEXT_INT32, PEXT_INT64, PEXT_BOOL } pext_type;
@@ -61,6 +62,12 @@ const pext_tensor* pext_outputs(const pext_session*, size_t* count);
  * each output to pext_free. */
 bool pext_run(pext_session*, const pext_tensor* inputs, size_t input_count, pext_tensor* outputs,
               size_t output_count);
+/* The same, with threads and a cancellation for this run alone. A member that is zero takes the
+ * session's, and the instruction set always does. */
+bool pext_run_with(pext_session*, const pext_options* options, const pext_tensor* inputs,
+                   size_t input_count, pext_tensor* outputs, size_t output_count);
+/* Frees the memory that earlier runs worked in. */
+void pext_release_scratch(pext_session*);
 void pext_free(void* data);
 
 #ifdef __cplusplus

@@ -26,8 +26,12 @@ struct Function {
     kSoftplus,  // log(1 + e^(x * slope)) / slope, or x where x * slope passes `offset`
     kQuantise,  // the whole number nearest x * slope, within [low, high]; ties go to even, or if
                 // `offset` is 1 away from zero
+    kRound,     // to a whole number, in the way of the Rounding at `slope`
+    kLibrary,   // the C library's function at `slope` in the list of cpu/elementwise/simd.h
     kKinds,     // how many there are
   };
+
+  enum Rounding { kToEven, kAway, kDown, kUp, kInward };
 
   Kind kind = kIdentity;
   float slope = 1, offset = 0, low = 0, high = 1, scale = 1, shift = 0;
@@ -36,6 +40,17 @@ struct Function {
   bool is_identity() const { return kind == kIdentity && !is_scaled(); }
 };
 
-enum class Operator { kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum, kPrelu };
+enum class Operator {
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kMaximum,
+  kMinimum,
+  kPrelu,
+  kPower,
+  kRemainder,
+  kAtan2
+};
 
 }  // namespace paddle_ext

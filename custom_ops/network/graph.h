@@ -63,6 +63,7 @@ struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<int> inputs;
+  std::vector<int> reported_sizes{};  // those that its plans give, beside its outputs
 
   // For each value, how many times a node reads it.
   std::vector<int> count_reads() const;

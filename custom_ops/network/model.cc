@@ -69,14 +69,14 @@ void Packing::spend(double rows, double columns) {
                "the stored graph's weights do not fit");
 }
 
-Model::Model(const std::string& text, Weights weights) : text_(text), graph_(read_graph(text_)) {
+static Graph packed(Graph graph, Weights weights) {
   cpu::Context alone = cpu::context();
   alone.threads = 1;
   cpu::ScratchStack stack;  // so that what packing borrows goes when it ends
   const cpu::Scope scope(alone, &stack);
-  Packing packing(graph_, weights);
+  Packing packing(graph, weights);
   std::map<std::string, std::shared_ptr<const void>> layers;
-  for (Node& node : graph_.nodes) {
+  for (Node& node : graph.nodes) {
     if (!node.op->pack) continue;
     const auto [layer, is_new] = layers.try_emplace(identity_of(node, packing));
     if (is_new) layer->second = node.op->pack(node, packing);
@@ -84,7 +84,11 @@ Model::Model(const std::string& text, Weights weights) : text_(text), graph_(rea
     if (const Constant& weight = packing.constant(node.inputs[1]); weights.mapping)
       weights.mapping->evict(weight.data, weight.data + count_elements(weight.dims));
   }
+  return graph;
 }
+
+Model::Model(const std::string& text, Weights weights)
+    : text_(text), graph_(packed(read_graph(text_), weights)), program_(graph_) {}
 
 std::shared_ptr<const Model> Model::load(const std::string& text, Weights weights) {
   cpu::stop_if_interrupted();  // asking now lets the run see a Ctrl-C made while packing

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/precision.h"
-#include "network/graph.h"
+#include "network/program.h"
 #include "network/weights.h"
 
 namespace paddle_ext::network {
@@ -19,10 +19,12 @@ class Model {
 
   const std::string& text() const { return text_; }
   const Graph& graph() const { return graph_; }
+  const Program& program() const { return program_; }
 
  private:
   std::string text_;
   Graph graph_;
+  Program program_;
 };
 
 struct Constant {

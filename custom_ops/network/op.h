@@ -2,6 +2,7 @@
 #pragma once
 
 #include "network/graph.h"
+#include "network/tensor.h"
 #include "network/view.h"
 
 namespace paddle_ext::network {
@@ -27,6 +28,8 @@ struct Site {
   const Dims& input(size_t index) const { return graph.values[node.inputs[index]].dims; }
   const Dims& result(size_t index = 0) const { return graph.values[node.results[index]].dims; }
   Type result_type() const { return graph.values[node.results[0]].type; }
+  // For messages: the op, and the name of its result in the user's model.
+  std::string title() const;
   int64_t number(size_t index) const { return input(index)[0]; }
   // The same, clamped so that no rule's arithmetic on it can overflow. No tensor is so large.
   int64_t size(size_t index) const {
@@ -42,19 +45,21 @@ struct Site {
 struct Op {
   using ShapeRule = Shapes(const Site&);         // makes every check; throws BadArgument
   using PlanRule = Views(const Site&, Layout&);  // adds steps, unless every result is empty
+  using RunRule = Each<Tensor>(const Site&, Tensors& inputs);  // throws BadArgument or TooLarge
   using PackRule = std::shared_ptr<const void>(const Node&, Packing&);
 
   const char* name;
   // "inputs>results", with a letter for each, and `*` for any number of the one before it:
   //   t float32   c a float32 constant   i int32 or int64   b bool   a any tensor   s a size
-  //   x any tensor, of the same type as every other x
+  //   x any tensor, of the same type as every other x   l a list   v any value
   const char* values;
   // "name:letters" for each, in the order of version 1, or "name?letters" for one that is 0 or
   // empty when absent. Choices of a word stand in place of the letters, as "mode:this|that".
   //   f any number   i an integer   n one from 0   w one from 0 to 4096   p from 1   b 0 or 1
   const char* attributes;
+  // An op that is planned has both rules, and a size only the first. See network/program.h.
   ShapeRule* shapes;
-  PlanRule* plan;  // null for a size
+  PlanRule* plan;
 
   PackRule* pack = nullptr;
 
@@ -65,11 +70,14 @@ struct Op {
     kJoins = 4,           // its inputs lie side by side in its result, along "axis"
     kFeedsChain = 8,      // its result is its convolution's output, with no step after
     kTurns = 16,          // the backward pass follows it
+    kRepeats = 32,        // it starts a loop
+    kEndsBlock = 64,      // its inputs are the results of a branch, or of a loop's body
   };
   int traits = 0;
   Function (*function)(const Node&) = nullptr;  // if it is no more than that, of its input
   bool (*takes_addend)(const Node&) = nullptr;
   Layer (*layer)(const Site&) = nullptr;  // if it starts with a convolution
+  RunRule* run = nullptr;  // if it is eager: it runs as soon as it is reached, with no plan
 
   constexpr bool is(Trait trait) const { return traits & trait; }
   // A copy with one more member set.
@@ -80,6 +88,15 @@ struct Op {
     return op;
   }
 };
+
+inline std::string Site::title() const {
+  const std::string_view name = node.results.empty() ? "" : graph.values[node.results[0]].name;
+  return message(node.op->name, name.empty() ? "" : " ", name);
+}
+
+constexpr Op eager(const char* name, const char* values, const char* attributes, Op::RunRule* run) {
+  return Op{name, values, attributes, nullptr, nullptr}.with(&Op::run, run);
+}
 
 // Null if there is none of that name. The ops of ops/trained.h are found only with `trains`, so a
 // stored graph cannot use them.

@@ -12,6 +12,7 @@ namespace paddle_ext::network {
 Plan make_plan(const Graph& graph) {
   Plan plan;
   for (int input : graph.inputs) plan.inputs.push_back(graph.values[input].dims);
+  for (int size : graph.reported_sizes) plan.sizes.push_back(graph.values[size].dims[0]);
   Layout layout(graph, plan);
   const auto is_empty = [&](int value) { return count_elements(graph.values[value].dims) == 0; };
   for (const Node& node : graph.nodes) {

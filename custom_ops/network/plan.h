@@ -21,6 +21,7 @@ struct Plan {
 
   std::vector<Dims> inputs;
   std::vector<Output> outputs;
+  Dims sizes;  // the values of the graph's reported_sizes
   std::vector<Buffer> buffers;
   int64_t arena_bytes = 0;
   std::vector<Entry> steps;

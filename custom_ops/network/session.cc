@@ -17,51 +17,46 @@ void return_free_memory() {
 
 }  // namespace
 
-// Takes a workspace off the session's list for one run.
+// Takes an interpreter off the session's list for one run.
 class Session::Lease {
  public:
-  explicit Lease(std::list<Workspace>& idle) : idle_(idle) {
-    const std::lock_guard lock(fork_safe_mutex<Session>());
-    if (idle.empty()) idle.emplace_back();
-    held_.splice(held_.begin(), idle, idle.begin());
+  explicit Lease(Session& session) : idle_(session.idle_) {
+    {
+      const std::lock_guard lock(fork_safe_mutex<Session>());
+      if (!idle_.empty()) held_.splice(held_.begin(), idle_, idle_.begin());
+    }
+    if (held_.empty()) held_.emplace_back(*session.model_, session.constants_, session.plans_);
   }
   ~Lease() {
+    if (interpreter().is_oversized()) {
+      held_.clear();
+      return_free_memory();
+    }
     const std::lock_guard lock(fork_safe_mutex<Session>());
     idle_.splice(idle_.begin(), held_);
   }
-  Workspace& workspace() { return held_.front(); }
+  Interpreter& interpreter() { return held_.front(); }
 
  private:
-  std::list<Workspace>&idle_, held_;
+  std::list<Interpreter>&idle_, held_;
 };
 
-void Session::Workspace::fit(const Plan& plan, int threads) {
-  // Sizes that differ by less would only trade the memory for page faults.
-  constexpr int64_t kSpareBytes = 32 << 20, kSpareFactor = 4;
-  if (arena.size() > kSpareFactor * plan.arena_bytes + kSpareBytes) {
-    *this = {};
-    return_free_memory();
-  }
-  if (arena.size() < plan.arena_bytes) {
-    arena = {};  // first, so that the two never add up
-    arena = cpu::Bytes(plan.arena_bytes);
-  }
-  stacks.resize(threads);
-}
-
 Session::Session(std::shared_ptr<const Model> model, const float* constants)
-    : constants_(constants), instruction_set_(&cpu::active_set()), model_(std::move(model)) {}
+    : constants_(constants),
+      instruction_set_(&cpu::active_set()),
+      model_(std::move(model)),
+      plans_(model_->program().stages.size()) {}
 
 Session::~Session() {
   idle_.clear();
-  plans_ = {};
+  plans_.clear();
   model_.reset();
   return_free_memory();
 }
 
 void Session::release_scratch() {
   {
-    std::list<Workspace> unused;  // it dies after the lock is released
+    std::list<Interpreter> unused;  // it dies after the lock is released
     const std::lock_guard lock(fork_safe_mutex<Session>());
     unused.swap(idle_);
   }
@@ -75,19 +70,13 @@ cpu::Context Session::context() const {
   return context;
 }
 
-std::shared_ptr<const Plan> Session::plan(const std::vector<Dims>& inputs) {
+void Session::run(const std::vector<Dims>& shapes, const void* const* inputs, Allocate allocate) {
   const cpu::Scope scope(context());
-  return plans_.get(model_->graph(), inputs);
-}
-
-void Session::run(const Plan& plan, const void* const* inputs, void* const* outputs) {
-  Lease lease(idle_);
-  Workspace& space = lease.workspace();
-  const cpu::Context own = context();
-  space.fit(plan, own.threads);
-  plan.locate({inputs, outputs, constants_, space.arena.as<char>(), nullptr}, space.buffers);
-  const cpu::Scope scope(own, space.stacks.data());
-  plan.run({0, int64_t(plan.steps.size())}, space.buffers);
+  try {
+    Lease(*this).interpreter().run(shapes, inputs, allocate);
+  } catch (const BadArgument& error) {
+    throw BadArgument(message(error.what(), "; the inputs have shapes ", shapes));
+  }
 }
 
 }  // namespace paddle_ext::network

@@ -7,8 +7,7 @@
 #include <list>
 
 #include "cpu/context.h"
-#include "network/model.h"
-#include "network/plans.h"
+#include "network/interpreter.h"
 
 namespace paddle_ext::network {
 
@@ -29,33 +28,23 @@ class Session {
   // The one under which it would run now.
   cpu::Context context() const;
 
-  // Throws BadArgument or TooLarge.
-  std::shared_ptr<const Plan> plan(const std::vector<Dims>& inputs);
-
-  // The tensors are dense, and of the plan's shapes and types. Only a run that needs more memory
-  // than those before it allocates any. Throws BadArgument or cpu::Interrupted.
-  void run(const Plan&, const void* const* inputs, void* const* outputs);
+  // The inputs are dense, and of the graph's types. A graph of one stage allocates memory only for
+  // a new plan, or if it needs more than the runs before. Throws BadArgument, TooLarge or
+  // cpu::Interrupted.
+  void run(const std::vector<Dims>& shapes, const void* const* inputs, Allocate);
 
   // Frees the memory that earlier runs worked in.
   void release_scratch();
 
  private:
-  // What one run works in.
-  struct Workspace {
-    cpu::Bytes arena;
-    std::vector<cpu::ScratchStack> stacks;  // one for each thread
-    Buffers buffers;
-
-    void fit(const Plan&, int threads);
-  };
   class Lease;
 
   const float* constants_;
   const cpu::InstructionSet* instruction_set_;
   std::shared_ptr<const Model> model_;
   std::atomic<int> threads_{0};
-  Plans plans_;
-  std::list<Workspace> idle_;
+  std::vector<Plans> plans_;  // for each stage
+  std::list<Interpreter> idle_;
 };
 
 }  // namespace paddle_ext::network

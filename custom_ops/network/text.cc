@@ -212,7 +212,8 @@ class Reader {
       const Text maker = makers_[values[i]];
       const char letter = pattern[i];
       if (letter == 'x' && !shared) shared = type;
-      const bool fits = (letter == 's') == (type == Type::kSize) &&
+      const bool fits = (letter == 'v' || ((letter == 's') == (type == Type::kSize) &&
+                                           (letter == 'l') == (type == Type::kList))) &&
                         (letter != 'c' || maker == "constant") &&
                         ((letter != 'c' && letter != 't') || type == Type::kFloat32) &&
                         (letter != 'i' || type == Type::kInt32 || type == Type::kInt64) &&

@@ -9,11 +9,11 @@
 
 namespace paddle_ext::network {
 
-// A size is a whole number that is known once the inputs' shapes are. The others are tensors.
-enum class Type { kFloat32, kInt32, kInt64, kBool, kSize };
+// A size is a whole number that is known before a plan is made, and a list holds tensors.
+enum class Type { kFloat32, kInt32, kInt64, kBool, kSize, kList };
 
-constexpr const char* kTypeNames[] = {"float32", "int32", "int64", "bool", "size"};
-static_assert(std::size(kTypeNames) == size_t(Type::kSize) + 1, "each type needs a name");
+constexpr const char* kTypeNames[] = {"float32", "int32", "int64", "bool", "size", "list"};
+static_assert(std::size(kTypeNames) == size_t(Type::kList) + 1, "each type needs a name");
 
 constexpr const char* name_of(Type type) { return kTypeNames[int(type)]; }
 
@@ -32,6 +32,7 @@ constexpr auto with_type(Type type, const Body& body) {
       return body(uint8_t{});
     case Type::kInt64:
     case Type::kSize:
+    case Type::kList:
       return body(int64_t{});
   }
   __builtin_unreachable();

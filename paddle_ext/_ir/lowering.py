@@ -36,6 +36,7 @@ _FOLDED_DTYPES = (*DTYPES, "float64", "float16", "int8", "uint8")
 # A folded constant is stored with the model, so it may have only MOST_ELEMENTS elements, plus
 # _MOST_GROWTH for each stored element that it is computed from.
 MOST_ELEMENTS, _MOST_GROWTH = 1 << 20, 4
+FOLLOWS_A_VARYING_RANK = "the rank of an input varies"
 TOO_LARGE = "storing its constant result would make the model much larger"
 
 
@@ -99,8 +100,9 @@ class Lowering:
         need(OP_PREFIX not in node.type, "it is already optimised")
         need(not node.captured, "it is control flow; what lies inside is taken apart from it")
         need(node.type in self._rules or node.type == "parameter", "it has no kernel here")
+        need(all(x.shape is not None for x in node.reads()), "it reads a list of tensors")
         if any(x.variable in self._unranked for x in node.reads()):
-            raise RankVaries("the rank of an input varies")
+            raise RankVaries(FOLLOWS_A_VARYING_RANK)
         is_ours = (x in self.definitions or x in self.arrays for x in node.overwrites)
         need(
             all(is_ours) and self._usage.changed.isdisjoint(node.overwrites),
@@ -134,9 +136,8 @@ class Lowering:
             if not isinstance(item, Value):
                 return [operand(part) for part in item] if isinstance(item, list) else item
             if item not in self.arrays:
-                return IrNode(
-                    "value", [], {}, len(item.shape or ()), item.dtype, item, shape=item.shape
-                )
+                shape = self.definitions.get(item, item).shape
+                return IrNode("value", [], {}, len(shape or ()), item.dtype, item, shape=shape)
             is_whole = item.dtype.startswith("int") or node.type in ("arange", "cast")
             if self._holds_sizes(item) and not (keeps_sizes and is_whole):
                 return dataclasses.replace(tensor(self.arrays[item], item.dtype), shape=item.shape)
@@ -157,55 +158,85 @@ class Lowering:
         attributes, result = dict(node.attributes), node.outputs[0]
         if "dtype" in signature.parameters and result:
             attributes["dtype"] = result.dtype
+        if "results" in signature.parameters:
+            attributes["results"] = [(y.dtype, len(y.shape or ())) for y in node.outputs if y]
         if node.type == "squeeze":
-            attributes["rank_is_checked"] = any(
-                reader.type in _CHECK_THE_RANK and reader.inputs[0] is result
-                for reader in self._usage.readers[result]
-            )
+            attributes["fate"] = self._fate_of_a_squeeze(result)
+        if node.arguments:  # the loop itself is one reader of each
+            attributes["are_read"] = [
+                any(reader is not node for reader in self._usage.readers[x])
+                or any(x in operand for operand in (node.inputs[-1], node.inputs[-2:-1]))
+                for x in node.arguments
+            ]
         return attributes
+
+    def _fate_of_a_squeeze(self, result: Value | None) -> str:
+        is_checked = any(
+            reader.type in _CHECK_THE_RANK and reader.inputs[0] is result
+            for reader in self._usage.readers[result]
+        )
+        return "assumed" if is_checked else "unknown"
 
     def _record(self, node: Node, results: Sequence[Known | None]) -> None:
         made: dict[Any, Any] = {}
         for index, (result, output) in enumerate(itertools.zip_longest(results, node.outputs)):
-            if index == 0 or self._usage.readers[output]:
+            if index == 0 or self._is_read(output):
                 need(
                     result is not None and output and output.shape is not None,
                     "an output that we lack is used",
                 )
                 made[output] = result
-        if node.type != "parameter" and not all(map(_has_declared_rank, made.values(), made)):
-            raise RankVaries("its output's rank is not the declared one")
-        if are_known(*made.values()):
-            need(
-                self._usage.changed.isdisjoint([*made, *node.reads()]),
-                "another op changes it in place",
-            )
-            stored = sum(self.arrays[x].size for x in node.reads() if x in self.arrays)
-            is_small = not any(is_too_large(array.shape, stored) for array in made.values())
-            need(is_small or node.type == "parameter", TOO_LARGE)
+        if self._folds(node, made):
             self._fold(node, made)
             return
+        _check_ranks(made)
         ir_nodes = {output: tensor(result, output.dtype) for output, result in made.items()}
         self._veto(node, ir_nodes)
-        self.reads[node] = _checked_reads(ir_nodes)
+        reads = _checked_reads(ir_nodes)
+        self._check_limits(reads, len(ir_nodes))
+        self.reads[node] = reads
         self.definitions.update(ir_nodes)
         for ir_node in in_order(ir_nodes.values()):
             ir_node.name = "" if ir_node.op == "value" else node.name
-        for output, ir_node in ir_nodes.items():
-            ir_node.shape = output.shape
+        for output, ir_node in ir_nodes.items():  # a rule may know a size that Paddle does not
+            known = ir_node.shape or output.shape
+            ir_node.shape = tuple(n if n >= 0 else m for n, m in zip(output.shape, known))
+
+    def _is_read(self, value: Value | None) -> bool:
+        return bool(self._usage.readers[value])
+
+    def _folds(self, node: Node, results: dict[Value, Any]) -> bool:
+        if not are_known(*results.values()):
+            return False
+        if node.type != "parameter":
+            _check_ranks(results)
+        need(
+            self._usage.changed.isdisjoint([*results, *node.reads()]),
+            "another op changes it in place",
+        )
+        stored = sum(self.arrays[x].size for x in node.reads() if x in self.arrays)
+        is_small = not any(is_too_large(array.shape, stored) for array in results.values())
+        need(is_small or node.type == "parameter", TOO_LARGE)
+        return True
+
+    def _check_limits(self, reads: Sequence[Value], results: int) -> None:
+        need(reads, "its inputs are constants")
+        need(max(len(reads), results) <= MOST_VALUES, "it has too many inputs or outputs")
 
     def _fold(self, node: Node, arrays: Mapping[Value, Array]) -> None:
         self.arrays.update({output: _as_output(array, output) for output, array in arrays.items()})
         self.folded.add(node)
 
 
-def _has_declared_rank(result: Known, output: Value) -> bool:
+def _check_ranks(results: Mapping[Value, Known]) -> None:
     """The legacy IR declares one rank for a variable, to which a loop may give several.
 
     Old models also confuse a number with a vector of one, which does no harm.
     """
-    is_a_number = result.ndim <= 1 and output.shape in ((), (1,))
-    return is_a_number or result.ndim == len(output.shape or ())
+    for output, result in results.items():
+        is_a_number = result.ndim <= 1 and output.shape in ((), (1,))
+        if not is_a_number and result.ndim != len(output.shape or ()):
+            raise RankVaries("its output's rank is not the declared one")
 
 
 def _as_output(array: Any, output: Value) -> Array:
@@ -224,16 +255,14 @@ def _checked_reads(results: Mapping[Value, IrNode]) -> list[Value]:
     ir_nodes = in_order(results.values())
     for ir_node in ir_nodes:
         need(
-            ir_node.dtype in (*DTYPES, "size"),
-            f"it has no kernel here for {ir_node.dtype or 'a list of tensors'}",
+            ir_node.dtype in (*DTYPES, "size", "list"),
+            f"it has no kernel here for {ir_node.dtype}",
         )
     for output, result in results.items():
         need(result.dtype == output.dtype, f"it has no kernel here for {output.dtype}")
         need(result.ndim == len(output.shape or ()), "its output's rank is unusual")
     reads = list(dict.fromkeys(ir_node.payload for ir_node in ir_nodes if ir_node.op == "value"))
-    need(reads, "its inputs are constants")
     need(max(ir_node.ndim for ir_node in ir_nodes) <= _MOST_AXES, "it has too many axes")
     settings = [value for ir_node in ir_nodes for value in ir_node.attributes.values()]
     need(all(value == value for value in settings), "an attribute is NaN")
-    need(max(len(reads), len(results)) <= MOST_VALUES, "it has too many inputs or outputs")
     return reads

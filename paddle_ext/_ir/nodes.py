@@ -43,6 +43,7 @@ class IrNode:
 
     "value" refers to a Value of Paddle's graph. "result" picks a further result of an op that has
     several. "detach" is its input, without a gradient. "squeeze" and "unsqueeze" become reshapes.
+    "argument" is what a loop carries, as its body sees it.
     """
 
     op: str
@@ -53,17 +54,23 @@ class IrNode:
     payload: Any = None  # a constant's array, or a Value
     name: str = ""  # in the user's model
     shape: tuple[int, ...] | None = None  # as the model declares it, with -1 for what varies
-    results: int = 1  # how many its op has; the node stands for the first
+    further_results: tuple[str, ...] = ()  # their dtypes; the node stands for its op's first
     exactness: Exactness = Exactness.ANY
 
 
 class Size(IrNode):
-    """A whole number that depends on the inputs' shapes. Arrays of them compute as integers do."""
+    """A whole number that is known only at run time. Arrays of them compute as integers do."""
 
     @staticmethod
     def of(op: str, *inputs: Any, **attributes: int) -> Size:
         operands = [x if isinstance(x, IrNode) else size(x) for x in inputs]
         return Size(op, operands, attributes, 0, "size")
+
+    def at_least(self, other: Any) -> Size:
+        return Size.of("size_maximum", self, other)
+
+    def at_most(self, other: Any) -> Size:
+        return (self * -1).at_least(other * -1) * -1
 
     def __add__(self, other: Any) -> Size:
         return self if other == 0 else Size.of("size_add", self, size(other))
@@ -99,11 +106,20 @@ Known = Union[IrNode, Array]
 def size(number: Any) -> Size:
     if isinstance(number, Size):
         return number
-    if isinstance(number, IrNode) or number != int(number):
-        raise Unsupported("a size is computed from a tensor's numbers")
+    if number != int(number):
+        raise Unsupported("a size is not a whole number")
     if abs(int(number)) > INT32_MAX:
         raise Unsupported("a size is too large")
     return Size.of("number", value=int(number))
+
+
+def depends_on_data(*numbers: Any) -> bool:
+    """Whether one follows from a tensor's numbers, and not just from shapes."""
+    own = in_order(
+        (n for n in numbers if isinstance(n, Size)),
+        lambda node: [x for x in node.inputs if isinstance(x, Size)],
+    )
+    return any(node.op in ("read_size", "list_length") for node in own)
 
 
 def bound(index: Any) -> Size:
@@ -131,7 +147,10 @@ def tensor(x: Known, dtype: str = "float32") -> IrNode:
 
 
 # These take tensors of any one type. All others take float32, or are made by `typed`.
-_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "expand", "concat", "cumsum")
+_MOVES = frozenset(
+    """reshape squeeze unsqueeze drop_ones transpose slice read_slice write_slice expand concat
+    cumsum""".split()  # noqa: SIM905
+)
 
 
 def make(op: str, *inputs: Known, ndim: int | None = None, **attributes: Any) -> IrNode:
@@ -149,6 +168,19 @@ def typed(
 ) -> IrNode:
     rank = max(x.ndim for x in inputs) if ndim is None else ndim
     return IrNode(op, list(inputs), attributes, rank, dtype)
+
+
+def several(
+    op: str, inputs: Sequence[IrNode], results: Sequence[tuple[str, int]], **attributes: Any
+) -> list[IrNode]:
+    """A node for each result of one op, given their dtypes and ranks."""
+    (dtype, ndim), *rest = results
+    first = IrNode(op, list(inputs), attributes, ndim, dtype)
+    first.further_results = tuple(dtype for dtype, _ in rest)
+    return [
+        first,
+        *(IrNode("result", [first], {"index": i}, n, kind) for i, (kind, n) in enumerate(rest, 1)),
+    ]
 
 
 def alike(*operands: Known) -> list[IrNode]:
@@ -186,7 +218,7 @@ _OF_SIZES: dict[str, Callable[[Array, Array], Any]] = {
     "floor_divide": operator.floordiv,
     "remainder": operator.mod,
 }
-_INTEGERS_ONLY = ("floor_divide", "remainder", "and", "or", "xor")
+_INTEGERS_ONLY = ("floor_divide", "and", "or", "xor")
 
 
 def combine(op: str, a: Known, b: Known) -> Known:
@@ -209,7 +241,9 @@ def combine(op: str, a: Known, b: Known) -> Known:
 def reshape(x: Known, sizes: Sequence[Any]) -> Known:
     if isinstance(x, np.ndarray) and are_known(*sizes):
         return x.reshape([int(n) for n in sizes])
-    return make("reshape", x, *map(size, sizes), ndim=len(sizes))
+    y = make("reshape", x, *map(size, sizes), ndim=len(sizes))
+    y.shape = tuple(-1 if isinstance(n, Size) or n < 1 else int(n) for n in sizes)
+    return y
 
 
 def expand(x: Known, sizes: Sequence[Any]) -> Known:

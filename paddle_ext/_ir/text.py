@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ from .nodes import IrNode, Size, in_order
 _HEADER = "paddle_ext network 2"
 _ALIGNMENT = 16  # in floats; the digest fills the first 16
 _MOST_NAME_LETTERS = 120
+_CONTROL = ("if", "while")
 
 
 class _Weights:
@@ -62,9 +64,16 @@ class Writer:
 
     def define(self, nodes: Sequence[IrNode]) -> None:
         """Writes a line for each node, after those of its inputs."""
-        for node in in_order(nodes):
+        for node in in_order(nodes, self._needed_before):
             if node not in self._index_of:
                 self._index_of[node] = self._define(node)
+
+    def _needed_before(self, node: IrNode) -> list[IrNode]:
+        if node in self._index_of:
+            return []
+        return (
+            [x for part in _parts(node)[:2] for x in part] if node.op in _CONTROL else node.inputs
+        )
 
     def give(self, outputs: Sequence[IrNode]) -> None:
         self.define(outputs)
@@ -80,20 +89,62 @@ class Writer:
         attributes = node.attributes
         if node.op in ("result", "detach"):
             return self._index_of[node.inputs[0]] + int(attributes.get("index", 0))
+        results = [_result(node), *node.further_results]
+        if node.op in _CONTROL:
+            return self._control(node.op, _parts(node)[1:], results)
         if node.op == "constant":
             attributes = {
                 "offset": self._weights.offset_of(node.payload),
                 "shape": node.payload.shape,
             }
-        words = [node.op, *(str(self._index_of[x]) for x in node.inputs)]
-        words += [f"{name}={_spelt(value)}" for name, value in attributes.items()]
-        line = " ".join([*words, "->", _result(node), *[node.dtype] * (node.results - 1)])
-        index = self._values
-        if isinstance(node, Size) and self._index_of_size.setdefault(line, index) != index:
+        settings = [f"{name}={_spelt(value)}" for name, value in attributes.items()]
+        line = " ".join([self._call(node.op, node.inputs), *settings, "->", *results])
+        if isinstance(node, Size) and line in self._index_of_size:
             return self._index_of_size[line]
+        if isinstance(node, Size):
+            self._index_of_size[line] = self._values
+        return self._add(line, len(results))
+
+    def _call(self, op: str, inputs: Sequence[IrNode]) -> str:
+        return " ".join([op, *(str(self._index_of[x]) for x in inputs)])
+
+    def _add(self, line: str, results: int = 0) -> int:
+        """Returns the index of its first result."""
         self._lines.append(line)
-        self._values += node.results
-        return index
+        self._values += results
+        return self._values - results
+
+    def _control(self, op: str, parts: Sequence[list[IrNode]], results: Sequence[str]) -> int:
+        given, middle, last = parts
+        if op == "if":
+            self._add(self._call(op, given))
+            self._add(self._block("else", middle))
+            arguments = {}
+        else:
+            line = " ".join([self._call(op, given), "->", *(x.dtype for x in middle)])
+            arguments = {x: i for i, x in enumerate(middle, self._add(line, len(middle)))}
+        line = " ".join([self._block(f"end_{op}", last, arguments), "->", *results])
+        return self._add(line, len(results))
+
+    def _block(
+        self, end: str, values: Sequence[IrNode], arguments: Mapping[IrNode, int] | None = None
+    ) -> str:
+        """Writes what the values need, and returns the call that gives them.
+
+        What it writes is forgotten, since no line outside a block may read from it.
+        """
+        outside = self._index_of, self._index_of_size
+        self._index_of, self._index_of_size = {**outside[0], **(arguments or {})}, dict(outside[1])
+        self.define(values)
+        call = self._call(end, values)
+        self._index_of, self._index_of_size = outside
+        return call
+
+
+def _parts(control: IrNode) -> list[list[IrNode]]:
+    """The lists that ops/control.py made its inputs of. The first two lie outside its blocks."""
+    rest = iter(control.inputs)
+    return [list(itertools.islice(rest, length)) for length in control.attributes["lengths"]]
 
 
 def write(inputs: Sequence[IrNode], outputs: Sequence[IrNode]) -> tuple[str, Array]:

@@ -17,13 +17,16 @@ TYPES = ("float32", "int32", "int64", "bool")
 MAX_RANK = 8
 MAX_THREADS = 1024
 
+IsCancelled = ctypes.CFUNCTYPE(c_bool, ctypes.py_object)
+
 
 class Options(ctypes.Structure):
     _fields_ = (
         ("threads", c_int),
         ("instruction_set", c_char_p),
-        ("is_cancelled", c_void_p),
-        ("is_cancelled_argument", c_void_p),
+        ("is_cancelled", IsCancelled),
+        ("is_cancelled_argument", ctypes.py_object),
+        ("least_seconds_between_asking", ctypes.c_double),
     )
 
 
@@ -44,7 +47,7 @@ _MAY_FAIL: dict[str, tuple[Any, ...]] = {
     "pext_default_instruction_set": (c_char_p,),
     "pext_open_file": (c_void_p, c_char_p, POINTER(Options)),
     "pext_open_bytes": (c_void_p, c_void_p, c_size_t, POINTER(Options)),
-    "pext_run": (c_bool, c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t),
+    "pext_run_with": (c_bool, c_void_p, POINTER(Options), *[POINTER(Tensor), c_size_t] * 2),
 }
 _CANNOT_FAIL: dict[str, tuple[Any, ...]] = {
     "pext_last_error": (c_char_p,),
@@ -53,6 +56,8 @@ _CANNOT_FAIL: dict[str, tuple[Any, ...]] = {
     "pext_outputs": (POINTER(Tensor), c_void_p, POINTER(c_size_t)),
     "pext_close": (None, c_void_p),
     "pext_free": (None, c_void_p),
+    "pext_release_scratch": (None, c_void_p),
+    "paddle_ext_gains_from_integers": (c_bool, c_int, c_int),
 }
 
 

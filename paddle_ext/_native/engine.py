@@ -39,7 +39,7 @@ _LDFLAGS = (
 # headers: ops that were built against another engine then fail to load, rather than crash.
 _EXPORTS = """
 PADDLE_EXT_1 {{ global: pext_*; }};
-PADDLE_EXT_PRIVATE_{digest} {{ global: _Z*10paddle_ext*; local: *; }};
+PADDLE_EXT_PRIVATE_{digest} {{ global: _Z*10paddle_ext*; paddle_ext_*; local: *; }};
 """
 
 

@@ -86,6 +86,10 @@ def _release_scratch() -> None:
     library().paddle_ext_release_scratch()
 
 
+def is_loaded() -> bool:
+    return _loaded is not None
+
+
 def library() -> ctypes.CDLL:
     global _loaded
     if _loaded is None:

@@ -126,11 +126,17 @@ def before_each_save(hook: Callable[[Any], None]) -> None:
     paddle.jit.api._register_save_pre_hook(lambda saved, *_: hook(saved))
 
 
-def load_while_exporting(prefix: str) -> Any:
-    """``paddle.jit.load``, from inside a forward that is being turned into a graph."""
+@contextlib.contextmanager
+def in_dygraph_for_a_moment() -> Iterator[None]:
+    """From inside a forward that is being turned into a graph."""
     base = paddle.base.dygraph.base
     to_static_mode = getattr(base, "to_static_mode_guard", None) or base._to_static_mode_guard_
     with base.guard(), to_static_mode(False):
+        yield
+
+
+def load_while_exporting(prefix: str) -> Any:
+    with in_dygraph_for_a_moment():
         loaded = paddle.jit.load(prefix)
         loaded.eval()
         for parameter in loaded.parameters():

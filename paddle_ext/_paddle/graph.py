@@ -35,6 +35,7 @@ class Node:
     overwrites: list[Value] = dataclasses.field(default_factory=list)
     name: str = ""  # by which its user would find it
     blocks: list[list[Node]] = dataclasses.field(default_factory=list)  # under PIR, those inside it
+    arguments: list[Value] = dataclasses.field(default_factory=list)  # of a PIR loop's body
 
     @property
     def is_feed(self) -> bool:
@@ -69,6 +70,10 @@ class Graph(abc.ABC):
     @property
     def nodes(self) -> list[Node]:
         return [node for block in self.blocks for node in block]
+
+    def bodies_of(self, node: Node) -> list[list[Node]]:
+        """The blocks of a branch or a loop."""
+        return node.blocks
 
     @abc.abstractmethod
     def add_parameter(self, name: str, size: int) -> Value:

@@ -27,6 +27,12 @@ class LegacyGraph(Graph):
         self._added_parameters = set[str]()
         self.blocks = [_BlockReader(block).nodes for block in program.blocks]
 
+    def bodies_of(self, node: Node) -> list[list[Node]]:
+        op = node.handles[0] if node.type in ("legacy.while", "legacy.conditional_block") else None
+        if not op or (op.type != "while" and not op.attr("is_scalar_condition")):
+            return []
+        return [self.blocks[op._block_attr_id("sub_block")]]
+
     def add_parameter(self, name: str, size: int) -> Value:
         variable = self.program.global_block().desc.var(name.encode())
         variable.set_type(DENSE)
@@ -227,6 +233,8 @@ def _marks_an_output(op: Any) -> bool:
 
 
 def _has_meaning(op: Any, name: str) -> bool:
+    if name in ("score_threshold", "nms_threshold"):
+        return True
     if (
         name in INERT_ATTRIBUTES
         or name.startswith(("op_", "Scale_"))

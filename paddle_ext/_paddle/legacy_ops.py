@@ -18,6 +18,8 @@ class Spelling(NamedTuple):
 
 _SAME_NAME = "relu sigmoid tanh gelu exp sqrt rsqrt abs square erf silu mish log assign softmax"
 _SAME_NAME += " sin cos floor ceil sign reciprocal elu softplus p_norm flip bitwise_not logical_not"
+_SAME_NAME += " tan asin acos atan sinh cosh asinh acosh atanh log2 log10 log1p expm1 round trunc"
+_SAME_NAME += " softsign tanh_shrink logsigmoid selu celu thresholded_relu temporal_shift logsumexp"
 _SAME_NAME_OF_TWO = """
     equal not_equal less_than less_equal greater_than greater_equal bitwise_and bitwise_or
     bitwise_xor logical_and logical_or logical_xor
@@ -49,7 +51,7 @@ SPELLINGS = {
     },
     **{
         f"reduce_{name}": Spelling(name, "X dim", renamed="keep_dim:keepdim")
-        for name in ("mean", "sum", "max", "min", "all", "any")
+        for name in ("mean", "sum", "max", "min", "all", "any", "prod", "amax", "amin")
     },
     **{
         f"{kind}conv2d{suffix}": Spelling(f"{kind}conv2d{suffix}", *slots)
@@ -64,10 +66,47 @@ SPELLINGS = {
     "paddle_ext_depthwise_conv2d_bias": Spelling(
         "paddle_ext_depthwise_conv2d_bias", "X Weight Bias"
     ),
+    **{
+        f"{kind}_interp_v2": Spelling(f"{kind}_interp", _RESIZE, renamed="data_layout:data_format")
+        for kind in ("nearest", "linear", "bilinear", "trilinear")
+    },
+    **{f"{name}_v2": Spelling(name) for name in ("isnan", "isinf", "isfinite")},
+    **{name: Spelling(name, "Input Filter", "Output") for name in ("conv3d", "conv3d_transpose")},
+    "pool3d": Spelling("pool3d", "X ksize"),
+    "max_pool3d_with_index": Spelling("pool3d", "X ksize"),
+    "argsort": Spelling("argsort", "X", "Out Indices"),
+    "atan2": Spelling("atan2", "X1 X2"),
+    "broadcast_tensors": Spelling("broadcast_tensors", "*X", "*Out"),
+    "hard_shrink": Spelling("hardshrink"),
+    "softshrink": Spelling("softshrink", renamed="lambda:threshold"),
+    "masked_select": Spelling("masked_select", "X Mask", "Y"),
+    "where_index": Spelling("nonzero", "Condition"),
+    "set_value": Spelling(
+        "set_value",
+        "Input *StartsTensorList|starts *EndsTensorList|ends *StepsTensorList|steps ValueTensor",
+    ),
+    "viterbi_decode": Spelling("viterbi_decode", "Input Transition Length", "Scores Path"),
+    "increment": Spelling("increment", renamed="step:value"),
+    "read_from_array": Spelling("array_read", "X I"),
+    "lod_array_length": Spelling("array_length"),
+    "tensor_array_to_tensor": Spelling("array_to_tensor", outputs="Out OutIndex"),
+    "multiclass_nms3": Spelling("multiclass_nms3", "BBoxes Scores RoisNum", "Out Index NmsRoisNum"),
+    "roi_align": Spelling("roi_align", "X ROIs RoisNum"),
+    "yolo_box": Spelling("yolo_box", "X ImgSize", "Boxes Scores"),
+    "generate_proposals_v2": Spelling(
+        "generate_proposals",
+        "Scores BboxDeltas ImShape Anchors Variances",
+        "RpnRois RpnRoiProbs RpnRoisNum",
+        "pre_nms_topN:pre_nms_top_n post_nms_topN:post_nms_top_n",
+    ),
+    "distribute_fpn_proposals": Spelling(
+        "distribute_fpn_proposals",
+        "FpnRois RoisNum",
+        "*MultiFpnRois *MultiLevelRoIsNum RestoreIndex",
+    ),
     "batch_norm": Spelling(
         "batch_norm", "X Mean Variance Scale Bias", "Y", "data_layout:data_format"
     ),
-    "bilinear_interp_v2": Spelling("bilinear_interp", _RESIZE, renamed="data_layout:data_format"),
     "bmm": Spelling("bmm", "X Y"),
     "brelu": Spelling("hardtanh"),
     "cast": Spelling("cast"),
@@ -78,6 +117,7 @@ SPELLINGS = {
     "fill_constant": Spelling(
         "full_with_tensor", "ValueTensor|value ShapeTensor|*ShapeTensorList|shape"
     ),
+    "fill_constant_batch_size_like": Spelling("full_batch_size_like", "Input"),
     "flatten_contiguous_range": Spelling("flatten"),
     "hard_sigmoid": Spelling("hardsigmoid"),
     "hard_swish": Spelling("hardswish"),
@@ -86,7 +126,6 @@ SPELLINGS = {
     "leaky_relu": Spelling("leaky_relu", renamed="alpha:negative_slope"),
     "matmul": Spelling("matmul", "X Y", renamed="transpose_X:transpose_x transpose_Y:transpose_y"),
     "matmul_v2": Spelling("matmul", "X Y", renamed="trans_x:transpose_x trans_y:transpose_y"),
-    "nearest_interp_v2": Spelling("nearest_interp", _RESIZE, renamed="data_layout:data_format"),
     "max_pool2d_with_index": Spelling("pool2d", "X ksize"),
     "pad3d": Spelling("pad3d", "X Paddings|paddings", renamed="value:pad_value"),
     "pool2d": Spelling("pool2d", "X ksize"),

@@ -51,9 +51,8 @@ class PirGraph(Graph):
         loops = [node for node in self.nodes if node.type == "while"]
         for loop in loops:
             (body,) = loop.blocks
-            arguments = map(self._value, loop.handles[-1].as_while_op().block_arguments())
             varying, escaping = (
-                {*arguments, *loop.overwrites},
+                {*loop.arguments, *loop.overwrites},
                 {*loop.overwrites, *body[-1].reads()},
             )
             for node in body:
@@ -65,7 +64,7 @@ class PirGraph(Graph):
                     for op in node.handles:
                         op.move_before(loop.handles[0])
                 else:
-                    varying.update(node.outputs)
+                    varying.update(filter(None, node.outputs))
         if loops:
             self._read_program()
 
@@ -135,6 +134,7 @@ class PirGraph(Graph):
             node.overwrites += inner.overwrites
         if op.name() == "pd_op.while":  # its body may change a carried value in place
             node.overwrites += node.inputs
+            node.arguments = [*filter(None, map(self._value, op.as_while_op().block_arguments()))]
         return node
 
     def _value(self, handle: Any) -> Value | None:

@@ -1,4 +1,4 @@
-"""Opens and runs a predictor for our own use."""
+"""Runs a predictor for our own use."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import paddle
 from paddle.base import core
 
-from .modes import BUILDING_A_GRAPH, HAS_PIR
+from .modes import HAS_PIR
 from .tensors import EagerTensor, Tensor
 
 _process_with_threads: int | None = None
@@ -21,11 +21,6 @@ def usable_threads(wanted: int) -> int:
     if wanted > 1 and _process_with_threads is None:
         _process_with_threads = os.getpid()
     return wanted if _process_with_threads == os.getpid() else 1
-
-
-def open_predictor(config: Any) -> Any:
-    with BUILDING_A_GRAPH:
-        return core.create_predictor(config)
 
 
 def run_on_tensors(predictor: Any, inputs: Sequence[Tensor], threads_after: int) -> list[Tensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +14,11 @@ import numpy as np
 from .._native.library import library
 from .._paddle import Array, configs
 from .._paddle.graph import Value
-from .._paddle.predictors import open_predictor
 from .._paddle.saved_models import SavedModel
-from .comparison import difference, disagreement, made_up, relative_error, varied
+from ..runtime import Session
+from .comparison import TOLERANCE, difference, disagreement, made_up, relative_error, varied
 from .held import HeldFiles
-from .isolation import MOST_SECONDS, Failed, isolated, one_line
+from .isolation import MOST_SECONDS, Failed, allow_seconds, isolated, one_line
 from .rewriting import Source
 
 Inputs = Mapping[str, Array]
@@ -51,7 +52,11 @@ def run(predictor: Any, inputs: Inputs) -> list[Array]:
 
 def under(config_of: Callable[[Path], Any]) -> Serving:
     """In Paddle's predictor, with that config."""
-    return lambda graph: functools.partial(run, open_predictor(config_of(graph)))
+    return lambda graph: functools.partial(run, configs.open_predictor(config_of(graph)))
+
+
+def on_a_session(file: Path) -> Runner:
+    return Session(file, threads=1).run
 
 
 def guesses(declared: Mapping[str, Value], shapes: Mapping[str, Sequence[int]]) -> Iterator[Inputs]:
@@ -82,16 +87,22 @@ def _as_paddle_can_run_it(source: Source) -> Iterator[Path]:
 
 
 def check(
-    source: Source, optimised: Path, serving: Serving, inputs: Inputs, seconds: float = MOST_SECONDS
+    source: Source,
+    optimised: Path,
+    serving: Serving,
+    inputs: Inputs,
+    seconds: float = MOST_SECONDS,
+    repeats: bool = True,
 ) -> Verdict:
     """Compares in a child, since Paddle may crash. Raises ValueError if the source is at fault.
 
-    It runs ``inputs``, then others, then ``inputs`` again, to catch state that outlives a call.
+    With ``repeats`` it then runs other inputs and the first again, to catch state that outlives a
+    call. ``seconds`` limits the work only until a difference shows.
     """
 
     def compare(reference_graph: Path) -> Verdict | ValueError:
         try:
-            stock = open_predictor(configs.plain(reference_graph))
+            stock = configs.open_predictor(configs.plain(reference_graph))
         except Exception as error:  # Paddle has no error type of its own
             return ValueError(f"optimize: Paddle cannot open {source.graph}: {one_line(error)}")
         predictors = [stock]  # all are kept, since a clone may free the weights that they share
@@ -103,9 +114,10 @@ def check(
 
         calls = [(inputs, expect(inputs))]
         others = dict(zip(inputs, map(varied, inputs.values())))
-        with contextlib.suppress(Exception):  # other integers may be invalid, as sizes or indices
-            calls.append((others, expect(others)))
-        calls.append((inputs, expect(inputs)))
+        if repeats:
+            with contextlib.suppress(Exception):  # other integers may be invalid, as indices
+                calls.append((others, expect(others)))
+            calls.append((inputs, expect(inputs)))
 
         def serve() -> list[list[Array]]:
             answer = serving(optimised)
@@ -120,6 +132,8 @@ def check(
         largest, reference = 0.0, lambda arrays: expect(dict(zip(inputs, arrays)))
         for index, ((given, expected), results) in enumerate(zip(calls, answers)):
             largest = max([largest, *map(difference, expected, results)])
+            if largest > TOLERANCE:
+                allow_seconds(MOST_SECONDS)
             if complaint := disagreement(reference, list(given.values()), expected, results):
                 complaint += " in a later call" * (index > 0)
                 return Verdict(inputs, largest, complaint, index > 0)
@@ -152,10 +166,30 @@ def check_on_a_guess(
     raise failures[0]
 
 
+def check_briefly(
+    source: Source, optimised: Path, serving: Serving, seconds: float, repeats: bool
+) -> Verdict | None:
+    """None if the source runs no made-up inputs in time. Raises OSError if a child is killed."""
+    deadline = time.monotonic() + seconds
+    for inputs in guesses(source.inputs, {}):
+        if (left := deadline - time.monotonic()) <= 0:
+            break
+        try:
+            return check(source, optimised, serving, inputs, left, repeats)
+        except SourceFails as failure:
+            if failure.is_transient and time.monotonic() < deadline:
+                raise OSError(str(failure)) from None
+        except ValueError:  # Paddle cannot even open it
+            break
+    return None
+
+
 def rounding_errors(
     exact: Path, reduced: Path, serving: Serving, runs: Sequence[Inputs]
 ) -> list[tuple[float, bool]]:
     """Each output's error, and whether it holds floats. int8 is measured even without VNNI."""
+
+    library()  # once, and not in the child
 
     def measure() -> list[tuple[float, bool]]:
         library().paddle_ext_insist_on_int8(True)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._paddle import configs
-from ..runtime import Session
 from . import checking, exported, inputs, model_file
-from .precision.choice import ERROR_BOUNDS, Choice
+from .comparison import ERROR_BOUNDS
+from .precision.choice import Choice
 from .rewriting import Source, read_source, rewrite
 from .saved import Draft, chooser, drafting
 
@@ -39,7 +39,7 @@ FORMS = {
     "export": Form(
         exported.drafting,
         model_file.write,
-        [lambda file: Session(file, threads=1).run],
+        [checking.on_a_session],
         "open it with paddle_ext.runtime.Session",
     ),
 }

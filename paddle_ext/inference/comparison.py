@@ -11,6 +11,7 @@ from .._paddle import Array
 
 # Relative to the largest output. Rounding stays far below it, and a wrong graph far above.
 TOLERANCE = 1e-3
+ERROR_BOUNDS = {"int16": 0.003, "int8": 0.05}  # of relative_error
 
 # Some models magnify any rounding. To recognise them, the reference runs _REPEATS times on inputs
 # with a little relative noise: the least of these that changes its outputs at all.

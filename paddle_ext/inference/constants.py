@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from .._ir.lowering import MOST_ELEMENTS, TOO_LARGE, Constants, is_too_large
 from .._ir.ops import RULES
 from .._ir.usage import Usage
+from .._ir.whole import WHOLE_RULES
 from .._paddle import Array
 from .._paddle.evaluation import evaluate
 from .._paddle.graph import Node, Value
@@ -17,29 +18,33 @@ from .isolation import Failed, isolated, one_line
 _LITERALS = ("full", "full_int_array", "full_with_tensor")
 # These have no rule, but like those that do they draw no random numbers and keep no state.
 _PURE = frozenset(
-    """acos argsort asin atan atan2 ceil cos cosh cumprod diag dot expm1 eye floor index_put kron
-    linspace log10 log1p log2 logspace nonzero prod reduce_prod round sign sin sinh tan trunc
+    """cumprod diag dot eye index_put kron logspace
     fake_quantize_dequantize_abs_max fake_channel_wise_quantize_dequantize_abs_max
     """.split()  # noqa: SIM905
 )
 
 
-def fold(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> Constants:
+def fold(
+    blocks: Sequence[Sequence[Node]],
+    parameters: Mapping[str, Array],
+    outputs: Collection[Value] = (),
+) -> Constants:
+    """The numbers of any of ``outputs`` are wanted too, as an exported file holds them."""
     usage = Usage(blocks)
     given: dict[Value, Array] = {}
     behind: dict[Value, int] = {}  # for each constant, how many stored elements it is made from
     makers: dict[Value, Node] = {}
     for node in itertools.chain(*blocks):
-        outputs = [y for y in node.outputs if y]
-        if not usage.changed.isdisjoint([*outputs, *node.reads()]):
+        made = [y for y in node.outputs if y]
+        if not usage.changed.isdisjoint([*made, *node.reads()]):
             continue
         if node.type == "parameter" and node.attributes["parameter_name"] in parameters:
-            given[outputs[0]] = parameters[node.attributes["parameter_name"]]
-            behind[outputs[0]] = given[outputs[0]].size
+            given[made[0]] = parameters[node.attributes["parameter_name"]]
+            behind[made[0]] = given[made[0]].size
         elif _is_pure(node) and all(x in behind for x in [*node.reads(), *node.overwrites]):
             stored = sum(behind[x] for x in set(node.reads()))
-            behind.update(dict.fromkeys(outputs, min(stored, MOST_ELEMENTS**2)))
-            makers.update(dict.fromkeys(outputs, node))
+            behind.update(dict.fromkeys(made, min(stored, MOST_ELEMENTS**2)))
+            makers.update(dict.fromkeys(made, node))
 
     constant = set(makers.values())
     computed = {node for node in constant if node.type not in _LITERALS or any(node.reads())}
@@ -47,7 +52,10 @@ def fold(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> C
         y
         for y, node in makers.items()
         if node in computed
-        and any(reader not in constant and _needs_numbers(reader) for reader in usage.readers[y])
+        and (
+            y in outputs
+            or any(r not in constant and r.type in WHOLE_RULES for r in usage.readers[y])
+        )
     ]
     reasons = {makers[y]: TOO_LARGE for y in wanted if is_too_large(y.shape, behind[y])}
     wanted = [y for y in wanted if makers[y] not in reasons]
@@ -71,13 +79,9 @@ def fold(blocks: Sequence[Sequence[Node]], parameters: Mapping[str, Array]) -> C
     return Constants(computed - reasons.keys(), arrays, reasons)
 
 
-def _needs_numbers(reader: Node) -> bool:
-    return reader.type in RULES or reader.type == "fetch"  # an exported file holds such an output
-
-
 def _is_pure(node: Node) -> bool:
     is_known = node.type in RULES or node.type.removeprefix("legacy.") in _PURE
-    return is_known and node.attributes.get("is_test", True)
+    return is_known and bool(node.handles) and node.attributes.get("is_test", True)
 
 
 def _each_that_can_be(

@@ -15,6 +15,7 @@ import paddle
 from paddle.static import InputSpec
 from paddle.utils import flatten
 
+from .._native.library import library
 from ..runtime import Session
 from . import files, model_file
 from .isolation import Failed, isolated
@@ -51,6 +52,7 @@ def export(
     Returns:
         A report of what was taken.
     """
+    library()  # it makes a fork safe in a process that has used Paddle
     with speaking_as("export"):
         if isinstance(source, paddle.nn.Layer):
             return _export_layer(source, file, input_spec, precision, samples)

@@ -7,14 +7,13 @@ folder holds a link to each descriptor.
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import io
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-
-from .._paddle import BUILDING_A_GRAPH
 
 
 def _path_of(file: io.FileIO) -> Path:
@@ -23,10 +22,10 @@ def _path_of(file: io.FileIO) -> Path:
 
 class HeldFiles:
     def __init__(self, files: Mapping[str, io.FileIO]) -> None:
-        self._files, self._folder = files, io.FileIO(os.devnull)
+        self._files = files
 
     def __del__(self) -> None:
-        for file in (*self._files.values(), self._folder):
+        for file in self._files.values():
             file.close()
 
     @classmethod
@@ -36,8 +35,20 @@ class HeldFiles:
             _path_of(files[name]).write_bytes(content)
         return cls(files)
 
-    def contents(self) -> Iterator[tuple[str, bytes]]:
-        return ((name, _path_of(self._files[name]).read_bytes()) for name in sorted(self._files))
+    def path_of(self, name: str) -> Path:
+        return _path_of(self._files[name])
+
+    def descriptors(self) -> dict[str, int]:
+        return {name: file.fileno() for name, file in self._files.items()}
+
+    def digest(self) -> bytes:
+        digests = []
+        for name in sorted(self._files):
+            digests.append(digest := hashlib.sha256())
+            with self.path_of(name).open("rb", buffering=0) as file:
+                while block := file.read(1 << 18):
+                    digest.update(block)
+        return b"".join(digest.digest() for digest in digests)
 
     def stamps(self) -> list[tuple[int, int]]:
         """They change when a file is written to."""
@@ -54,12 +65,3 @@ class HeldFiles:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-
-    @contextlib.contextmanager
-    def at_the_same_path(self) -> Iterator[Path]:
-        """As ``linked``, for a predictor: each of its clones reads its path again."""
-        with BUILDING_A_GRAPH, self.linked() as folder:
-            handle = os.open(folder, os.O_RDONLY)
-            os.dup2(handle, self._folder.fileno(), inheritable=False)
-            os.close(handle)
-            yield _path_of(self._folder)

@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable
 from typing import IO, NoReturn, TypeVar
 
-from .._native.library import library
+from .._native.library import is_loaded, library
 from .._native.settings import set_num_threads
 from .._paddle.predictors import use_one_thread
 
@@ -74,13 +74,15 @@ def _failure_of(status: int) -> Failed:
 
 def _fork() -> int:
     """The child never collects old garbage: freeing an executor would wait for lost threads."""
-    library().paddle_ext_forget_threads_at_forks()
+    if is_loaded():  # a process that only converts has no threads to guard against, nor a compiler
+        library().paddle_ext_forget_threads_at_forks()
     with warnings.catch_warnings(), contextlib.ExitStack() as undo:
         warnings.simplefilter("ignore")  # Python's, about threads: the child needs none of them
         if gc.isenabled():  # it could run in Python's own handlers of the fork
             undo.callback(gc.enable)
             gc.disable()
-        library().paddle_ext_quieten_next_fork()
+        if is_loaded():
+            library().paddle_ext_quieten_next_fork()
         if (child := os.fork()) == 0:
             gc.freeze()
         return child

@@ -16,8 +16,8 @@ from .._ir.lowering import OP_PREFIX
 from .._native.library import library, load_ops
 from .._native.settings import active_isa, get_num_threads
 from .._paddle import configs
-from .._paddle.predictors import open_predictor
-from . import checking, files, inputs
+from ..runtime import Session
+from . import checking, files, inputs, model_file
 from .isolation import Failed, isolated
 from .precision.choice import Choice
 from .report import Leftover
@@ -72,15 +72,35 @@ class _Clock:
         self.last = time.perf_counter()
 
 
-def _measure(graph: Path, left: Sequence[Leftover], given: checking.Inputs) -> str:
-    predictor, clock = open_predictor(configs.default(graph, get_num_threads())), _Clock(left)
+def _measure(run: Callable[[], list[Step]], given: checking.Inputs) -> str:
+    runs, deadline = list[list[Step]](), time.monotonic() + _SECONDS
+    while len(runs) < _LEAST_RUNS or time.monotonic() < deadline:
+        runs.append(sorted(run(), key=lambda step: step[:2]))
+    shapes = {name: list(x.shape) for name, x in given.items()}
+    return f"inputs {shapes}, {active_isa()}, {get_num_threads()} thread(s)\n{_table(runs)}"
+
+
+def _on_a_session(file: Path, given: checking.Inputs) -> str:
+    session = Session(file, threads=get_num_threads())
+
+    def run() -> list[Step]:
+        with observing((steps := list[Step]()).append):
+            session.run(given)
+        return steps
+
+    return _measure(run, given)
+
+
+def _in_a_predictor(graph: Path, left: Sequence[Leftover], given: checking.Inputs) -> str:
+    predictor = configs.open_predictor(configs.default(graph, get_num_threads()))
     takes_hooks = graph.suffix == ".json" or _CONTROL_FLOW.isdisjoint(each.op for each in left)
+    clock = _Clock(left)
     if takes_hooks:
         predictor.register_output_hook(clock.on_output)
     if takes_hooks and hasattr(predictor, "register_input_hook"):  # Paddle 2.6 has none
         predictor.register_input_hook(clock.on_input)
-    runs, deadline = list[list[Step]](), time.monotonic() + _SECONDS
-    while len(runs) < _LEAST_RUNS or time.monotonic() < deadline:
+
+    def run() -> list[Step]:
         clock.steps, clock.last = [], time.perf_counter()
         with observing(clock.steps.append):
             checking.run(predictor, given)
@@ -89,9 +109,9 @@ def _measure(graph: Path, left: Sequence[Leftover], given: checking.Inputs) -> s
             rest = seconds - sum(step.seconds for step in clock.steps)
             kinds = ", ".join(dict.fromkeys(each.op for each in left))
             clock.steps.append(Step("Paddle's ops together", kinds, 0, 0, rest))
-        runs.append(sorted(clock.steps, key=lambda step: step[:2]))
-    shapes = {name: list(x.shape) for name, x in given.items()}
-    return f"inputs {shapes}, {active_isa()}, {get_num_threads()} thread(s)\n{_table(runs)}"
+        return clock.steps
+
+    return _measure(run, given)
 
 
 def _table(runs: Sequence[Sequence[Step]]) -> str:
@@ -111,12 +131,15 @@ def _table(runs: Sequence[Sequence[Step]]) -> str:
     return "\n".join([*lines, f"{total * 1e3:9.3f} in all"])
 
 
-def _run_once(graph: Path, given: checking.Inputs) -> None:
-    checking.run(open_predictor(configs.default(graph)), given)
+def _run_once(serving: checking.Serving, model: Path, given: checking.Inputs) -> None:
+    serving(model)(given)
 
 
 def profile(model: str, paths: Sequence[str], words: Sequence[str]) -> str:
-    """On the first of the given inputs, or else on made-up ones. Raises ValueError or OSError."""
+    """As ``run`` would serve it, on the first of the given inputs or else on made-up ones.
+
+    Raises ValueError or OSError.
+    """
     source = files.find_graph(Path(model).expanduser())
     declared = read_source(source).inputs
     choices = [inputs.read_file(path, declared) for path in paths[:1]] or checking.guesses(
@@ -124,12 +147,20 @@ def profile(model: str, paths: Sequence[str], words: Sequence[str]) -> str:
     )
     load_ops()
     with tempfile.TemporaryDirectory() as folder:
-        report, failures = rewrite(source, graph := Path(folder, source.name), Choice()), []
+        serving: checking.Serving = checking.on_a_session
+        try:
+            model_file.write(source, converted := Path(folder, "model.pext"), Choice())
+            measure = functools.partial(_on_a_session, converted)
+        except model_file.NotWhole:
+            left = rewrite(source, converted := Path(folder, source.name), Choice()).left
+            measure = functools.partial(_in_a_predictor, converted, left)
+            serving = checking.under(configs.default)
+        failures = []
         for given in choices:
-            try:
-                isolated(functools.partial(_run_once, graph, given))  # Paddle crashes on some sizes
+            try:  # apart, since Paddle crashes on some sizes
+                isolated(functools.partial(_run_once, serving, converted, given))
             except Failed as failure:
                 failures.append(failure)
             else:
-                return _measure(graph, report.left, given)
+                return measure(given)
     raise ValueError(f"profile: the model fails ({failures[0]}); give --input or --shape.")

@@ -14,7 +14,7 @@ from .._ir.passes.simplify import simplify
 from .._native.library import on_load
 from .._native.op import Op
 from .._paddle import Array
-from .._paddle.graph import Graph
+from .._paddle.graph import Graph, Node
 from .constants import fold
 from .precision.choice import Outcome
 from .precision.sensitivity import exactness_of_products
@@ -36,9 +36,9 @@ def _define_ops(library: ctypes.CDLL) -> None:
     library.paddle_ext_define_networks()
 
 
-def _mark_sensitive_products(graph: Graph, lowering: Lowering) -> None:
+def mark_sensitive_products(blocks: Sequence[Sequence[Node]], lowering: Lowering) -> None:
     constants = {x: array for x, array in lowering.arrays.items() if array.dtype != object}
-    for node, exactness in exactness_of_products(graph.blocks, constants).items():
+    for node, exactness in exactness_of_products(blocks, constants).items():
         own = (lowering.definitions[y] for y in node.outputs if y in lowering.definitions)
         for ir_node in in_order(own):
             ir_node.exactness = exactness
@@ -46,10 +46,10 @@ def _mark_sensitive_products(graph: Graph, lowering: Lowering) -> None:
                 ir_node.attributes["direct"] = True
 
 
-def lowered(graph: Graph, parameters: Mapping[str, Array]) -> Lowering:
+def _lowered(graph: Graph, parameters: Mapping[str, Array]) -> Lowering:
     graph.hoist_from_loops(_HOISTED)
     lowering = Lowering(graph.blocks, parameters, constants=fold(graph.blocks, parameters))
-    _mark_sensitive_products(graph, lowering)
+    mark_sensitive_products(graph.blocks, lowering)
     return lowering
 
 
@@ -66,7 +66,7 @@ def replace_regions(
     graph: Graph, parameters: Mapping[str, Array], marker: Marker
 ) -> tuple[dict[str, Array], Report]:
     """Edits the program, and returns the parameters that it gains."""
-    lowering = lowered(graph, parameters)
+    lowering = _lowered(graph, parameters)
     regions, kept = cut(graph, lowering, MOST_VALUES)
     weights: dict[str, Array] = {}
     layers: list[Outcome] = []

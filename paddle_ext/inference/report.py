@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from .._ir.lowering import FOLLOWS_A_VARYING_RANK
 from .precision.choice import Outcome
 
 _MOST_NAMES = 3
@@ -49,7 +50,12 @@ class Report:
         return "\n".join(lines)
 
     def lines_of_left(self) -> list[str]:
-        return list(_grouped([(f"left {{}} {op}", why, name) for op, name, why in self.left]))
+        """The causes come first. One line stands for all the ops that only follow them."""
+        causes = [each for each in self.left if each.reason != FOLLOWS_A_VARYING_RANK]
+        lines = list(_grouped([(f"left {{}} {op}", why, name) for op, name, why in causes]))
+        if followers := len(self.left) - len(causes):
+            lines.append(f"left {followers} more op(s) after those: {FOLLOWS_A_VARYING_RANK}")
+        return lines
 
 
 def _grouped(entries: Sequence[tuple[str, str | None, str]]) -> Iterator[str]:

@@ -16,7 +16,8 @@ from .report import Report
 
 
 def open_model(graph: Path) -> SavedModel:
-    library()  # the source may hold our ops
+    if b"paddle_ext_" in graph.read_bytes():
+        library()
     try:
         return SavedModel(graph)
     except ValueError as error:
@@ -37,6 +38,7 @@ def read_source(graph: Path) -> Source:
 
 
 def rewrite(graph: Path, target: Path, marker: Marker) -> Report:
+    library()
     model = open_model(graph)
     with model.editing():
         weights, report = replace_regions(model.graph, model.arrays, marker)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._native.library import library
 from . import files, inputs
 from .isolation import Failed, isolated
 from .precision import calibration
@@ -63,6 +64,7 @@ def chooser(precision: str, samples: Iterable[Any] | None) -> Callable[[Path], C
     given = calibration.listed(files.OP, samples)
 
     def calibrate(graph: Path) -> Choice:
+        library()
         declared = read_source(graph).inputs
         named = [inputs.by_name(f"sample {i}", each, declared) for i, each in enumerate(given)]
         try:

@@ -9,6 +9,8 @@ from paddle.static import InputSpec
 
 import paddle_ext as pe
 import paddle_ext.dataflow as df
+from paddle_ext._paddle import configs
+from paddle_ext.inference.predictors import conversion
 from tests.dataflow.helpers import FAILED, on_threads, single, stream
 from tests.support import process
 
@@ -117,11 +119,13 @@ def test_a_model_in_the_legacy_format_declares_dtypes_too(deploy, caplog):
 
 
 @on_threads
-def test_a_model_is_opened_once(deploy, lookup):
-    create = paddle.inference.create_predictor
-    with mock.patch("paddle.inference.create_predictor", wraps=create) as spy:
+def test_a_whole_model_is_opened_once_and_on_a_session(deploy, lookup):
+    with (
+        mock.patch.object(conversion, "Session", wraps=conversion.Session) as sessions,
+        mock.patch.object(configs, "open_predictor") as stock,
+    ):
         assert model_graph(lookup)([1], [[1]]) == [[9]]
-    assert spy.call_count == 1
+    assert (sessions.call_count, stock.call_count) == (1, 0)
 
 
 class PlusOne(paddle.nn.Linear):

@@ -8,16 +8,24 @@ from tests.inference.support import export_function
 from tests.support import modes
 
 
-@pytest.fixture(scope="session")
-def stock_files(tmp_path_factory):
-    """The paths of its two files."""
-
+def _files(tmp_path_factory, activation):
     def network(x):
-        return RandomGraph(0).pointwise(paddle.sin(RandomGraph(0).pointwise(x, 48))).abs()
+        return RandomGraph(0).pointwise(activation(RandomGraph(0).pointwise(x, 48))).abs()
 
     folder = tmp_path_factory.mktemp("user's model")
     export_function(modes.DEFAULT_IR, network, folder / "model", [None, 32, None, None])
     return folder / ("model.json" if modes.HAS_PIR else "model.pdmodel"), folder / "model.pdiparams"
+
+
+@pytest.fixture(scope="session")
+def stock_files(tmp_path_factory):
+    """The paths of the two files of a model that leaves one op to Paddle."""
+    return _files(tmp_path_factory, paddle.stanh)
+
+
+@pytest.fixture(scope="session")
+def whole_files(tmp_path_factory):
+    return _files(tmp_path_factory, paddle.tanh)
 
 
 @pytest.fixture

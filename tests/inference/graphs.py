@@ -30,7 +30,7 @@ ACTIVATIONS = [
     lambda x: paddle.exp(-x * x),
     lambda x: paddle.log(paddle.sqrt(x**2 + 1)),
     lambda x: F.dropout(x, 0.3, training=False, mode="downscale_in_infer"),
-    lambda x: paddle.sin(x),  # stays with Paddle, and cuts the region
+    lambda x: paddle.stanh(x),  # stays with Paddle, and cuts the region
 ]
 STATEMENTS = [
     F.relu_,

@@ -17,7 +17,7 @@ CONSTANTS = {
     "integers that overflow": lambda: paddle.full([2], 2**30, "int32") * 4,
     "a negative quotient": lambda: paddle.full([2], 7, "int64") // -4,
     "a linspace of integers": lambda: paddle.linspace(0, 10, 4, "int32"),
-    "ops that have no kernel here": lambda: paddle.cos(paddle.eye(3)).round().prod(0),
+    "ops that have no kernel here": lambda: paddle.cumprod(paddle.eye(3) + 1, 0).prod(0),
 }
 
 

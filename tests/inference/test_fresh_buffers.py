@@ -105,7 +105,7 @@ def test_a_layer(kind):
 
 def test_the_command_finds_a_leak_and_optimising_again_mends_it(tmp_path, monkeypatch, capsys):
     """The fault is injected: the copies are left out, as earlier releases did."""
-    source = exported(model := Canvas(), tmp_path)
+    source = exported(model := NotInPlace(), tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(rewriting, "keep_calls_apart", lambda _: 0)
         assert command(source, tmp_path / "checked", "--shape", "x=1,4", "rows=1") == 1

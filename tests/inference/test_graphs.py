@@ -29,7 +29,7 @@ def test_random_graph(seed, tmp_path):
     )
     target, report = optimised(source)
     assert all(
-        each.op == "sin" or "in place" in each.reason or "set_value" in each.op
+        each.op == "stanh" or "in place" in each.reason or "set_value" in each.op
         for each in report.left
     )
     first, with_zero_rows = noise(2, channels, 9, 14), noise(1, channels, 21, 8)
@@ -177,7 +177,7 @@ def test_shared_weights_are_folded_apart(tmp_path):
 
 def test_more_inputs_and_outputs_than_one_op_holds(tmp_path):
     def wide(x):
-        return [F.relu(y) for y in [paddle.sin(x * float(i)) for i in range(40)]]
+        return [F.relu(y) for y in [paddle.stanh(x * float(i)) for i in range(40)]]
 
     stock, fast, report = both(tmp_path, wide, [2, 3])
     assert_agree(modes.predict(fast, noise(2, 3)), modes.predict(stock, noise(2, 3)))

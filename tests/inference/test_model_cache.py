@@ -1,11 +1,9 @@
 """Where ``optimize_predictors`` keeps models, who can read them, and what happens if that fails."""
 
 import os
-import shutil
 
 import pytest
 
-from paddle_ext.inference.held import HeldFiles
 from paddle_ext.inference.predictors import cache
 from tests.inference.test_predictors import PROGRAM
 from tests.support import process
@@ -13,7 +11,7 @@ from tests.support import process
 pytestmark = pytest.mark.slow
 
 PRELUDE = f"""{PROGRAM}
-import os, shutil, signal, stat, threading, warnings, paddle_ext as pe
+import contextlib, os, shutil, signal, stat, threading, warnings, paddle_ext as pe
 from pathlib import Path
 from unittest import mock
 from paddle_ext.inference.predictors import conversion
@@ -27,38 +25,32 @@ def is_ours(predictor):
 """
 
 
-def stored(folder):
-    entry = cache.Entry(HeldFiles.in_memory({"weights": bytes(1000)}), {"name": folder.name})
-    cache.store(folder, entry)
-    return cache.load(folder)
-
-
-@pytest.mark.any_paddle
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda folder: (folder / "weights").write_bytes(bytes(999) + b"1"),
-        lambda folder: (folder / "weights").unlink(),
-        lambda folder: (folder / "entry.json").write_text("[]"),
-        lambda folder: (folder / "entry.json").write_bytes(b"\xff"),
-        shutil.rmtree,
-    ],
-)
-def test_a_damaged_entry_is_missing_and_can_be_stored_again(damage, tmp_path):
-    assert stored(tmp_path / "a")
-    damage(tmp_path / "a")
-    assert cache.load(tmp_path / "a") is None and stored(tmp_path / "a").facts == {"name": "a"}
-
-
 @pytest.mark.any_paddle
 def test_the_oldest_entry_makes_room_and_its_user_keeps_it(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 3500)
-    entries = []
+    (content := tmp_path / "content").write_bytes(bytes(1000))
+    held = []
     for age, key in enumerate("abcd"):
-        entries.append(stored(tmp_path / key))
-        os.utime(tmp_path / key, (age, age))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["b", "c", "d"]
-    assert dict(entries[0].files.contents()) == {"weights": bytes(1000)}
+        cache.store(entry := tmp_path / "models" / key, content)
+        held.append(cache.load(entry))
+        os.utime(entry, (age, age))
+    assert sorted(path.name for path in entry.parent.iterdir()) == ["b", "c", "d"]
+    assert held[0].read() == bytes(1000)
+
+
+@pytest.mark.any_paddle
+@pytest.mark.parametrize("files", ["stock_files", "whole_files"])
+def test_a_damaged_entry_is_made_again(files, environment, request):
+    code = """
+opened(graph, parameters)
+(entry,) = models.iterdir()
+with mock.patch.object(conversion, "_convert") as convert:
+    assert is_ours(opened(graph, parameters)) and not convert.called
+whole = entry.read_bytes()
+entry.write_bytes(whole[: len(whole) // 2] + b"damage" + whole[len(whole) // 2 + 6 :])
+assert is_ours(opened(graph, parameters)) and b"damage" not in entry.read_bytes()
+"""
+    process.python(PRELUDE + code, *request.getfixturevalue(files), env=environment)
 
 
 def test_a_model_in_memory_never_reaches_a_disk(stock_files, environment, tmp_path):
@@ -67,17 +59,19 @@ def files():
     folders = models, Path(os.environ["TMPDIR"])
     return [path for top in folders for path in top.rglob("*") if path.is_file() and not path.is_symlink()]
 
-def watched(*arguments, optimise=conversion._optimise):
-    facts = optimise(*arguments)
-    held = [os.readlink(path) for path in Path("/proc/self/fd").iterdir() if path.exists()]
-    assert not files() and not [name for name in held if os.environ["TMPDIR"] in name and "deleted" in name]
-    return facts
-
 config, contents = Config(), [Path(path).read_bytes() for path in (graph, parameters)]
 config.set_model_buffer(contents[0], len(contents[0]), contents[1], len(contents[1]))
-with mock.patch.object(conversion, "_optimise", watched):
-    predictor = create_predictor(config)
-assert is_ours(predictor) and is_ours(predictor.clone()) and not files()
+seen, done = [], threading.Event()
+
+def watch():
+    while not done.wait(0.01):
+        with contextlib.suppress(OSError):
+            seen.extend(files())
+
+(watcher := threading.Thread(target=watch)).start()
+predictor = create_predictor(config)
+done.set(), watcher.join()
+assert is_ours(predictor) and is_ours(predictor.clone()) and not files() and not seen
 """
     (tmp_path / "temporary").mkdir()
     env = {**environment, "TMPDIR": tmp_path / "temporary"}
@@ -90,7 +84,7 @@ os.umask(0)
 models.mkdir(0o755)
 predictor = opened(graph, parameters)
 paths = [models, *models.rglob("*")]
-assert len(paths) > 3 and not any(path.stat().st_mode & 0o077 for path in paths)
+assert len(paths) == 2 and not any(path.stat().st_mode & 0o077 for path in paths)
 
 shutil.rmtree(models)
 assert is_ours(predictor.clone())
@@ -108,43 +102,61 @@ assert is_ours(predictor.clone())
 
 
 @pytest.mark.any_paddle
-def test_a_failure_that_is_transient_is_not_remembered(stock_files, environment):
-    """The faults are injected: a child is killed, and stock Paddle runs out of time."""
+def test_a_failure_that_is_transient_is_not_remembered(whole_files, environment):
+    """The fault is injected: the converter is killed."""
     code = """
-import time
-from paddle_ext.inference import checking
-
-with mock.patch.object(conversion, "rewrite", lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
-    assert not is_ours(opened(graph, parameters))
-with mock.patch.object(checking, "MOST_SECONDS", 0.1), mock.patch.object(checking, "run", lambda *_: time.sleep(9)):
+with mock.patch.object(conversion, "_START", "import os; os.kill(os.getpid(), 9)"):
     assert not is_ours(opened(graph, parameters))
 assert is_ours(opened(graph, parameters))
 """
-    process.python(PRELUDE + code, *stock_files, env=environment)
+    process.python(PRELUDE + code, *whole_files, env=environment)
 
 
 @pytest.mark.any_paddle
-def test_a_worker_that_is_forked_while_a_thread_optimises(stock_files, environment):
+@pytest.mark.parametrize(
+    ("fault", "is_ours"),
+    [
+        ("checking.run = lambda *_: time.sleep(60)", True),
+        ("checking.run = lambda *_: os.abort()", True),
+        (
+            "checking.on_a_session = lambda file: lambda x: [y + 1 for y in Session(file).run(x)]",
+            False,
+        ),
+    ],
+)
+def test_only_a_mismatch_means_stock(fault, is_ours, whole_files, environment):
+    """The faults are injected: stock is too slow to check, or crashes, or our results are wrong."""
+    code = f"""
+import time
+inject = "import os, time; from paddle_ext.inference import checking; from paddle_ext.runtime import Session; {fault}"
+conversion._START = conversion._START.replace("main(**", inject + "; main(**")
+start = time.monotonic()
+assert is_ours(opened(graph, parameters)) == {is_ours} and time.monotonic() < start + 50
+"""
+    process.python(PRELUDE + code, *whole_files, env=environment)
+
+
+@pytest.mark.any_paddle
+def test_a_worker_that_is_forked_while_a_thread_converts(whole_files, environment):
     code = """
 is_inside, may_go_on, parent = threading.Event(), threading.Event(), os.getpid()
 
-def paused(*arguments, isolated=conversion.isolated):
+def paused(*arguments, convert=conversion._convert):
     if os.getpid() == parent:
         is_inside.set()
         may_go_on.wait()
-    return isolated(*arguments)
+    return convert(*arguments)
 
-conversion.isolated = paused
+conversion._convert = paused
 thread = threading.Thread(target=opened, args=(graph, parameters))
 thread.start()
 is_inside.wait()
 if (child := os.fork()) == 0:
     signal.alarm(60)
-    pe.optimize_predictors(precision="int16")
     os._exit(0 if is_ours(opened(graph, parameters)) else 1)
 status = os.waitpid(child, 0)[1]
 may_go_on.set()
 thread.join()
 assert status == 0
 """
-    process.python(PRELUDE + code, *stock_files, env=environment)
+    process.python(PRELUDE + code, *whole_files, env=environment)

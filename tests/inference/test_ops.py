@@ -48,6 +48,18 @@ def recurrent(kind, **options):
     return lambda x: paddle.utils.flatten(kind(6, 11, **options)(x.mean(3).transpose([0, 2, 1])))
 
 
+def with_lengths(kind):
+    def function(x):
+        layer, lengths = kind(6, 11, 2, "bidirectional"), labels(x)[:, 0, 0] % 5 + 1
+        return paddle.utils.flatten(layer(x.mean(3).transpose([0, 2, 1]), None, lengths))
+
+    return function
+
+
+def volume(x):
+    return paddle.stack([x, x.exp() / 9, -x, x * x], 1)
+
+
 CASES = {
     "grid_sample": sampled,
     "lstm": recurrent(nn.LSTM, num_layers=2, direction="bidirectional"),
@@ -135,6 +147,86 @@ CASES = {
         paddle.einsum("bchw,bdhw->bdc", x, x.exp()),
         paddle.einsum("bchw,ce->wbeh", x, weight(6, 5)),
     ],
+    "roundings": lambda x: [
+        f(y)
+        for f in (paddle.floor, paddle.ceil, paddle.trunc, paddle.round, paddle.sign)
+        for y in (x * 3, labels(x).astype("float32") - 2.5, x * 1e7)
+    ],
+    "plain functions": lambda x: [
+        *(getattr(paddle, f)(x / 5) for f in ("sin", "cos", "tan", "asin", "acos", "atan", "sinh")),
+        *(getattr(paddle, f)(x / 5) for f in ("cosh", "asinh", "atanh", "log1p", "expm1")),
+        *(getattr(paddle, f)(x + 6) for f in ("acosh", "log2", "log10")),
+    ],
+    "plain operators": lambda x: [
+        paddle.atan2(x, x.flip(1)),
+        (x + 5) ** x.flip(2),
+        paddle.remainder(labels(x).astype("float32") - 2.25, paddle.full([], -2.0)),
+        paddle.isinf(1 / F.relu(x)),
+        paddle.isfinite(x.log()),
+        x.prod(1),
+        x.amax([1, 2]),
+        paddle.logsumexp(x * 50, 2),
+        labels(x).max(1) + labels(x).min([1, 2], True)[:, 0] + (labels(x) - 3).abs().prod(1),
+    ],
+    "more activations": lambda x: [
+        *(f(x) for f in (F.softsign, F.tanhshrink, F.selu, F.softshrink, F.hardshrink)),
+        F.log_sigmoid(x * 30),
+        F.celu(x, 0.5),
+        F.thresholded_relu(x, 0.3),
+    ],
+    "lstm with lengths": with_lengths(nn.LSTM),
+    "gru with lengths": with_lengths(nn.GRU),
+    "viterbi": lambda x: [
+        y
+        for has_ends in (False, True)
+        for y in paddle.text.viterbi_decode(
+            x.mean(3).transpose([0, 2, 1]), weight(6, 6), labels(x)[:, 0, 0] % 5 + 1, has_ends
+        )
+    ],
+    "sizes that depend on data": lambda x: [
+        paddle.nonzero(x > 1),
+        paddle.nonzero(x > 9),
+        paddle.masked_select(x, x > 0.5).exp(),
+        x[:, : (count := (x[0, :, 0, 0] > 0).sum() + 1)],
+        x[:, :, count % 4] * 2,
+        paddle.arange(count),
+        paddle.ones([count, 2]),
+        x.flatten().topk(count)[0],
+        *paddle.broadcast_tensors([x[:, :1], x[:1]]),
+        x.argsort(2, descending=True),
+        paddle.linspace(-1, 1, size(x, 2).astype("int32")),
+    ],
+    "slices that are set": lambda x: [
+        paddle.static.setitem(x * 2, (slice(None), labels(x)[0, 0, 0]), x[:, 0].exp()),
+        paddle.static.setitem(x * 3, (slice(None), slice(1, -1, 2)), 7.0),
+    ],
+    "pads that follow a size": lambda x: [
+        F.pad(x, paddle.stack([size(x, 0), size(x, 0) - 1] * 2).astype("int32"), mode).exp()
+        for mode in ("constant", "reflect")
+    ],
+    "3-D convolutions": lambda x: [
+        F.conv3d(y := volume(x), weight(5, 4, 3, 3, 2), weight(5), [2, 1, 2], [1, 2, 0]),
+        F.conv3d(y, weight(4, 1, 2, 3, 3), None, 1, 2, [2, 1, 1], 4),
+        F.conv3d(y.transpose([0, 2, 3, 4, 1]), weight(3, 4, 1, 1, 1), data_format="NDHWC"),
+        F.conv3d_transpose(y, weight(4, 3, 2, 2, 2), weight(3), 2),
+        F.conv3d_transpose(y, weight(4, 3, 5, 3, 1), None, [2, 2, 1], [1, 1, 0], [1, 1, 0]),
+    ],
+    "3-D pools and resizes": lambda x: [
+        F.max_pool3d(y := volume(x), [3, 2, 3], 2, [1, 0, 1], ceil_mode=True),
+        F.avg_pool3d(y, 3, 2, 1),
+        F.avg_pool3d(y, 3, [2, 1, 1], 1, exclusive=False),
+        F.adaptive_avg_pool3d(y, [4, 2, 3]),
+        F.adaptive_avg_pool3d(y, 1),
+        F.interpolate(y, scale_factor=2, data_format="NCDHW"),
+        F.interpolate(y, [7, 4, 9], mode="trilinear", data_format="NCDHW"),
+        F.interpolate(y, [3, 8, 2], mode="trilinear", align_corners=True, data_format="NCDHW"),
+        F.interpolate(x[:, :, 0], [11], mode="linear", data_format="NCW"),
+    ],
+    "temporal_shift": lambda x: [
+        F.temporal_shift(y := paddle.concat([x, x.exp(), -x]), 3, 0.34),
+        F.temporal_shift(y.transpose([0, 2, 3, 1]), 3, 0.2, data_format="NHWC"),
+    ],
+    "predicted filters": lambda x: [F.conv2d(x, x.mean([2, 3], True).exp())],
     "dilated filters": lambda x: [
         F.gelu(
             (y := RandomGraph(1).pointwise(F.interpolate(x, scale_factor=5), 16))
@@ -157,9 +249,9 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_an_op_gives_paddles_results(name, tmp_path):
     stock, fast, report = both(
-        tmp_path, lambda x: CASES[name](paddle.tan(x).atan()), [None, 6, None, None]
+        tmp_path, lambda x: CASES[name](paddle.stanh(x, 0.4, 4)), [None, 6, None, None]
     )
-    assert (report.regions, {each.op for each in report.left}) == (1, {"tan", "atan"})
+    assert (report.regions, {each.op for each in report.left}) == (1, {"stanh"}), report
     for shape in SHAPES:
         results, expected = (modes.predict(each, noise(*shape)) for each in (fast, stock))
         assert [y.dtype for y in results] == [y.dtype for y in expected]

@@ -59,11 +59,11 @@ def test_two_programs_start_at_once_and_their_children_are_covered(
     ]
     first, second = (process.finish(program)[0].split() for program in programs)
     assert first == second and int(first[0]) > 1
-    assert len(list(environment["PADDLE_EXT_CACHE_DIR"].glob("models/*/entry.json"))) == 1
+    assert len(list(environment["PADDLE_EXT_CACHE_DIR"].glob("models/*"))) == 1
     assert contents(stock_files[0].parent) == before
 
 
-def test_a_pool_is_still_a_class(stock_files, environment):
+def test_a_pool_is_still_a_class(whole_files, environment):
     code = """
 from paddle.inference import PredictorPool
 
@@ -73,7 +73,7 @@ class Pool(PredictorPool):
 pool = Pool(Config(*sys.argv[1:]), 2)
 print(steps_of(pool.retrieve(1))[0] > 0)
 """
-    program = run(sys.executable, "-c", PROGRAM + code, *stock_files, env=environment)
+    program = run(sys.executable, "-c", PROGRAM + code, *whole_files, env=environment)
     assert process.finish(program)[0].split() == ["True"]
 
 
@@ -158,7 +158,7 @@ def test_a_copy_of_a_config_keeps_its_deleted_passes(tmp_path):
 def test_each_kind_of_config(stock_files, environment, tmp_path):
     export_function(
         modes.DEFAULT_IR,
-        lambda x: paddle.atan2(x, RandomGraph(0).weight(2)),
+        lambda x: paddle.nextafter(x, RandomGraph(0).weight(2)),
         tmp_path / "odd" / "model",
         [2],
     )
@@ -248,6 +248,25 @@ class TestTheCommand:
         env = {"PYTHONPATH": f"{tmp_path}:{process.ROOT}"}
         assert process.finish(run(sys.executable, "-c", code, env=env))[0] == "True\n"
 
+    def test_python_is_that_of_an_environment_that_is_not_activated(self, monkeypatch):
+        monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+        program = run("python3", "-c", "import sys; print(sys.prefix)", env={"PATH": os.defpath})
+        assert process.finish(program)[0].strip() == sys.prefix
+
+    def test_two_module_names_are_ours_unless_the_program_has_them(self, tmp_path):
+        (tmp_path / "ext_op.py").write_text("mine = True")
+        code = """
+import dataflow.flow_func as ff, dataflow, ext_op, paddle_ext.dataflow as ours
+from dataflow.data_type import DT_FLOAT
+print(dataflow is ours, ff is ours.flow_func, hasattr(ext_op, "mine"), hasattr(ext_op, "rbox_iou"))
+"""
+        programs = [run(sys.executable, "-c", code, cwd=cwd) for cwd in (process.ROOT, tmp_path)]
+        printed = [process.finish(program)[0] for program in programs]
+        assert printed == ["True True False True\n", "True True True False\n"]
+
+    def test_a_bad_thread_count(self):
+        assert "from 1 to 1024, got '0'" in process.finish(run("--threads", "0", "true"), 2)[1]
+
     def test_a_command_that_does_not_exist(self):
         assert "cannot start no such" in process.finish(run("no such"), 127)[1]
 
@@ -263,16 +282,24 @@ def test_a_profile_names_our_steps_and_paddles(stock_files, tmp_path, capsys, mo
     np.savez(tmp_path / "real.npz", np.ones((1, 32, 5, 6), "float32"))
     assert main(["profile", str(stock_files[0]), "--input", str(tmp_path / "real.npz")]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert any("Paddle's sin" in line for line in lines)
+    assert any("Paddle's stanh" in line for line in lines)
     first, *_ = [
         line for line in lines if re.search(r"conv1x1 1x48x5x6: \S*(parameter|conv2d)_\d", line)
     ]
     assert float(first.split()[0]) > 0 and lines[-1].endswith("in all")
 
 
-def test_a_profile_of_a_pdmodel_with_a_loop():
+def test_a_profile_of_a_whole_model_has_only_our_steps(capsys, monkeypatch):
+    monkeypatch.setattr("paddle_ext.inference.profiling._SECONDS", 0)
+    monkeypatch.setattr("logging.disable", int)
+    assert main(["profile", str(process.ROOT / "tests/stored/loop")]) == 0
+    assert "linear" in (table := capsys.readouterr().out) and "Paddle" not in table
+
+
+def test_a_profile_of_a_pdmodel_whose_loop_stays_with_paddle(tmp_path):
     """Paddle 2.6 wrote it. A hang would be in native code, so it runs in a process of its own."""
-    program = process.start("-m", "paddle_ext", "profile", process.ROOT / "tests/stored/loop")
+    pe.optimize_saved(process.ROOT / "tests/stored/loop", tmp_path / "fast")
+    program = process.start("-m", "paddle_ext", "profile", tmp_path / "fast")
     try:
         table = program.communicate(timeout=100)[0]
     finally:
@@ -280,11 +307,10 @@ def test_a_profile_of_a_pdmodel_with_a_loop():
     assert "linear" in table and re.search("Paddle's ops together: .*while", table)
 
 
-@pytest.mark.parametrize(
-    ("graph", "is_readable"), [(b"{}", False), (b"\xef\xbb\xbf {}", False), (b"\n\x02\xff{", True)]
-)
-def test_paddle_is_never_given_json_in_memory(graph, is_readable):
+@pytest.mark.parametrize("graph", [b"{}", b"\xef\xbb\xbf {}"])
+def test_paddle_is_never_given_json_in_memory(graph):
     """It would crash, with or without a byte order mark."""
     config = paddle.inference.Config()
     config.set_model_buffer(graph, len(graph), b"w", 1)
-    assert configs.is_readable_by_paddle(config) == is_readable
+    with pytest.raises(ValueError, match="would crash"):
+        configs.open_predictor(config)

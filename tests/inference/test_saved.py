@@ -89,7 +89,7 @@ def test_the_target_has_the_sources_names(source, exported, spelling, tmp_path):
 def test_both_formats_with_stock_ops_around_a_region(static_mode, tmp_path):
     def network(x):
         graph = RandomGraph(0)
-        first, last = (paddle.lgamma(graph.weight(8, n, 1, 1, low=1)) for n in (3, 8))
+        first, last = (paddle.lgamma(graph.weight(8, n, 1, 2, low=1)) for n in (3, 8))
         return F.conv2d(F.relu(graph.depthwise(F.conv2d(x, first))), last)
 
     source = export_function(static_mode, network, tmp_path / "stock" / "model", X.shape)
@@ -231,7 +231,7 @@ def test_the_command(source, tmp_path):
 
 
 def test_the_command_on_a_model_with_nothing_to_take(tmp_path, capsys):
-    source = export_function(modes.DEFAULT_IR, paddle.sin, tmp_path / "stock" / "model", [2, 3])
+    source = export_function(modes.DEFAULT_IR, paddle.stanh, tmp_path / "stock" / "model", [2, 3])
     assert [command(source, tmp_path / "fast") for _ in range(2)] == [0, 0]
     assert "outputs agree" in capsys.readouterr().out
 
@@ -270,7 +270,7 @@ def test_the_command_names_a_bad_option(source, words, complaint, tmp_path, caps
 
 def test_the_command_on_a_source_that_paddle_cannot_run(tmp_path, capsys):
     def function(x):
-        return paddle.sin(x).reshape([7, -1])
+        return paddle.stanh(x).reshape([7, -1])
 
     source = export_function(modes.DEFAULT_IR, function, tmp_path / "a" / "model", [None, 3])
     assert command(source, tmp_path / "fast", "--shape", "2,3") == 1

@@ -33,7 +33,7 @@ MAGNIFIERS = {
     "comparison": lambda m: count(m) > 0,
     "equality": lambda m: count(m) == 16,
     "cast": lambda m: count(m).astype("int32"),
-    "floor, which stays with Paddle": lambda m: paddle.floor(count(m)),
+    "floor": lambda m: paddle.floor(count(m)),
     "divisor": lambda m: conv(m * 0.3) / (count(m) + 1e-8),
     "a factor that is a quotient": lambda m: conv(m * 0.3) * (9 / (count(m) + 1e-8)),
     "a pool as the divisor": lambda m: conv(m * 0.3) / (F.avg_pool2d(m, 3, 1, 1) + 1e-8),

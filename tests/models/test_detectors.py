@@ -6,6 +6,7 @@ import pytest
 from paddle.static import InputSpec
 
 import paddle_ext as pe
+from paddle_ext.runtime import Session
 from tests.inference.support import assert_agree, noise, optimised, plain_predictor, with_statistics
 from tests.models import detectors
 from tests.support import modes
@@ -29,13 +30,15 @@ def test_an_optimised_detector_finds_the_same_boxes(build, tmp_path):
     paddle.jit.save(model, str(tmp_path / "stock" / "model"), [specs])
 
     target, report = optimised(tmp_path / "stock" / "model")
-    assert (report.regions, [each.op for each in report.left]) == (1, ["multiclass_nms3"])
+    assert (report.regions, report.left) == (1, [])
     inputs = (x, np.ones((1, 2), "float32"))
     (boxes, count), expected = (
         modes.predict(target, *inputs),
         modes.predict(plain_predictor(tmp_path / "stock" / "model"), *inputs),
     )
     assert count == expected[1] > 20
+    pe.export(tmp_path / "stock" / "model", tmp_path / "model.pext")
+    assert_agree(Session(tmp_path / "model.pext").run(dict(zip(specs, inputs))), [boxes, count])
     assert_agree([np.sort(boxes[:, 1])], [np.sort(expected[0][:, 1])], 1e-4)
     # Scores that nearly tie may swap places.
     for box in boxes[np.argsort(-boxes[:, 1])[:10]]:

@@ -1,6 +1,9 @@
 """Unmodified OCR programs under ``python -m paddle_ext run``, on the pretrained PP-OCRv4 models."""
 
+import http.client
+import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import skimage.data
@@ -20,21 +23,28 @@ def folder(tmp_path_factory):
     return root
 
 
-def run(folder, *words):
+def start(folder, *words, **options):
     env = {
         "PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": True,
         "PADDLE_PDX_CACHE_HOME": folder / "paddlex",
     }
-    out, err = process.finish(process.start("-m", "paddle_ext", "run", *words, cwd=folder, env=env))
-    assert "runs as stock" not in err
+    return process.start(
+        "-m", "paddle_ext", "run", "--verbose", *words, cwd=folder, env=env, **options
+    )
+
+
+def finish(program):
+    out, err = process.finish(program)
+    assert "whole, on a session" in err and "runs as stock" not in err and "region" not in err
     return out + err
 
 
+def run(folder, *words):
+    return finish(start(folder, *words))
+
+
 def run_code(folder, code):
-    counted = f"{code}\nimport paddle_ext._native.library as l; print('ours:', l.library().paddle_ext_count_packed_models())"
-    printed = run(folder, sys.executable, "-c", counted)
-    assert "ours: 0" not in printed
-    return printed
+    return run(folder, sys.executable, "-c", code)
 
 
 def test_paddleocrs_command(folder):
@@ -51,3 +61,37 @@ def test_paddlex(folder):
 def test_rapidocr(folder):
     code = "from rapidocr_paddle import RapidOCR; engine = RapidOCR(); print(engine('page.png')[0])"
     assert LINE in run_code(folder, code)
+
+
+SERVER = """
+from rapidocr_paddle import RapidOCR
+
+engine = RapidOCR()
+engine("page.png")  # so that the workers are forked from a process that has used its threads
+
+def application(environment, start_response):
+    start_response("200 OK", [])
+    return [str(engine("page.png")[0]).encode()]
+"""
+
+
+def test_a_preforking_server(folder):
+    (folder / "server.py").write_text(SERVER)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        words = "--preload", "--workers", "2", "--bind", f"fd://{listener.fileno()}"
+        server = start(
+            folder, "--threads", "2", "gunicorn", *words, "server", pass_fds=[listener.fileno()]
+        )
+
+        def ask(_):
+            connection = http.client.HTTPConnection(*listener.getsockname(), timeout=200)
+            connection.request("GET", "/")
+            return connection.getresponse().read().decode()
+
+        try:
+            with ThreadPoolExecutor(2) as pool:
+                answers = list(pool.map(ask, range(4)))
+        finally:
+            server.terminate()
+    finish(server)
+    assert len(set(answers)) == 1 and LINE in answers[0]

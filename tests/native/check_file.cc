@@ -93,7 +93,10 @@ int main(int count, char** arguments) {
     const Bytes whole(std::istreambuf_iterator<char>(stream), {});
     for (int round = std::atoi(arguments[1]); round > 0; --round) {
       const Bytes file = damaged(whole);
-      pext_session* const session = pext_open_bytes(file.data(), file.size(), nullptr);
+      int polls = 0;  // damage may make a loop endless
+      const pext_options options{0, nullptr, [](void* n) { return ++*static_cast<int*>(n) > 40; },
+                                 &polls, 0};
+      pext_session* const session = pext_open_bytes(file.data(), file.size(), &options);
       ++(session && runs(session) ? ran : refused);
       pext_close(session);
     }

@@ -1,5 +1,5 @@
 // Fuzzes the parser and the planner with damaged forms of the graphs named on the command line, and
-// runs those that survive. Any error but our own two, and any report of a sanitizer, is a failure.
+// runs those that survive. Any error but our own, and any report of a sanitizer, is a failure.
 // Undamaged graphs must give Paddle's results under every instruction set.
 #include <atomic>
 #include <cmath>
@@ -19,14 +19,23 @@ using namespace paddle_ext;
 std::atomic<int64_t> allocations{0};
 std::mt19937 random_bits(0);
 
+// Damage may make a loop endless. Each new plan polls too.
+constexpr int kMostSteps = 1000, kMostPolls = 40;
+int steps = 0, polls = 0;
+
+void count_step(const char*) {
+  if (++steps > kMostSteps) throw cpu::Interrupted();
+}
+
 size_t below(size_t count) { return random_bits() % count; }
 
 std::string damaged(const std::string& text) {
   static const char* const kWords[] = {
-      "0",           "1",      "2",       "3",       "-1",    "7",      "4096",   "2147483647",
-      "-2147483647", "1e38",   "0.5",     "inf",     "",      ":",      "\n",     "\xff",
-      "add",         "concat", "reshape", "softmax", "mean",  "expand", "matmul", "output",
-      "->",          "int64",  "bool",    "size",    "axis=1"};
+      "0",          "1",           "2",      "3",      "-1",        "7",       "4096",
+      "2147483647", "-2147483647", "1e38",   "0.5",    "inf",       "",        ":",
+      "\n",         "\xff",        "add",    "concat", "reshape",   "softmax", "mean",
+      "expand",     "matmul",      "output", "->",     "int64",     "bool",    "size",
+      "axis=1",     "if",          "else",   "end_if", "end_while", "list"};
   std::string result = text;
   for (size_t edits = 1 + below(2); edits > 0; --edits) {
     const size_t begin = result.find_first_of(" \n=,", below(result.size())) + 1;
@@ -37,10 +46,16 @@ std::string damaged(const std::string& text) {
   return below(50) ? result : result.substr(0, below(result.size()));
 }
 
-int64_t work_of(const network::Plan& plan) {
-  double work = plan.arena_bytes;
-  for (const auto& step : plan.steps) work += step.multiply_adds + step.bytes;
-  for (const auto& output : plan.outputs) work += network::count_elements(output.dims);
+// Of the first stage. Any others are bounded by the sanitizer's limit on allocations.
+int64_t work_of(const network::Model& model, const Dims& shape) {
+  if (model.program().stages.empty()) return 0;
+  const network::Graph& graph = model.program().stages[0].graph;
+  if (graph.inputs.size() != 1 || graph.values[graph.inputs[0]].type == network::Type::kSize)
+    return INT64_MAX;
+  const auto plan = network::Plans().get(graph, {shape});
+  double work = plan->arena_bytes;
+  for (const auto& step : plan->steps) work += step.multiply_adds + step.bytes;
+  for (const auto& output : plan->outputs) work += network::count_elements(output.dims);
   return std::min(work, 1e18);
 }
 
@@ -50,23 +65,23 @@ using Outputs = std::vector<std::vector<float>>;
 Outputs run(const std::string& text, const std::vector<float>& weights, const Dims& shape,
             int64_t most_work, bool counts_allocations = false) {
   network::Session session(text, {weights.data(), int64_t(weights.size())});
-  const auto plan = session.plan({shape});
   const network::Graph& graph = session.model().graph();
-  if (work_of(*plan) > most_work) return {};
+  if (graph.inputs.size() != 1 || work_of(session.model(), shape) > most_work) return {};
   const int64_t floats_each = ceil_div(bytes_of(graph.values[graph.inputs[0]].type), 4);
   std::vector<float> x(network::count_elements(shape) * floats_each);
   for (size_t i = 0; i < x.size(); ++i) x[i] = std::sin(float(i));
   Outputs results;
-  std::vector<void*> outputs;
-  for (const auto& [type, dims] : plan->outputs) {
-    const int64_t floats = ceil_div(network::count_elements(dims) * bytes_of(type), 4);
-    outputs.push_back(results.emplace_back(floats, NAN).data());
-  }
+  const std::vector<Dims> shapes{shape};
   const void* const inputs[] = {x.data()};
-  session.run(*plan, inputs, outputs.data());
-  if (counts_allocations) {
+  session.run(shapes, inputs, [&](network::Type type, const Dims& dims) {
+    const int64_t floats = ceil_div(network::count_elements(dims) * bytes_of(type), 4);
+    return results.emplace_back(floats, NAN).data();
+  });
+  if (counts_allocations && session.model().program().main.instructions.size() == 1) {
     const int64_t before = allocations;
-    session.run(*plan, inputs, outputs.data());
+    size_t index = 0;
+    session.run(shapes, inputs,
+                [&](network::Type, const Dims&) { return results[index++].data(); });
     if (allocations != before) throw std::logic_error("a second run allocated memory");
   }
   return results;
@@ -97,7 +112,7 @@ bool stops_when_interrupted(const Work& work) {
 bool prepares_interruptibly(const std::string& text, network::Weights weights, const Dims& shape) {
   network::Session session(text, weights);
   return stops_when_interrupted([&] { network::Session(text, weights); }) &&
-         stops_when_interrupted([&] { session.plan({shape}); });
+         stops_when_interrupted([&] { work_of(session.model(), shape); });
 }
 
 }  // namespace
@@ -129,15 +144,23 @@ int main(int count, char** arguments) {
         return 1;
       }
     }
-    const cpu::Scope scope(context_with("avx2", 1 + below(3)));
+    cpu::Context context = context_with("avx2", 1 + below(3));
+    context.diagnostics.log_step = count_step;
+    context.cancellation = {[](void*) { return ++polls > kMostPolls; }};
+    const cpu::Scope scope(context);
     for (int round = std::atoi(arguments[1]); round > 0; --round) {
       const Dims other{int64_t(below(3)), shape[1], int64_t(below(12)), int64_t(below(12))};
+      polls = steps = 0;
       try {
         run(below(8) ? damaged(text) : text, weights, other, 1 << 20);
         ++survived;
       } catch (const BadArgument&) {
         ++refused;
       } catch (const TooLarge&) {
+        ++refused;
+      } catch (const std::bad_alloc&) {
+        ++refused;
+      } catch (const cpu::Interrupted&) {
         ++refused;
       }
     }

@@ -1,12 +1,12 @@
 import pytest
 
-from tests.native.graphs import STEPS, write_graphs
+from tests.native.graphs import STEPS, WHOLE_GRAPHS, write_graphs
 
 
 @pytest.fixture(scope="session")
 def graphs(tmp_path_factory):
     """One for each kind of step. They are exported once, for every toolchain."""
-    return write_graphs(tmp_path_factory.mktemp("graphs"), range(len(STEPS) + 1))
+    return write_graphs(tmp_path_factory.mktemp("graphs"), range(len(STEPS) + len(WHOLE_GRAPHS)))
 
 
 @pytest.fixture(scope="session")

@@ -8,15 +8,16 @@ from paddle import nn
 
 import paddle_ext as pe
 from paddle_ext import _paddle
-from paddle_ext._ir import text
+from paddle_ext.inference.model_file import graph_in
 from paddle_ext.training import traced
 from paddle_ext.training.regions import definition
 from tests.inference.graphs import ACTIVATIONS, RandomGraph
-from tests.inference.support import export_function, optimised, plain_predictor
+from tests.inference.support import export_function, plain_predictor
+from tests.inference.test_detection import multiclass_nms
 from tests.support import modes
 from tests.training.graphs import RandomModel
 
-# A checker runs one region, and a write in place may cut a graph in two.
+# That step needs Paddle.
 STEPS = tuple(step for step in RandomGraph.STEPS if step is not RandomGraph.fresh_buffer)
 
 
@@ -32,12 +33,41 @@ def indexed(x):
     return paddle.where(x < 0.5, parts[0] + parts[1], parts[2] + parts[3]) / 20
 
 
+def looping(x):
+    """A branch, a buffer, a growing tensor and a list, in a loop."""
+
+    def body(step, buffer, cache, parts):
+        y = paddle.static.nn.cond(
+            step[0] % 2 == 0, lambda: x[:, step[0]].exp(), lambda: x[:, 0] * 2
+        )
+        buffer = paddle.static.setitem(buffer, (slice(None), step[0]), y)
+        paddle.tensor.array_write(y, step, parts)
+        return step + 1, buffer, paddle.concat([cache, y.floor()], 1), parts
+
+    start = [paddle.zeros([1], "int64"), x * 0, x[:, 0] + 1, paddle.tensor.create_array("float32")]
+    _, buffer, cache, parts = paddle.static.nn.while_loop(lambda step, *_: step < 3, body, start)
+    return buffer + cache.mean() + paddle.stack(parts).mean()
+
+
+def detecting(x):
+    corners = x[:, :2].flatten(2).transpose([0, 2, 1]) * 5
+    boxes = paddle.concat([corners, corners + 3], 2)
+    found, _, counts = multiclass_nms(boxes, x.flatten(2), keep_top_k=6)
+    crops = paddle.vision.ops.roi_align(x, found[:, 2:], counts, 2)
+    lengths = counts.astype("int64") % 3 + 1
+    scores, _ = paddle.text.viterbi_decode(x[:, 0, :, :3], x[0, 0, :3, :3], lengths)
+    return x + crops.mean() + scores.sum() + paddle.masked_select(x, x > 0.5).mean()
+
+
+WHOLE_GRAPHS = (indexed, looping, detecting)
+
+
 @mock.patch.object(RandomGraph, "STEPS", STEPS)
 def write_graphs(folder, seeds):
     """Each seed takes the next kind of step, with random steps around it. Returns the prefixes."""
     prefixes = []
     for seed in seeds:
-        step = (*STEPS, indexed)[seed % (len(STEPS) + 1)]
+        step = (*STEPS, *WHOLE_GRAPHS)[seed % (len(STEPS) + len(WHOLE_GRAPHS))]
         graph, prefix = RandomGraph(seed), folder / str(seed) / "model"
         # One is tall enough for its layers to run a few rows at a time.
         shape = (
@@ -45,20 +75,18 @@ def write_graphs(folder, seeds):
         )
 
         def network(x, graph=graph, step=step):
-            if step is indexed:
-                return indexed(x)
+            if step in WHOLE_GRAPHS:
+                return step(x)
             with mock.patch("tests.inference.graphs.ACTIVATIONS", ACTIVATIONS[:-1]):
                 y = step(graph, graph.build(step(graph, x), 2 * (x.shape[1] != 3))[0])
             return paddle.tanh(y)
 
         export_function(modes.DEFAULT_IR, network, prefix, [None, shape[1], None, None])
-        with mock.patch.object(text, "write", wraps=text.write) as write:
-            optimised(prefix)
-        graph_text, weights = text.write(*write.call_args.args)
+        pe.export(prefix, prefix.with_suffix(".pext"))
+        graph_text, weights = graph_in(prefix.with_suffix(".pext").read_bytes())
         x = np.sin(np.arange(np.prod(shape), dtype="float32")).reshape(shape)
         prefix.with_suffix(".graph").write_text(graph_text)
         weights.tofile(prefix.with_suffix(".weights"))
-        pe.export(prefix, prefix.with_suffix(".pext"))
         np.int64(shape).tofile(prefix.with_suffix(".shape"))
         modes.predict(plain_predictor(prefix), x)[0].tofile(prefix.with_suffix(".expected"))
         prefixes.append(prefix)

@@ -13,17 +13,43 @@ constexpr int kStrip = 256;
 constexpr int kBlock = 16 * kStrip;  // places whose boxes stay in cache together
 constexpr double kPairCost = 200;    // roughly, in scalar operations
 
+float paddles_iou(const double* first, const double* second, float offset) {
+  const auto corners = [](const double* n) {
+    return Bounds{float(n[0]), float(n[1]), float(n[2]), float(n[3])};
+  };
+  const auto area = [=](const Bounds& box) {
+    return (box.x1 - box.x0 + offset) * (box.y1 - box.y0 + offset);
+  };
+  const auto own_area = [&](const Bounds& box) {
+    return box.x1 < box.x0 || box.y1 < box.y0 ? 0 : area(box);
+  };
+  const Bounds a = corners(first), b = corners(second);
+  if (b.x0 > a.x1 || b.x1 < a.x0 || b.y0 > a.y1 || b.y1 < a.y0) return 0;
+  const float shared = area(
+      {std::max(a.x0, b.x0), std::max(a.y0, b.y0), std::min(a.x1, b.x1), std::min(a.y1, b.y1)});
+  const float iou = shared / (own_area(a) + own_area(b) - shared);
+  return std::isnan(iou) ? INFINITY : iou;
+}
+
 // Boxes of any format.
 class Candidates {
  public:
-  Candidates(BoxFormat format, int32_t count, const double* boxes)
-      : options_{BoxMode::kIou, format, false}, boxes_(boxes), rotated_(options_) {
+  Candidates(BoxFormat format, int32_t count, const double* boxes, Overlap overlap)
+      : options_{BoxMode::kIou, format, false},
+        overlap_(overlap),
+        boxes_(boxes),
+        rotated_(options_) {
     if (options_.rotated()) rotated_.assign(boxes, count);
   }
 
   // kEmpty for a box that can neither drop another nor be dropped.
   Bounds bounds(int32_t index) const {
     if (options_.rotated()) return rotated_.is_finite(index) ? rotated_.bounds(index) : kEmpty;
+    if (const double* n = boxes_ + 4 * int64_t(index); overlap_ != Overlap::kExact) {
+      if (std::isnan(n[0] + n[1] + n[2] + n[3])) return kEverywhere;
+      return {float(std::min(n[0], n[2])), float(std::min(n[1], n[3])), float(std::max(n[0], n[2])),
+              float(std::max(n[1], n[3]))};
+    }
     const scalar::Box<double> box = upright(index);
     if (!(box.x.size * box.y.size + box.poison > 0)) return kEmpty;
     return {float(box.x.anchor + box.x.low), float(box.y.anchor + box.y.low),
@@ -36,6 +62,13 @@ class Candidates {
       int32_t own[kStrip];
       std::fill_n(own, count, index);
       return rotated_.compare(rotated_, own, others, count, values);
+    }
+    if (overlap_ != Overlap::kExact) {
+      for (int i = 0; i < count; ++i) {
+        values[i] = paddles_iou(boxes_ + 4 * int64_t(others[i]), boxes_ + 4 * int64_t(index),
+                                overlap_ == Overlap::kPaddlesInPixels);
+      }
+      return;
     }
     const scalar::Box<double> box = upright(index);
     for (int i = 0; i < count; ++i) {
@@ -51,6 +84,7 @@ class Candidates {
   }
 
   BoxOptions options_;
+  Overlap overlap_;
   const double* boxes_;
   RotatedSet rotated_;
 };
@@ -229,8 +263,9 @@ class Shelf {
 }  // namespace
 
 std::vector<int64_t> nms(BoxFormat format, int32_t count, const double* boxes, const double* scores,
-                         const int64_t* categories, float threshold, int64_t most) {
-  assert(count <= kMostNmsBoxes && threshold >= 0 && threshold <= 1);
+                         const int64_t* categories, float threshold, int64_t most,
+                         Overlap overlap) {
+  assert(count <= kMostNmsBoxes && threshold >= 0);
   std::vector<Entry> ranking(count);
   for (int32_t index = 0; index < count; ++index) {
     const bool is_nan = std::isnan(scores[index]);
@@ -238,7 +273,7 @@ std::vector<int64_t> nms(BoxFormat format, int32_t count, const double* boxes, c
   }
   std::sort(ranking.begin(), ranking.end());
 
-  const Candidates candidates(format, count, boxes);
+  const Candidates candidates(format, count, boxes, overlap);
   Shelf shelf(candidates, ranking, categories, threshold);
   if (count > kBlock && most > count / 4)
     shelf.decide_by_blocks();  // a few are found sooner by rank

@@ -13,9 +13,14 @@
 
 namespace paddle_ext::cpu {
 
+// Paddle measures corners in float32, and drops a box whose IoU is NaN, as that of two empty boxes
+// that touch is. Models that end in its NMS must keep the same boxes.
+enum class Overlap { kExact, kPaddles, kPaddlesInPixels };
+
 // The indices of the first `most` kept boxes, best first. `categories` may be null. An IoU is
-// rounded to float32 before it is compared with the threshold, which is in [0, 1].
+// rounded to float32 before it is compared with the threshold, which is not negative.
 std::vector<int64_t> nms(BoxFormat, int32_t count, const double* boxes, const double* scores,
-                         const int64_t* categories, float threshold, int64_t most);
+                         const int64_t* categories, float threshold, int64_t most,
+                         Overlap = Overlap::kExact);
 
 }  // namespace paddle_ext::cpu

@@ -37,6 +37,11 @@ void apply_function(const Function& f, Matrix x, Matrix out, Extent extent) {
     constexpr auto kKind = Function::Kind(number - 1);
     if constexpr (kKind == Function::kErf) {
       apply_to_numbers([](float v) { return std::erf(v); });
+    } else if constexpr (kKind == Function::kLibrary) {
+      static float (*const kFunctions[])(float) = {sinf,   cosf,  tanf,   asinf,  acosf,
+                                                   atanf,  sinhf, coshf,  asinhf, acoshf,
+                                                   atanhf, log2f, log10f, log1pf, expm1f};
+      apply_to_numbers(kFunctions[int(f.slope)]);
     } else {
       apply_to_vectors<kKind>(f, x, out, extent);
     }
@@ -68,6 +73,11 @@ void apply_operator(Operator op, Matrix a, Matrix b, Matrix out, Extent extent) 
                    of(load_from(a, row, i, left), load_from(b, row, i, left)));
     }
   };
+  const auto map_numbers = [=](float (*of)(float, float)) {
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      for (int64_t i = 0; i < extent.columns; ++i) out.row(row)[i] = of(a.at(row, i), b.at(row, i));
+    }
+  };
   switch (op) {
     case Operator::kAdd:
       return map(PADDLE_EXT_OF(Lanes u, Lanes v) { return u + v; });
@@ -83,6 +93,15 @@ void apply_operator(Operator op, Matrix a, Matrix b, Matrix out, Extent extent) 
       return map(PADDLE_EXT_OF(Lanes u, Lanes v) { return smaller(u, v); });
     case Operator::kPrelu:
       return map(PADDLE_EXT_OF(Lanes u, Lanes v) { return u > 0 ? u : u * v; });
+    case Operator::kPower:
+      return map_numbers(powf);
+    case Operator::kRemainder:
+      return map_numbers([](float u, float v) {  // with the divisor's sign, as in Python
+        const float rest = std::fmod(u, v);
+        return rest != 0 && (rest < 0) != (v < 0) ? rest + v : rest;
+      });
+    case Operator::kAtan2:
+      return map_numbers(atan2f);
   }
 }
 

@@ -59,10 +59,27 @@ void combine_by(MatrixOf<T> a, MatrixOf<T> b, MatrixOf<T> out, Extent extent) {
   map([](T x, T y) { return converted<T>(combined(kOperator, x, y)); }, extent, out, a, b);
 }
 
-template <class T>
-T sum_of(T a, T b) {
-  if constexpr (std::is_integral_v<T>) return converted<T>(combined(IntegerOperator::kAdd, a, b));
-  return a + b;
+template <IntegerOperator kOperator, class T>
+T accumulated(T a, T b) {
+  if constexpr (std::is_integral_v<T>) return converted<T>(combined(kOperator, a, b));
+  if constexpr (kOperator == IntegerOperator::kAdd) return a + b;
+  if constexpr (kOperator == IntegerOperator::kMultiply) return a * b;
+  return kOperator == IntegerOperator::kMaximum ? std::max(a, b) : std::min(a, b);
+}
+
+template <IntegerOperator kOperator, class T>
+void accumulate_by(MatrixOf<T> x, MatrixOf<T> out, Extent extent) {
+  if (extent.columns == 1) {
+    T total = out.at(0, 0) = x.at(0, 0);
+    for (int64_t row = 1; row < extent.rows; ++row)
+      *out.row(row) = total = accumulated<kOperator>(total, *x.row(row));
+    return;
+  }
+  std::copy_n(x.data, extent.columns, out.data);
+  for (int64_t row = 1; row < extent.rows; ++row) {
+    map_stretch([](T total, T next) { return accumulated<kOperator>(total, next); }, extent.columns,
+                out.row(row), out.row(row - 1), x.row(row));
+  }
 }
 
 }  // namespace
@@ -117,18 +134,12 @@ void Logic<T>::combine(IntegerOperator op, Rows a, Rows b, Rows out, Extent exte
 }
 
 template <class T>
-void Logic<T>::accumulate(Rows x, Rows out, Extent extent) {
-  if (extent.columns == 1) {
-    T total = out.at(0, 0) = x.at(0, 0);
-    for (int64_t row = 1; row < extent.rows; ++row)
-      *out.row(row) = total = sum_of(total, *x.row(row));
-    return;
-  }
-  std::copy_n(x.data, extent.columns, out.data);
-  for (int64_t row = 1; row < extent.rows; ++row) {
-    map_stretch([](T total, T next) { return sum_of(total, next); }, extent.columns, out.row(row),
-                out.row(row - 1), x.row(row));
-  }
+void Logic<T>::accumulate(Accumulation kind, Rows x, Rows out, Extent extent) {
+  using O = IntegerOperator;
+  constexpr decltype(&accumulate_by<O::kAdd, T>) kKernels[] = {
+      accumulate_by<O::kAdd, T>, accumulate_by<O::kMultiply, T>, accumulate_by<O::kMaximum, T>,
+      accumulate_by<O::kMinimum, T>};
+  kKernels[int(kind)](x, out, extent);
 }
 
 template struct Logic<float>;

@@ -19,6 +19,8 @@ namespace paddle_ext::cpu {
 
 enum class Relation { kEqual, kUnequal, kLess, kAtMost };
 
+enum class Accumulation { kSum, kProduct, kMaximum, kMinimum };
+
 enum class IntegerOperator {
   kAdd,
   kSubtract,
@@ -94,9 +96,9 @@ struct Logic {
   static void choose(Flags condition, Rows a, Rows b, Rows out, Extent);
   // Does nothing for float.
   static void combine(IntegerOperator, Rows a, Rows b, Rows out, Extent);
-  // Each row of `out` is the sum of x's rows up to it. x's column_step must be 1 too.
+  // Each row of `out` accumulates x's rows up to it. x's column_step must be 1 too.
   // With a row_step of 0, `out` keeps only the total.
-  static void accumulate(Rows x, Rows out, Extent);
+  static void accumulate(Accumulation, Rows x, Rows out, Extent);
 };
 
 }  // namespace paddle_ext::cpu

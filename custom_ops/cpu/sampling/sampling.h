@@ -21,6 +21,11 @@ struct Blend {
   float weight;  // of the second
 };
 
+struct Taps {
+  Range inputs;
+  const float* weights;  // by input
+};
+
 // Each writes one row of the output, whose pixels are the rows of `out`.
 void pool_row(bool takes_max, Image x, int64_t channels, Window down,
               const std::vector<Window>& across, Matrix out);
@@ -44,5 +49,15 @@ struct GridRules {
 
 // Each row of `points` is an x and a y, from -1 to 1 across the image. It makes a row of `out`.
 void sample_points(const GridRules&, Image x, Matrix points, Matrix out, Extent);
+
+struct RoiRules {
+  float scale;      // from a box's units to pixels
+  int64_t samples;  // along each side of a bin; 0 takes about one a pixel
+  bool is_aligned;  // to the pixels' centres; otherwise a box has at least one pixel a side
+};
+
+// Each pixel of `out` is the mean of bilinear samples in its bin of a box, given by its corners.
+// Throws BadArgument for a box that is absurdly large.
+void align_box(const RoiRules&, Image x, int64_t channels, const float* box, Image out);
 
 }  // namespace paddle_ext::cpu

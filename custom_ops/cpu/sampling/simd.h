@@ -157,3 +157,19 @@ void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent e
     }
   }
 }
+
+void weigh(Image x, int64_t channels, Taps down, Taps across, float* out) {
+  for (int64_t i = 0, left = channels; left > 0; i += kWidth, left -= kWidth) {
+    Lanes total{};
+    for (int64_t row = down.inputs.begin; row < down.inputs.end; ++row) {
+      const float* const line = x.row(row) + i;
+      Lanes sum{};
+      for (int64_t column = across.inputs.begin; column < across.inputs.end; ++column) {
+        sum = multiply_add(load_some(line + column * x.pixel_step, left),
+                           splat(across.weights[column]), sum);
+      }
+      total = multiply_add(sum, splat(down.weights[row]), total);
+    }
+    store_some(out + i, left, total);
+  }
+}

@@ -38,6 +38,18 @@ PADDLE_EXT_INLINE Lanes mish(Lanes x) {
   return x * (n / (n + 2));
 }
 
+PADDLE_EXT_INLINE Lanes rounded(Lanes x, Function::Rounding way) {
+  constexpr float kWhole = 0x1p23f;  // and so is every larger number
+  const Lanes size = magnitude(x), even = size < kWhole ? size + kWhole - kWhole : size;
+  const Lanes inner = even > size ? even - 1 : even, outer = even < size ? even + 1 : even;
+  const Lanes result = way == Function::kToEven ? even
+                       : way == Function::kAway ? (size - even == 0.5f ? outer : even)
+                       : way == Function::kDown ? (x < 0 ? outer : inner)
+                       : way == Function::kUp   ? (x < 0 ? inner : outer)
+                                                : inner;
+  return x < 0 ? -result : result;
+}
+
 // A Function of a known kind, before its scale and shift.
 template <Function::Kind kKind>
 struct Activation {
@@ -66,6 +78,7 @@ struct Activation {
     if constexpr (kKind == Function::kLog) return logarithm(x);
     if constexpr (kKind == Function::kPower)
       return f.slope > 0 ? square_root(x) : 1 / square_root(x);  // of ±0.5 only
+    if constexpr (kKind == Function::kRound) return rounded(x, Function::Rounding(f.slope));
     if constexpr (kKind == Function::kMish) return mish(x);
     if constexpr (kKind == Function::kElu) return x > 0 ? x : f.slope * (exponential(x) - 1);
     if constexpr (kKind == Function::kSoftplus) {

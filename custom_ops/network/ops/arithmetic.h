@@ -12,11 +12,12 @@ namespace paddle_ext::network::arithmetic {
 template <Function::Kind kKind>
 Function function_of(const Node& node) {
   static const std::map<std::string_view, float Function::*> kMembers{
-      {"scale", &Function::scale},     {"shift", &Function::shift},
-      {"low", &Function::low},         {"high", &Function::high},
-      {"slope", &Function::slope},     {"offset", &Function::offset},
-      {"exponent", &Function::slope},  {"threshold", &Function::offset},
-      {"ties_away", &Function::offset}};
+      {"scale", &Function::scale},      {"shift", &Function::shift},
+      {"low", &Function::low},          {"high", &Function::high},
+      {"slope", &Function::slope},      {"offset", &Function::offset},
+      {"exponent", &Function::slope},   {"threshold", &Function::offset},
+      {"ties_away", &Function::offset}, {"way", &Function::slope},
+      {"name", &Function::slope}};
   Function f{kKind};
   for (const Attribute& attribute : *node.attributes)
     f.*kMembers.at(attribute.name) = attribute.numbers[0];
@@ -84,6 +85,10 @@ inline constexpr Op kOps[] = {
     function<Function::kElu>("elu", "slope:f"),
     function<Function::kSoftplus>("softplus", "slope:f threshold:f"),
     function<Function::kQuantise>("quantise", "slope:f low:f high:f ties_away:b"),
+    function<Function::kRound>("round", "way:to_even|away|down|up|inward"),
+    function<Function::kLibrary>("function",
+                                 "name:sin|cos|tan|asin|acos|atan|sinh|cosh|asinh|acosh|atanh|log2|"
+                                 "log10|log1p|expm1"),
     binary<Operator::kAdd>("add", Op::kAdds),
     binary<Operator::kSubtract>("subtract"),
     binary<Operator::kMultiply>("multiply"),
@@ -91,6 +96,9 @@ inline constexpr Op kOps[] = {
     binary<Operator::kMaximum>("maximum"),
     binary<Operator::kMinimum>("minimum"),
     binary<Operator::kPrelu>("prelu"),
+    binary<Operator::kPower>("raise"),
+    binary<Operator::kRemainder>("remainder"),
+    binary<Operator::kAtan2>("atan2"),
 };
 
 }  // namespace paddle_ext::network::arithmetic

@@ -12,9 +12,7 @@ struct Indices {
   cpu::IndexRules rules;
 
   Indices(const Site& at, Layout& layout, const View& given, bool wraps)
-      : view(layout.as_plain(given)),
-        rules{view.type == Type::kInt64, wraps,
-              message(at.node.op->name, " ", at.graph.values[at.node.results[0]].name)} {}
+      : view(layout.as_plain(given)), rules{view.type == Type::kInt64, wraps, at.title()} {}
 };
 
 inline char* bytes_at(const View& view, const Buffers& buffers, int64_t element) {

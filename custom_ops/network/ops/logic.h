@@ -94,7 +94,11 @@ inline Views arange(const Site& at, Layout& layout) {
 
 inline Shapes cumsum_shape(const Site& at) {
   Dims dims = rows_shape(at)[0];
-  if (at.node.integer("total")) dims.back() = 1;
+  if (at.node.integer("total")) {
+    require(dims.back() > 0 || at.node.integer("operator") <= int(cpu::Accumulation::kProduct),
+            "the last axis of shape ", dims, " is empty");
+    dims.back() = 1;
+  }
   return dims;
 }
 
@@ -102,18 +106,19 @@ inline Shapes cumsum_shape(const Site& at) {
 inline Views cumsum(const Site& at, Layout& layout) {
   const Order order = layout.input(0).order();
   const View out = layout.temporary(at.result(), order, at.result_type());
+  const auto kind = cpu::Accumulation(at.node.integer("operator"));
   if (at.input(0).back() == 0) {
-    layout.add_fill(0, out);
+    layout.add_fill(kind == cpu::Accumulation::kProduct, out);
     return out;
   }
   const View x = layout.as_dense(layout.input(0), order);
-  const Step step = [x, out](const Buffers& buffers) {
+  const Step step = [=](const Buffers& buffers) {
     const int64_t length = x.dims.back(), kept = out.dims.back(), lanes = x.steps.back();
     by_planes(x, [&](int64_t plane, Range own) {
       with_type(out.type, [&](auto zero) {
         using T = decltype(zero);
         cpu::Logic<T>::accumulate(
-            {x.data<T>(buffers) + plane * length * lanes + own.begin, lanes},
+            kind, {x.data<T>(buffers) + plane * length * lanes + own.begin, lanes},
             {out.data<T>(buffers) + plane * kept * lanes + own.begin, kept > 1 ? lanes : 0},
             {length, own.size()});
       });
@@ -132,7 +137,7 @@ inline constexpr Op kOps[] = {
      integer_shape, integer},
     {"from_size", "s>a", "", scalar_shape, from_size},
     {"arange", "s>a", "", arange_shape, arange},
-    {"cumsum", "x>x", "total?b", cumsum_shape, cumsum},
+    {"cumsum", "x>x", "total?b operator?add|multiply|maximum|minimum", cumsum_shape, cumsum},
 };
 
 }  // namespace paddle_ext::network::logic

@@ -45,6 +45,16 @@ inline Views reshape(const Site& at, Layout& layout) {
   return reshaped(layout.input(0), at.result(), layout);
 }
 
+// As in Paddle, each of the axes goes only if its size is 1.
+inline Shapes drop_ones_shape(const Site& at) {
+  const Dims &x = at.input(0), axes = at.node.integers("axes");
+  Dims dims;
+  for (int64_t axis = 0; axis < int64_t(x.size()); ++axis) {
+    if (x[axis] != 1 || !std::count(axes.begin(), axes.end(), axis)) dims.push_back(x[axis]);
+  }
+  return dims;
+}
+
 inline Shapes transpose_shape(const Site& at) {
   const Dims &x = at.input(0), order = at.node.integers("order");
   Dims dims = plain_order(x.size());
@@ -59,18 +69,21 @@ inline Views transpose(const Site& at, Layout& layout) {
 }
 
 // The first index that a slice takes, and how many: Python's rules, for a positive step.
-inline std::pair<int64_t, int64_t> taken_by(const Site& at) {
-  const int64_t size = at.input(0)[axis_of(at.input(0), at.node.integer("axis"))];
+inline std::pair<int64_t, int64_t> taken(int64_t size, Range bounds, int64_t step, bool picks) {
   const auto index = [=](int64_t i) { return std::clamp<int64_t>(i < 0 ? i + size : i, 0, size); };
-  const int64_t begin = at.size(1), end = at.size(2);
+  const auto [begin, end] = bounds;
   // Paddle reads x[i] as the slice from i to i + 1, which for -1 ends at 0.
-  if (at.node.integer("picks")) {
+  if (picks) {
     require(begin >= -size && begin < size, "index ", begin, " is out of range for a size of ",
             size);
     return {index(begin), 1};
   }
-  return {index(begin),
-          std::max<int64_t>(ceil_div(index(end) - index(begin), at.node.integer("step")), 0)};
+  return {index(begin), std::max<int64_t>(ceil_div(index(end) - index(begin), step), 0)};
+}
+
+inline std::pair<int64_t, int64_t> taken_by(const Site& at) {
+  return taken(at.input(0)[axis_of(at.input(0), at.node.integer("axis"))], {at.size(1), at.size(2)},
+               at.node.integer("step"), at.node.integer("picks"));
 }
 
 inline Shapes slice_shape(const Site& at) {
@@ -96,16 +109,19 @@ inline Views expand(const Site& at, Layout& layout) {
   return layout.input(0).broadcast(at.result());
 }
 
+inline Dims side_by_side(Dims dims, const Dims& next, int64_t axis) {
+  Dims part = next;
+  const int64_t own = dims[axis_of(dims, axis)];
+  const int64_t length = std::exchange(part[axis_of(part, axis)], own);
+  require(part == dims, "the shapes ", dims, " and ", next, " may differ only along axis ", axis);
+  dims[axis] += length;
+  return dims;
+}
+
 inline Shapes concat_shape(const Site& at) {
   Dims dims = at.input(0);
   const int64_t axis = axis_of(dims, at.node.integer("axis"));
-  for (size_t i = 1; i < at.node.inputs.size(); ++i) {
-    Dims part = at.input(i);
-    const int64_t length = std::exchange(part[axis_of(part, axis)], dims[axis]);
-    require(part == dims, "the shapes ", at.input(0), " and ", at.input(i),
-            " may differ only along axis ", axis);
-    dims[axis] += length;
-  }
+  for (size_t i = 1; i < at.node.inputs.size(); ++i) dims = side_by_side(dims, at.input(i), axis);
   return dims;
 }
 
@@ -122,17 +138,22 @@ inline Views concat(const Site& at, Layout& layout) {
   return out;
 }
 
+// They are an attribute, or else sizes.
+inline Dims pads_of(const Site& at) { return at.node.integers("pads") + at.sizes_from(1); }
+
 inline Shapes pad_shape(const Site& at) {
   Dims dims = at.input(0);
-  const Dims pads = at.node.integers("pads");
-  require(pads.size() == 2 * dims.size(), "it needs two pads for each axis of ", dims);
+  const Dims pads = pads_of(at);
+  require(pads.size() == 2 * dims.size() &&
+              std::all_of(pads.begin(), pads.end(), [](int64_t pad) { return pad >= 0; }),
+          "it needs two pads, from 0 up, for each axis of ", dims, ", got ", pads);
   for (size_t i = 0; i < dims.size(); ++i) dims[i] += pads[2 * i] + pads[2 * i + 1];
   return dims;
 }
 
 inline Views pad(const Site& at, Layout& layout) {
   const View &x = layout.input(0), out = layout.result(x.order());
-  const Dims pads = at.node.integers("pads");
+  const Dims pads = pads_of(at);
   View inner = out;
   for (size_t axis = 0; axis < x.dims.size(); ++axis) {
     const int64_t before = pads[2 * axis], after = pads[2 * axis + 1];
@@ -148,7 +169,7 @@ enum Edge { kReflect, kReplicate, kCircular };
 
 inline Shapes pad_edges_shape(const Site& at) {
   const Shapes shape = pad_shape(at);
-  const Dims &x = at.input(0), pads = at.node.integers("pads");
+  const Dims &x = at.input(0), pads = pads_of(at);
   const int64_t mode = at.node.integer("mode");
   for (size_t i = 0; i < pads.size(); ++i) {
     const int64_t size = x[i / 2],
@@ -161,7 +182,7 @@ inline Shapes pad_edges_shape(const Site& at) {
 // Axis by axis, each margin is a copy of what is already in place.
 inline Views pad_edges(const Site& at, Layout& layout) {
   const View &x = layout.input(0), out = layout.result(x.order());
-  const Dims pads = at.node.integers("pads");
+  const Dims pads = pads_of(at);
   const int64_t mode = at.node.integer("mode");
   const auto inner_from = [&](size_t first) {
     View inner = out;
@@ -185,12 +206,13 @@ inline Views pad_edges(const Site& at, Layout& layout) {
 
 inline constexpr Op kOps[] = {
     {"reshape", "xs*>x", "", reshape_shape, reshape},
+    {"drop_ones", "x>x", "axes:n*", drop_ones_shape, reshape},
     {"transpose", "x>x", "order:n*", transpose_shape, transpose},
     {"slice", "xss>x", "axis:n step:p picks?b", slice_shape, slice},
     {"expand", "xs*>x", "", expand_shape, expand},
     {"concat", "xx*>x", "axis:n", concat_shape, concat, nullptr, Op::kJoins},
-    {"pad", "t>t", "value:f pads:w*", pad_shape, pad},
-    {"pad_edges", "t>t", "mode:reflect|replicate|circular pads:w*", pad_edges_shape, pad_edges},
+    {"pad", "ts*>t", "value:f pads:w*", pad_shape, pad},
+    {"pad_edges", "ts*>t", "mode:reflect|replicate|circular pads:w*", pad_edges_shape, pad_edges},
 };
 
 }  // namespace paddle_ext::network::moves

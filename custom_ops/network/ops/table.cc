@@ -1,7 +1,10 @@
 // Every op of the runtime. The families share one source file, which shortens the first build.
 #include "network/ops/arithmetic.h"
 #include "network/ops/boundary.h"
+#include "network/ops/control.h"
 #include "network/ops/convolutions.h"
+#include "network/ops/detection.h"
+#include "network/ops/dynamic.h"
 #include "network/ops/indexing.h"
 #include "network/ops/logic.h"
 #include "network/ops/moves.h"
@@ -24,9 +27,9 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    boundary::kOps,   sizes::kOps,      convolutions::kOps, products::kOps,
-    arithmetic::kOps, reductions::kOps, norms::kOps,        sampling::kOps,
-    moves::kOps,      logic::kOps,      indexing::kOps,     recurrent::kOps,
+    boundary::kOps,   sizes::kOps,     convolutions::kOps, products::kOps, arithmetic::kOps,
+    reductions::kOps, norms::kOps,     sampling::kOps,     moves::kOps,    logic::kOps,
+    indexing::kOps,   recurrent::kOps, dynamic::kOps,      control::kOps,  detection::kOps,
 };
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace paddle_ext::network {
 Graph with_shapes(const Graph& stored, const std::vector<Dims>& inputs) {
   require(inputs.size() == stored.inputs.size(), "the stored graph takes ", stored.inputs.size(),
           " inputs, got ", inputs.size());
-  Graph graph{stored.values, {}, stored.inputs};
+  Graph graph{stored.values, {}, stored.inputs, stored.reported_sizes};
   for (size_t i = 0; i < inputs.size(); ++i) graph.values[graph.inputs[i]].dims = inputs[i];
   for (const Node& node : stored.nodes) {
     try {
@@ -16,9 +16,7 @@ Graph with_shapes(const Graph& stored, const std::vector<Dims>& inputs) {
         graph.values[node.results[i]].dims = std::move(shapes.at(i));
       }
     } catch (const BadArgument& error) {
-      const std::string_view name = node.results.empty() ? "" : graph.values[node.results[0]].name;
-      throw BadArgument(message(node.op->name, name.empty() ? "" : " ", name, ": ", error.what(),
-                                "; the inputs have shapes ", inputs));
+      throw BadArgument(message(Site{graph, node}.title(), ": ", error.what()));
     }
     if (node.op->plan) graph.nodes.push_back(node);
   }

@@ -42,7 +42,7 @@ Tensor as_declared(const Tensor& x, network::Type type) {
 
 // Paddle may declare a loop's counter to have no axis, and then give it one, or the reverse.
 Dims declared_shape(const Tensor& x, const network::Graph& graph, size_t input) {
-  if (x.numel() != 1 || x.dims().size() > 1 || input >= graph.inputs.size()) return x.shape();
+  if (x.numel() != 1 || x.dims().size() > 1) return x.shape();
   const auto node = std::find_if(graph.nodes.begin(), graph.nodes.end(), [&](const auto& each) {
     return !each.results.empty() && each.results[0] == graph.inputs[input];
   });
@@ -58,24 +58,20 @@ Tensors forward(const Tensors& in, const Attributes& attributes) {
   if (threads_wanted > 0) session->set_threads(threads_wanted);
   make_room_for(session->context().threads);
   const network::Graph& graph = session->model().graph();
+  require(graph.inputs.size() == in.size() - 1, "the stored graph takes ", graph.inputs.size(),
+          " inputs, got ", in.size() - 1);
   std::vector<Dims> shapes;
-  for (size_t i = 1; i < in.size(); ++i) shapes.push_back(declared_shape(in[i], graph, i - 1));
-  const auto plan = session->plan(shapes);
-  require(plan->outputs.size() <= kMaxOutputs, "the stored graph has too many outputs");
-
-  Tensors given;
+  Tensors given, results;
   const void* inputs[kMaxInputs];
   for (size_t i = 1; i < in.size(); ++i) {
+    shapes.push_back(declared_shape(in[i], graph, i - 1));
     given.push_back(as_declared(in[i], graph.values[graph.inputs[i - 1]].type));
     inputs[i - 1] = in[i].numel() > 0 ? given.back().data() : nullptr;
   }
-  Tensors results;
-  void* outputs[kMaxOutputs];
-  for (const auto& [type, dims] : plan->outputs) {
-    results.push_back(empty_tensor(dims, kTypes[int(type)], phi::CPUPlace()));
-    outputs[results.size() - 1] = results.back().data();
-  }
-  session->run(*plan, inputs, outputs);
+  session->run(shapes, inputs, [&](network::Type type, const Dims& dims) {
+    require(results.size() < kMaxOutputs, "the stored graph has too many outputs");
+    return results.emplace_back(empty_tensor(dims, kTypes[int(type)], phi::CPUPlace())).data();
+  });
   return results;
 }
 
@@ -126,9 +122,7 @@ void paddle_ext_release_scratch() {
 
 size_t paddle_ext_count_packed_models() { return network::Model::count_alive(); }
 
-bool paddle_ext_gains_from_integers(int depth, int columns) {
-  return cpu::gains_from_integers(depth, columns);
-}
+void paddle_ext_make_room_for(int threads) { make_room_for(threads); }
 
 void paddle_ext_want_threads(int count) { threads_wanted = count; }
 }

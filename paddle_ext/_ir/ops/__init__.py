@@ -3,8 +3,11 @@
 from . import (  # noqa: F401  they fill RULES
     arithmetic,
     boundary,
+    control,
     convolutions,
+    detection,
     fills,
+    functions,
     indexing,
     logic,
     moves,
@@ -15,7 +18,8 @@ from . import (  # noqa: F401  they fill RULES
     reductions,
     sampling,
     sizes,
+    volumes,
 )
 from .operands import RULES
 
-__all__ = ["RULES"]
+__all__ = ["RULES", "control"]

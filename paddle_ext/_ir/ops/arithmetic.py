@@ -33,7 +33,7 @@ def _operator(op: str, x: Known, y: Known, *, axis: int = -1) -> Known:
 
 
 RULES.update(
-    {name: _function(name) for name in ("tanh", "exp", "abs", "log", "erf", "sigmoid")},
+    {name: _function(name) for name in ("tanh", "exp", "log", "erf", "sigmoid")},
     reciprocal=lambda x: combine("divide", np.ones((), "float32"), x),
     silu=_function("swish"),
     relu=_function("clamp", low=0, high=math.inf),
@@ -55,6 +55,13 @@ RULES.update(
         )
     },
 )
+
+
+@rule("abs")
+def _abs(x: Known) -> Known:
+    if dtype_of(x) == "float32":
+        return make("abs", x)
+    return combine("maximum", x, combine("multiply", x, np.array(-1)))
 
 
 @rule("relu6")
@@ -129,6 +136,9 @@ def _prelu(x: Known, alpha: Any, *, mode: str, data_format: str = "NCHW") -> IrN
 
 @rule("elementwise_pow", "pow")
 def _power(x: Known, y: Any, *, axis: int = -1) -> Known:
+    if isinstance(y, IrNode) or np.size(y) > 1:
+        need(axis == -1, "it lines its inputs up at an axis")
+        return make("raise", x, y)
     exponent = number(y, "exponent")
     if exponent in (2, 3):
         return functools.reduce(functools.partial(combine, "multiply"), [x] * int(exponent))

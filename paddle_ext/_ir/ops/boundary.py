@@ -6,6 +6,6 @@ from ..nodes import Known
 from .operands import rule
 
 
-@rule("assign", "share_data_")
+@rule("assign", "share_data", "share_data_")
 def _unchanged(x: Known) -> Known:
     return x

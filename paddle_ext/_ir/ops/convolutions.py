@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..nodes import Known
-from .images import on_images, pads_of
+from ..nodes import IrNode, Known, extents, make, reshape
+from .images import in_nchw, on_images, pads_of
 from .operands import RULES, constant, need, sizes, static_shape, window
 
 # Takes "conv" or "conv_transpose", the data format, x, the weight, a bias or None, and attributes.
@@ -116,9 +116,23 @@ def rules_for(build: Builder) -> dict[str, Callable[..., Any]]:
     return {op: functools.partial(read, build) for read, ops in families.items() for op in ops}
 
 
+def _as_product(
+    x: Known, weight: IrNode, strides: list[int], pads: list[int], groups: int, **_: Any
+) -> Known:
+    """SOLOv2 predicts a 1x1 filter for each object."""
+    is_pointwise = static_shape(weight)[2:] == (1, 1) and (strides, groups) == ([1, 1], 1)
+    need(is_pointwise and not any(pads), "its weight is not a constant")
+    (batch, inputs, height, width), outputs = extents(x), extents(weight)[0]
+    pixels = reshape(x, [batch, inputs, height * width])
+    y = make("matmul", reshape(weight, [outputs, inputs]), pixels)
+    return reshape(y, [batch, outputs, height, width])
+
+
 def _with_constants(
     op: str, data_format: str, x: Known, weight: Any, bias: Any, **attributes: Any
 ) -> Any:
+    if isinstance(weight, IrNode) and op == "conv" and bias is None:
+        return in_nchw(data_format, x, lambda images: _as_product(images, weight, **attributes))
     filters = constant(weight, "weight")
     need(filters.ndim == 4 and filters.size, "its weight is not 4-D")
     outputs = len(filters) if op == "conv" else filters.shape[1] * attributes["groups"]

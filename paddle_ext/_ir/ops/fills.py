@@ -10,16 +10,18 @@ from ..nodes import (
     IrNode,
     Known,
     Size,
+    affine,
     are_known,
     combine,
     expand,
     extents,
+    make,
     reshape,
     size,
     tensor,
     typed,
 )
-from .operands import need, number, rule, sizes
+from .operands import listed, need, number, rule, sizes
 
 
 @rule("full")
@@ -48,6 +50,23 @@ def _full_like(x: Known, value: Any, *, dtype: str, place: Any = None) -> Known:
     return filled(value, np.array(extents(x), object), dtype=dtype)
 
 
+@rule("full_batch_size_like")
+def _full_for_each_row(
+    x: Known,
+    *,
+    shape: list[int],
+    value: Any,
+    dtype: str,
+    input_dim_idx: int,
+    output_dim_idx: int,
+    place: Any = None,
+    str_value: str = "",
+) -> Known:
+    target = np.array(shape, object)
+    target[output_dim_idx] = extents(x)[input_dim_idx]
+    return filled(value, target, dtype=dtype, str_value=str_value)
+
+
 @rule("full_int_array")
 def _full_int_array(*, value: list[int], dtype: str, place: Any) -> Known:
     return np.array(value, "int64")
@@ -57,10 +76,7 @@ def _full_int_array(*, value: list[int], dtype: str, place: Any) -> Known:
 def _assign_value(
     _room: Any = None, *, shape: list[int], dtype: str, place: Any = None, **lists: Any
 ) -> Known:
-    """The legacy IR has a list for each dtype."""
-    values = max(lists.values(), key=len)
-    need(all(isinstance(value, (int, float)) for value in values), "its values are unusual")
-    return np.reshape(values, shape)
+    return np.reshape(listed(lists), shape)
 
 
 def counting(count: Any, dtype: str = "int64") -> Known:
@@ -71,15 +87,25 @@ def counting(count: Any, dtype: str = "int64") -> Known:
     )
 
 
+def _is_whole(x: Known) -> bool:
+    if isinstance(x, IrNode):
+        return x.dtype != "float32"
+    return all(isinstance(n, Size) or n % 1 == 0 for n in x.flat)
+
+
+@rule("linspace")
+def _linspace(start: Any, stop: Any, count: Any, *, dtype: str, place: Any = None) -> Known:
+    need(dtype == "float32", f"it has no kernel here for {dtype}")
+    (first, last), (length,) = (number(x, "bound") for x in (start, stop)), sizes(count)
+    gaps = tensor(np.array((size(length) - 1).at_least(1)))
+    return affine(make("divide", counting(size(length), dtype), gaps), last - first, first)
+
+
 @rule("arange")
 def _arange(start: Any, end: Any, step: Any, *, dtype: str, place: Any = None) -> Known:
     stride = number(step, "step")
     need(stride > 0 and stride.is_integer(), "its step is not a whole number above 0")
-    need(
-        are_known(start, end)
-        and all(isinstance(n, Size) or n % 1 == 0 for n in [*start.flat, *end.flat]),
-        "a bound is computed from a tensor's numbers",
-    )
+    need(all(map(_is_whole, (start, end))), "a bound may be a fraction")
     first, last = sizes([start, end])
     steps = counting(size((last - first + int(stride) - 1) // int(stride)), dtype)
     return combine("add", combine("multiply", steps, np.array(stride)), np.array(first))

@@ -13,6 +13,7 @@ from ..nodes import (
     cast,
     combine,
     dtype_of,
+    expand,
     extents,
     move_axis,
     reshape,
@@ -95,7 +96,7 @@ def _take_along(x: Known, index: Known, *, axis: int, wraps: bool = True) -> Any
 RULES["index_sample"] = functools.partial(_take_along, axis=1, wraps=False)
 
 
-def _top(x: Known, count: Any, axis: int, **ranking: bool) -> Any:
+def top(x: Known, count: Any, axis: int, **ranking: bool) -> Any:
     need(dtype_of(x) == "float32", f"it has no kernel here for {dtype_of(x)}")
     return move_axis(
         typed("top", "int64", tensor(move_axis(x, axis, -1)), size(count), **ranking), -1, axis
@@ -104,15 +105,35 @@ def _top(x: Known, count: Any, axis: int, **ranking: bool) -> Any:
 
 @rule("topk")
 def _topk(x: Known, k: Any, *, axis: int, largest: bool, sorted: bool) -> list[Known]:
-    index = _top(x, sizes(k)[0], axes(axis, x.ndim)[0], least=not largest)
+    index = top(x, sizes(k)[0], axes(axis, x.ndim)[0], least=not largest)
     return [_take_along(x, index, axis=axis), index]
+
+
+@rule("argsort")
+def _argsort(x: Known, *, axis: int, descending: bool, stable: bool = False) -> list[Known]:
+    (along,) = axes(axis, x.ndim)
+    index = top(x, extents(x)[along], along, least=not descending)
+    return [_take_along(x, index, axis=axis), index]
+
+
+@rule("nonzero")
+def nonzero(x: Known) -> Known:
+    need(x.ndim > 0, "its input has no axes")
+    return typed("nonzero", "int64", tensor(cast(x, "bool"), "bool"), ndim=2)
+
+
+@rule("masked_select")
+def _masked_select(x: Known, mask: Known) -> Known:
+    x, mask = (reshape(expand(a, extents(b)), [-1]) for a, b in ((x, mask), (mask, x)))
+    rows = nonzero(mask)
+    return gather(x, reshape(rows, extents(rows)[:1]), 0)
 
 
 @rule("argmax")
 def _argmax(
     x: Known, axis: Any, *, keepdims: bool, flatten: bool, dtype: str, is_least: bool = False
 ) -> Known:
-    best = functools.partial(_top, count=1, least=is_least, skips_nan=True)
+    best = functools.partial(top, count=1, least=is_least, skips_nan=True)
     if flatten:
         return cast(reshape(best(reshape(x, [-1]), axis=0), [1] * x.ndim * keepdims), dtype)
     (along,) = axes(axis, x.ndim)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._native.checks import INT32_MAX
 from .. import nodes
 from ..nodes import IrNode, Known, RankVaries, Size, are_known, extents, make, size
-from .operands import axes, constant, integers, need, rule, sizes, static_shape, window
+from .operands import axes, constant, integers, listed, need, rule, sizes, static_shape, window
 
 
 @rule("reshape")
@@ -34,15 +35,19 @@ def _flatten(x: Known, *, start_axis: int, stop_axis: int) -> Known:
 
 
 @rule("squeeze")
-def _squeeze(x: Known, axis: Any, *, rank_is_checked: bool = False) -> Known:
+def _squeeze(x: Known, axis: Any, *, fate: str = "unknown") -> Known:
     """Paddle leaves an axis alone unless its size is 1, so a size that varies leaves the rank open.
 
-    ``rank_is_checked`` says that a reader would fail on the higher rank, so the size must be 1.
+    If its ``fate`` is "free", the readers take any rank. If it is "assumed", a named axis must go.
     """
     shape, named = static_shape(x), axes(axis, x.ndim)
     chosen = sorted(set(named or range(x.ndim)), reverse=True)
-    if any(shape[each] == -1 for each in chosen) and not (named and rank_is_checked):
-        raise RankVaries("its result's rank depends on a size; reshape instead, or fix that size")
+    if any(shape[each] == -1 for each in chosen):
+        if fate == "free":
+            declared = x.ndim - sum(shape[each] in (1, -1 if named else 1) for each in chosen)
+            return make("drop_ones", x, axes=chosen, ndim=declared)
+        if not named or fate != "assumed":
+            raise RankVaries("its result's rank depends on a size; reshape, or fix that size")
     for each in chosen:
         if shape[each] in (1, -1):
             x = nodes.squeeze(x, each)
@@ -70,8 +75,23 @@ def _pick(x: Known, axis: int, index: Any) -> Known:
     return make("slice", x, size(index), size(0), axis=axis, step=1, picks=True)
 
 
+class _Part(NamedTuple):
+    """A slice along several axes."""
+
+    axes: list[int]
+    begins: list[Any]
+    ends: list[Any]
+    steps: list[int]
+    picked: list[int]  # the axes along which it takes the one index at its begin
+
+    def node(self, op: str, *tensors: Known) -> IrNode:
+        bounds = (nodes.bound(n) for pair in zip(self.begins, self.ends) for n in pair)
+        picks = [axis in self.picked for axis in self.axes]
+        return make(op, *tensors, *bounds, axes=self.axes, steps=self.steps, picks=picks)
+
+
 @rule("slice", "strided_slice")
-def _slice(
+def slice_of(
     x: Known,
     starts: Any,
     ends: Any,
@@ -84,15 +104,19 @@ def _slice(
     steps = [1] * len(axes) if strides is None else window(*integers(strides, "stride"))
     need(0 not in steps, "its stride is 0")
     dropped = sorted((axis % x.ndim for axis in decrease_axis), reverse=True)
-    for axis, begin, end, step in zip(axes, sizes(starts), sizes(ends), steps):
-        along = axis % x.ndim
-        x = _pick(x, along, begin) if along in dropped else nodes.take(x, along, begin, end, step)
+    part = _Part([axis % x.ndim for axis in axes], sizes(starts), sizes(ends), steps, dropped)
+    # A plan for each place would be a plan for each step of a loop.
+    if nodes.depends_on_data(*part.begins, *part.ends):
+        x = part.node("read_slice", x)
+    else:
+        for axis, begin, end, step in zip(*part[:4]):
+            x = _pick(x, axis, begin) if axis in dropped else nodes.take(x, axis, begin, end, step)
     for axis in dropped:
         x = nodes.squeeze(x, axis)
     return x
 
 
-@rule("set_value_with_tensor_")
+@rule("set_value_with_tensor", "set_value_with_tensor_")
 def _set_slice(
     x: Known,
     values: Known,
@@ -102,39 +126,41 @@ def _set_slice(
     *,
     axes: list[int],
     decrease_axes: list[int],
-    none_axes: list[int],
+    none_axes: Sequence[int],
 ) -> Known:
-    bounds = list(
-        zip(axes, integers(starts, "start"), integers(ends, "end"), integers(steps, "step"))
+    part = _Part(
+        [axis % x.ndim for axis in axes],
+        sizes(starts),
+        sizes(ends),
+        window(*integers(steps, "step")),
+        sorted(axis % x.ndim for axis in decrease_axes),
     )
-    need(
-        not none_axes and bounds and min(step for *_, step in bounds) > 0,
-        "it sets more than a plain slice",
-    )
+    need(not none_axes and 0 not in part.steps, "it sets more than a plain slice")
     while values.ndim < x.ndim - len(decrease_axes):
         values = nodes.unsqueeze(values, 0)
-    for axis in sorted(axis % x.ndim for axis in decrease_axes) if values.ndim < x.ndim else ():
+    for axis in part.picked if values.ndim < x.ndim else ():
         values = nodes.unsqueeze(values, axis)
     need(values.ndim == x.ndim, "its value has more axes than its place")
-    index = [slice(None)] * x.ndim
-    for axis, begin, end, step in bounds:
-        index[axis] = slice(begin, end or INT32_MAX * (axis in decrease_axes), step)
-    if isinstance(x, np.ndarray) and isinstance(values, np.ndarray):
-        changed = np.array(x, np.promote_types(x.dtype, values.dtype))
-        changed[tuple(index)] = values
-        return changed
-    return _with_slices(x, values, [(axis % x.ndim, index[axis]) for axis, *_ in bounds])
+    if are_known(*part.begins, *part.ends):
+        slices = {
+            axis: slice(begin, end or INT32_MAX * (axis in part.picked), step)
+            for axis, begin, end, step in zip(*part[:4])
+        }
+        if isinstance(x, np.ndarray) and isinstance(values, np.ndarray):
+            changed = np.array(x, np.promote_types(x.dtype, values.dtype))
+            changed[tuple(slices.get(axis, slice(None)) for axis in range(x.ndim))] = values
+            return changed
+        is_plain = (0 <= s.start <= s.stop or s.stop == INT32_MAX for s in slices.values())
+        if all(is_plain) and set(part.steps) <= {1}:
+            return _with_slices(x, values, list(slices.items()))
+    return part.node("write_slice", *nodes.alike(x, values))
 
 
 def _with_slices(x: Known, values: Known, slices: Sequence[tuple[int, slice]]) -> Known:
+    """As a concat, which can be planned with the ops around it."""
     if not slices:
         return nodes.expand(nodes.alike(x, values)[1], extents(x))
     (axis, part), *rest = slices
-    is_in_order = 0 <= part.start <= part.stop or part.stop == INT32_MAX
-    need(
-        part.step == 1 and is_in_order,
-        "it sets a slice that has a step, or ends at a count from the end",
-    )
     middle = _with_slices(nodes.take(x, axis, part.start, part.stop), values, rest)
     return nodes.concat(
         [nodes.take(x, axis, 0, part.start), middle, nodes.take(x, axis, part.stop, INT32_MAX)],
@@ -142,21 +168,24 @@ def _with_slices(x: Known, values: Known, slices: Sequence[tuple[int, slice]]) -
     )
 
 
-@rule("set_value_")
+@rule("set_value", "set_value_")
 def _set_slice_to_numbers(
     x: Known,
     starts: Any,
     ends: Any,
     steps: Any,
+    given: Known | None = None,
     *,
-    values: list[Any],
-    shape: list[int],
     axes: list[int],
     decrease_axes: list[int],
-    none_axes: list[int],
+    none_axes: Sequence[int] = (),
+    shape: Sequence[int] = (),
+    dtype: Any = None,
+    **lists: Any,
 ) -> Known:
-    need(all(isinstance(value, (int, float)) for value in values), "its values are unusual")
-    given = np.reshape(values, shape if len(values) > 1 else [])
+    """The legacy IR may give a tensor instead, or a list for each dtype."""
+    if given is None:
+        given = np.reshape(values := listed(lists), shape if len(values) > 1 else [])
     return _set_slice(
         x, given, starts, ends, steps, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
     )
@@ -174,8 +203,7 @@ def _split(x: Known, sections: Any, axis: Any, *, num: int = 0) -> list[Known]:
         given = sizes(sections)
         missing = whole - sum(given)
         lengths = [
-            n
-            + missing * (Size.of("size_maximum", n * -1, 0) if isinstance(n, Size) else int(n < 0))
+            n + missing * ((n * -1).at_least(0) if isinstance(n, Size) else int(n < 0))
             for n in given
         ]
     ends = list(itertools.accumulate(lengths))
@@ -213,7 +241,7 @@ def _roll(x: Known, shifts: Any, *, axis: list[int]) -> Known:
     need(axis, "it rolls the flattened tensor")
     for along, shift in zip(axes(axis, x.ndim), integers(shifts, "shift")):
         whole = extents(x)[along]
-        period = Size.of("size_maximum", whole, 1) if isinstance(whole, Size) else max(whole, 1)
+        period = whole.at_least(1) if isinstance(whole, Size) else max(whole, 1)
         cut = whole - (shift - shift // period * period)
         x = nodes.concat([nodes.take(x, along, cut, whole), nodes.take(x, along, 0, cut)], along)
     return x
@@ -227,6 +255,11 @@ def _expand(x: Known, shape: Any) -> Known:
 @rule("expand_as")
 def _expand_as(x: Known, y: Known | None, *, target_shape: list[int]) -> Known:
     return _expand(x, target_shape) if y is None else nodes.expand(x, extents(y))
+
+
+@rule("broadcast_tensors")
+def _broadcast_tensors(parts: list[Known]) -> list[Known]:
+    return [functools.reduce(nodes.expand, map(extents, parts), x) for x in parts]
 
 
 @rule("tile")
@@ -253,16 +286,27 @@ def _meshgrid(parts: list[Known]) -> list[Known]:
 
 @rule("pad")
 def _pad(x: Known, pad_value: Any, *, paddings: list[int]) -> IrNode:
-    return make("pad", x, value=constant(pad_value, "value").item(), pads=window(*paddings))
+    return _padded("pad", x, paddings, value=constant(pad_value, "value").item())
+
+
+def _padded(op: str, x: Known, pads: Sequence[Any], **attributes: Any) -> IrNode:
+    if are_known(*pads):
+        return make(op, x, pads=window(*pads), **attributes)
+    y = make(op, x, *map(size, pads), **attributes)
+    y.shape = tuple(
+        n if (before, after) == (0, 0) else -1
+        for n, before, after in zip(static_shape(x), pads[::2], pads[1::2])
+    )
+    return y
 
 
 @rule("pad3d")
 def _pad3d(x: Known, paddings: Any, *, mode: str, pad_value: float, data_format: str) -> Known:
-    left, right, top, bottom, front, back = integers(paddings, "padding")
+    left, right, top, bottom, front, back = sizes(paddings)
     spatial = [front, back, top, bottom, left, right]
     pads = [0, 0, *spatial, 0, 0] if data_format == "NDHWC" else [0, 0, 0, 0, *spatial]
     if mode != "constant":
-        return make("pad_edges", x, mode=mode, pads=window(*pads))
+        return _padded("pad_edges", x, pads, mode=mode)
     return _pad(x, pad_value, paddings=pads)
 
 

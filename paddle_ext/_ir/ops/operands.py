@@ -6,7 +6,8 @@ rule does not name is one that we do not understand, and its op stays with Paddl
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,12 +50,25 @@ def number(x: Any, name: str) -> float:
 
 def sizes(operand: Any) -> list[Any]:
     """Integers and Sizes, from one tensor of them or from a list."""
-    parts = operand if isinstance(operand, list) else [operand]
-    need(
-        not any(isinstance(part, IrNode) for part in parts),
-        "a size is computed from a tensor's numbers",
-    )
-    return [n if isinstance(n, Size) else int(n) for part in parts for n in np.ravel(part)]
+    is_list = isinstance(operand, list)
+    parts = [_numbers_of(part, is_list) for part in (operand if is_list else [operand])]
+    return [n if isinstance(n, Size) else int(n) for part in parts for n in part]
+
+
+def _numbers_of(x: Any, is_one: bool) -> Any:
+    if not isinstance(x, IrNode) or isinstance(x, Size):
+        return np.ravel(np.array(x))
+    need(is_one or -1 not in static_shape(x), "the number of its sizes varies")
+    count = 1 if is_one else math.prod(static_shape(x))
+    return [Size.of("read_size", x, index=i) for i in range(count)]
+
+
+def listed(lists: Mapping[str, Any]) -> list[Any]:
+    """A literal's numbers. The legacy IR has a list for each dtype, or wraps each in a Scalar."""
+    need(lists and all(name.endswith("values") for name in lists), "its values are unusual")
+    values = [x.value() if hasattr(x, "value") else x for x in max(lists.values(), key=len)]
+    need(all(isinstance(value, (int, float)) for value in values), "its values are unusual")
+    return values
 
 
 def integers(operand: Any, name: str) -> list[int]:

@@ -6,6 +6,8 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from ..nodes import (
     Known,
     affine,
@@ -13,11 +15,20 @@ from ..nodes import (
     cast,
     combine,
     dtype_of,
+    extents,
     make,
+    reshape,
     squeeze,
     tensor,
 )
 from .operands import RULES, axes, need, rule, static_shape
+
+_ACCUMULATIONS: dict[str, dict[str, str]] = {
+    "sum": {},
+    "prod": {"operator": "multiply"},
+    "max": {"operator": "maximum"},
+    "min": {"operator": "minimum"},
+}
 
 
 def reduce(
@@ -25,9 +36,10 @@ def reduce(
 ) -> Known:
     chosen = sorted(set([] if reduce_all else axes(axis, x.ndim)) or range(x.ndim))
     result: Known = tensor(x, dtype_of(x))
-    if op == "sum" and dtype_of(x) != "float32":
+    if op == "prod" or (op in _ACCUMULATIONS and dtype_of(x) != "float32"):
+        result = cast(result, dtype)
         for each in chosen:
-            result = along_last_axis(cast(result, dtype), each, "cumsum", total=True)
+            result = along_last_axis(result, each, "cumsum", total=True, **_ACCUMULATIONS[op])
     else:
         result = make(op, x, axes=chosen)
     for each in [] if keepdim else chosen[::-1]:
@@ -35,7 +47,34 @@ def reduce(
     return result
 
 
-RULES.update({name: functools.partial(reduce, name) for name in ("mean", "sum", "max", "min")})
+RULES.update({name: functools.partial(reduce, name) for name in ("mean", *_ACCUMULATIONS)})
+
+
+def _with_fixed_axes(
+    op: str,
+    x: Known,
+    dim: Any = (),
+    *,
+    axis: Any = None,
+    keepdim: bool,
+    dtype: str,
+    reduce_all: bool = False,
+) -> Known:
+    """PIR has these ops' axes as an attribute."""
+    along = list(dim if axis is None else axis)
+    return reduce(op, x, along, keepdim=keepdim, reduce_all=reduce_all, dtype=dtype)
+
+
+RULES.update({f"a{name}": functools.partial(_with_fixed_axes, name) for name in ("max", "min")})
+
+
+@rule("logsumexp")
+def _logsumexp(x: Known, *, axis: list[int], keepdim: bool, reduce_all: bool = False) -> Known:
+    along = functools.partial(reduce, axis=axis, reduce_all=reduce_all)
+    largest = float(np.finfo("float32").max)  # an infinite peak would make NaN of itself
+    peak = make("clamp", along("max", x, keepdim=True), low=-largest, high=largest)
+    total = along("sum", make("exp", combine("subtract", x, peak)), keepdim=keepdim)
+    return combine("add", make("log", total), reshape(peak, extents(total)))
 
 
 @rule("p_norm")

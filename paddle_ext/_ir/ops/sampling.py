@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 from ..._paddle.kernels import SAMPLES_TIES_AWAY
 from ..nodes import Known, make, size
 from .images import on_images, pads_of
-from .operands import RULES, constant, integers, need, rule, sizes, window
+from .operands import integers, need, rule, window
 
 
 @rule("pool2d", "max_pool2d_with_index")
-def _pool(
+def pool(
     x: Known,
     kernel_size: Any,
     *,
@@ -47,47 +46,9 @@ def _pool(
     )
 
 
-def _resize(
-    op: str,
-    x: Known,
-    out_size: Any,
-    size_list: Any,
-    scale_tensor: Any,
-    *,
-    align_corners: bool,
-    align_mode: int,
-    interp_method: str,
-    out_d: int = -1,
-    out_h: int = -1,
-    out_w: int = -1,
-    scale: Sequence[float] = (),
-    data_format: str = "NCHW",
-) -> Any:
-    factors = (
-        list(scale) if scale_tensor is None else constant(scale_tensor, "scale").ravel().tolist()
-    )
-    given = size_list or out_size
-    need(given is None or not factors, "it is given both a size and a scale")
-    target = [0, 0] if factors else [out_h, out_w] if given is None else sizes(given)
-    factors = (factors or [0]) * (1 if len(factors) > 1 else 2)
-    need(len(target) == len(factors) == 2, "it does not resize two axes")
-    return on_images(
-        op,
-        data_format,
-        x,
-        *map(size, target),
-        scales=factors,
-        align_corners=align_corners,
-        centred=op == "resize_bilinear" and align_mode == 0 and not align_corners,
-    )
-
-
-RULES.update(
-    {
-        f"{kind}_interp": functools.partial(_resize, f"resize_{kind}")
-        for kind in ("nearest", "bilinear")
-    }
-)
+def resize(op: str, x: Known, target: Sequence[Any], scales: list[float], **rules: bool) -> Known:
+    """Along each axis, a scale that is not 0 replaces the size."""
+    return make(op, x, *map(size, target), scales=scales, **rules)
 
 
 @rule("grid_sample")

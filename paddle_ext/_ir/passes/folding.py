@@ -105,7 +105,7 @@ def _with_pads(conv: IrNode, x: IrNode, pads: list[int]) -> IrNode:
 def pads(node: IrNode, _: Facts) -> IrNode | None:
     if node.op != "conv" or (pad := node.inputs[0]).op != "pad" or node.attributes["same"]:
         return None
-    if pad.attributes["value"] != 0 or any(pad.attributes["pads"][:4]):
+    if pad.attributes["value"] != 0 or len(pad.inputs) > 1 or any(pad.attributes["pads"][:4]):
         return None
     total = np.add(node.attributes["pads"], pad.attributes["pads"][4:]).tolist()
     return _with_pads(node, pad.inputs[0], total) if max(total) <= 1024 else None

@@ -113,6 +113,8 @@ def plain_pads(node: IrNode, _: Facts) -> IrNode | None:
     """Paddle pads images as volumes of depth one."""
     if node.op != "squeeze" or (pad := node.inputs[0]).op not in ("pad", "pad_edges"):
         return None
+    if len(pad.inputs) > 1:  # its pads are sizes
+        return None
     volume, pads, at = pad.inputs[0], pad.attributes["pads"], 2 * node.attributes["axis"]
     if (volume.op, volume.attributes) != ("unsqueeze", node.attributes) or any(pads[at : at + 2]):
         return None

@@ -1,10 +1,11 @@
 """Python reads this as it starts, under ``python -m paddle_ext run``.
 
-It imports nothing of Paddle's or ours until the program creates a predictor.
+It imports nothing of Paddle's or ours until the program imports Paddle.
 """
 
 from __future__ import annotations
 
+import importlib
 import importlib.machinery
 import os
 import sys
@@ -14,46 +15,69 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HERE = os.path.dirname(__file__)
+_ALIASES = ("dataflow", "ext_op")
 
 
-class _Waiter:
-    """Finds our package, and amends ``paddle.inference`` once it has run."""
+class _Finder:
+    """Finds our package, offers two of its modules by CANN's and PaddleDetection's names, and takes
+    over the predictors once Paddle has been imported.
+    """
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        top = name.partition(".")[0]
         if name == "paddle_ext":  # which the command's Python may not have installed
             root = os.path.normpath(f"{_HERE}/../../..")
             return importlib.machinery.PathFinder.find_spec(name, [root])
-        if name != "paddle.inference" or not (
-            spec := importlib.machinery.PathFinder.find_spec(name, path)
-        ):
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
+        if name == "paddle":
+            return _followed_by(self._find_elsewhere(name), _take_over_predictors)
+        if name in _ALIASES:
+            return self._find_elsewhere(name) or _Alias.spec_of(name)
+        if top in _ALIASES and getattr(sys.modules.get(top), "__name__", "") == f"paddle_ext.{top}":
+            return _Alias.spec_of(name)
+        return None
 
-        def execute_and_amend(module: Any) -> None:
+    def _find_elsewhere(self, name: str) -> Any:
+        others = (finder for finder in sys.meta_path if finder is not self)
+        found = (each.find_spec(name, None) for each in others if hasattr(each, "find_spec"))
+        return next(filter(None, found), None)
+
+
+class _Alias:
+    """Loads one of our modules under another name too, so that its classes exist only once."""
+
+    @classmethod
+    def spec_of(cls, name: str) -> Any:
+        return importlib.machinery.ModuleSpec(name, cls())  # type: ignore[arg-type]
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        sys.modules[module.__name__] = importlib.import_module(f"paddle_ext.{module.__name__}")
+
+
+def _followed_by(spec: Any, sequel: Any) -> Any:
+    if spec and spec.origin:  # a folder that is merely called paddle has none
+        execute = spec.loader.exec_module
+
+        def execute_both(module: Any) -> None:
             execute(module)
-            module.create_predictor = _deferred(module, "create_predictor")
-            for owner in (module.Predictor, module.PredictorPool):
-                owner.__init__ = _deferred(owner, "__init__")
+            sequel()
 
-        loader.exec_module = execute_and_amend
-        return spec
+        spec.loader.exec_module = execute_both
+    return spec
 
 
-def _deferred(owner: Any, name: str) -> Any:
-    """Paddle is still being imported, so our package cannot be yet."""
-    stock = getattr(owner, name)
+def _take_over_predictors() -> None:
+    """One of our own modules may be what imported Paddle, so the rest are loaded later."""
+    hooks = importlib.import_module("paddle_ext._paddle.predictor_hooks")
 
-    def make(*arguments: Any, **options: Any) -> Any:
-        if getattr(owner, name) is make:
-            importlib.import_module("paddle_ext").optimize_predictors(
-                precision=os.environ.get("PADDLE_EXT_RUN_PRECISION", "float32")
-            )
-        amended = getattr(owner, name)
-        return (stock if amended is make else amended)(*arguments, **options)
+    def open_the_first(config: Any) -> Any:
+        feature = importlib.import_module("paddle_ext.inference.predictors.interception")
+        feature.optimize_predictors(**importlib.import_module("paddle_ext._launcher").options())
+        return hooks.create_predictor(config)
 
-    make.__wrapped__ = stock  # type: ignore[attr-defined]
-    return make
+    hooks.intercept(open_the_first)
 
 
 def _hand_over() -> None:
@@ -65,5 +89,5 @@ def _hand_over() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _Waiter())
+    sys.meta_path.insert(0, _Finder())
     _hand_over()

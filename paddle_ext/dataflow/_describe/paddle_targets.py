@@ -17,8 +17,10 @@ import paddle.inference
 from ... import _paddle
 from ..._native import build
 from ..._native.library import load_ops, paddle_host
-from ..._paddle import predictor_io, to_numpy
+from ..._native.settings import get_num_threads
+from ..._paddle import configs, predictor_io, to_numpy
 from ..._paddle.export_bugs import outputs_that_lost_an_addition
+from ...inference.predictors.interception import on_a_session
 from .._errors import DfException
 from .._values import as_array
 
@@ -48,17 +50,21 @@ def _one_or_many(arrays: list[Any]) -> Any:
     return arrays[0] if len(arrays) == 1 else arrays
 
 
+def _open_predictor(graph: Path) -> Any:
+    text, config = graph.read_bytes(), configs.default(graph)
+    if b"paddle_ext_" in text:
+        load_ops()
+    if b"paddle_ext_py_func" in text:
+        # Or a callback on parameters runs once, at loading; on Paddle 3.0 it hangs there.
+        configs.without_folding(config)
+    elif b"paddle_ext_network" not in text and (whole := on_a_session(config, get_num_threads())):
+        return whole
+    return paddle.inference.create_predictor(config)
+
+
 class SavedModel:
     def __init__(self, graph: Path, input_names: Sequence[str]) -> None:
-        text = graph.read_bytes()
-        if b"paddle_ext_" in text:
-            load_ops()
-        config = paddle.inference.Config(str(graph), str(graph.with_suffix(".pdiparams")))
-        config.disable_glog_info()
-        if b"paddle_ext_py_func" in text:
-            # Or a callback on parameters runs once, at loading; on Paddle 3.0 it hangs there.
-            config.delete_pass("constant_folding_pass")
-        self._predictor = paddle.inference.create_predictor(config)
+        self._predictor = _open_predictor(graph)
         own_names = self._predictor.get_input_names()
         if input_names and sorted(input_names) != sorted(own_names):
             raise DfException(

@@ -23,9 +23,11 @@ from paddle.static import InputSpec
 from paddle.utils import flatten
 
 from ... import _paddle
+from ..._ir.lowering import MOST_VALUES
 from ..._native.library import load_ops
 from ..._paddle import Array, exporting, to_numpy
 from ..._paddle.saved_models import SavedModel
+from .. import model_file
 from ..comparison import disagreement
 from ..files import find_graph
 from ..isolation import MOST_SECONDS, Failed, allow_seconds, isolated, one_line
@@ -33,7 +35,8 @@ from ..precision.calibration import calibrate
 from ..precision.choice import Choice
 from ..saved import drafting
 from . import probing, shells
-from .calls import Call, hollowed, is_tensor_like
+from .calls import Call, Hole, hollowed, is_tensor_like
+from .runners import WHOLE
 from .size_arithmetic import rounds_a_size
 from .trace import Trace
 
@@ -42,6 +45,10 @@ _CALLBACK = b"paddle_ext_py_func_"
 
 class BadExample(Exception):
     """The model itself fails on the caller's input."""
+
+
+class _SessionFails(Exception):
+    pass
 
 
 class _Export(NamedTuple):
@@ -101,13 +108,29 @@ def _optimised_files(graph: Path, choice: Choice) -> dict[str, bytes]:
         return {path.name: path.read_bytes() for path in draft.optimised.parent.glob("model.*")}
 
 
-def _export(model: paddle.nn.Layer, call: Call, choice: Choice) -> _Export:
+def _whole_files(graph: Path, choice: Choice, call: Call, outputs: Any) -> dict[str, bytes]:
+    inputs, count = [f"input_{i}" for i in range(len(call.slots))], flatten(outputs).count(Hole)
+    if not 0 < count <= MOST_VALUES >= len(inputs):  # or it could not be exported as one op
+        raise model_file.NotWhole
+    renaming = model_file.Renaming(dict(zip(inputs, inputs)), list(map(str, range(count))))
+    model_file.write(graph, file := graph.with_name(WHOLE), choice, renaming)
+    return {WHOLE: file.read_bytes()}
+
+
+def _export(model: paddle.nn.Layer, call: Call, choice: Choice, tries_whole: bool) -> _Export:
     start = time.monotonic()
     with stock_export(model, call) as (graph, outputs):
         if call.is_open() and rounds_a_size(SavedModel(graph).graph.blocks):
             raise Failed("a graph would round a size that varies otherwise than Python does")
-        exact = _optimised_files(graph, Choice())
-        files = exact if choice.precision == "float32" else _optimised_files(graph, choice)
+
+        def files_for(precision: Choice) -> dict[str, bytes]:
+            if tries_whole:
+                with contextlib.suppress(model_file.NotWhole):
+                    return _whole_files(graph, precision, call, outputs)
+            return _optimised_files(graph, precision)
+
+        exact = files_for(Choice())
+        files = exact if choice.precision == "float32" else files_for(choice)
     return _Export(files, exact, outputs, time.monotonic() - start)
 
 
@@ -202,10 +225,25 @@ def _checked_export(
         raise
     except Exception:
         return None
-    allow_seconds(10 + 10 * earlier.seconds if earlier else MOST_SECONDS)
+    seconds = 10 + 10 * earlier.seconds if earlier else MOST_SECONDS
+    try:
+        return _compared(model, call, choice, probes, seconds, tries_whole=True)
+    except _SessionFails:  # as when a squeeze leaves an axis that the export expects to go
+        return _compared(model, call, choice, probes, seconds, tries_whole=False)
+
+
+def _compared(
+    model: paddle.nn.Layer,
+    call: Call,
+    choice: Choice,
+    probes: list[probing.Probe],
+    seconds: float,
+    tries_whole: bool,
+) -> _Export:
+    allow_seconds(seconds)
     try:
         with exporting.noticing_open_sizes() as culprits:
-            export = _export(model, call, choice)
+            export = _export(model, call, choice, tries_whole)
     except Failed:
         raise
     except Exception as error:
@@ -215,7 +253,12 @@ def _checked_export(
     allow_seconds(MOST_SECONDS)
     trace = Trace(call, export.exact_files, export.outputs)
     for probe in probes + probes[:1]:  # the first again, after whatever the others have left
-        _compare(model, trace, probe)
+        try:
+            _compare(model, trace, probe)
+        except ValueError as error:
+            if WHOLE in export.files:
+                raise _SessionFails from error
+            raise
     return export._replace(exact_files={}, probes=len(probes))
 
 
@@ -236,5 +279,5 @@ def trace(
         raise BadExample
     if any(_CALLBACK in content for content in export.files.values()):
         # Only a process that has traced a py_func can find its function.
-        export = export._replace(files=_export(model, call, choice).files)
+        export = export._replace(files=_export(model, call, choice, tries_whole=False).files)
     return Trace(call, export.files, export.outputs, export.seconds, export.probes > 0, example)

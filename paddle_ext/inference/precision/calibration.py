@@ -21,7 +21,6 @@ import numpy as np
 from ..._ir.nodes import IrNode, make
 from ..._native.library import library
 from ..._paddle import Array, configs
-from ..._paddle.predictors import open_predictor
 from ..checking import Inputs, run
 from ..comparison import relative_error
 from ..rewriting import rewrite
@@ -143,7 +142,7 @@ class _Watching:
 def _outputs(graph: Path, marker: Any, samples: Sequence[Inputs]) -> list[list[Array]]:
     with tempfile.TemporaryDirectory() as folder:
         rewrite(graph, Path(folder, graph.name), marker)
-        predictor = open_predictor(configs.plain(Path(folder, graph.name)))
+        predictor = configs.open_predictor(configs.plain(Path(folder, graph.name)))
     return [run(predictor, inputs) for inputs in samples]
 
 

@@ -14,7 +14,6 @@ from ..._paddle import Array
 from .layers import Product, products_in
 
 PRECISIONS = ("float32", "int16", "int8")
-ERROR_BOUNDS = {"int16": 0.003, "int8": 0.05}  # of the outputs
 
 # An input channel whose weights are this much smaller than the median probably has large values.
 # Without samples, there is no other sign of that.

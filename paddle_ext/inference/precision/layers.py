@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._ir.nodes import Exactness, IrNode, in_order
-from ..._native.library import library
+from ..._native import c_api
 from ..._paddle import Array
 
 _LEAST_SHARE = 1 / 32  # a smaller channel counts as this share of the usual size
@@ -40,7 +40,7 @@ class Product:
         _, inputs, taps, outputs = self.weights.shape
         if inputs == 1 and self.groups > 1:
             return "it is depthwise"
-        if not library().paddle_ext_gains_from_integers(inputs * taps, outputs) & 1:
+        if not c_api.library().paddle_ext_gains_from_integers(inputs * taps, outputs):
             return "it is too thin to gain"
         if self.node.exactness == Exactness.FLOAT32:
             return "a later comparison, cast, divisor, root or log could magnify its rounding"

@@ -144,10 +144,8 @@ class _Analysis:
         return node.inputs[1] if kind == "divide" else None
 
     def hazard_after(self, node: Node) -> Hazard:
-        inner = (x for body in node.blocks for each in body for x in each.reads())
-        carried = [x for x in inner if x not in self._makers]
         total = Hazard.NONE
-        for y in filter(None, [*node.outputs, *carried]):
+        for y in filter(None, [*node.outputs, *node.arguments]):
             total |= self._hazards[y.variable]
         return total
 

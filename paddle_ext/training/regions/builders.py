@@ -38,7 +38,7 @@ def detached(x: Known) -> Known:
 def several(op: str, ranks: Sequence[int], *inputs: Known, **attributes: Any) -> list[IrNode]:
     """The results of an op, given their ranks."""
     first = make(op, *inputs, ndim=ranks[0], **attributes)
-    first.results = len(ranks)
+    first.further_results = ("float32",) * (len(ranks) - 1)
     return [first, *(result(first, index, ranks[index]) for index in range(1, len(ranks)))]
 
 

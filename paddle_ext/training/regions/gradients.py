@@ -61,7 +61,9 @@ _INERT = (
 def is_differentiable(node: IrNode) -> bool:
     if node.op == "slice":
         return bool(node.attributes["step"] == 1)
-    return node.op in (*_RULES, *_INERT) or node.dtype == "size"
+    if node.op == "pad":
+        return "pads" in node.attributes
+    return node.op in (*_RULES, *_INERT) or (node.dtype == "size" and node.op != "read_size")
 
 
 def gradients(

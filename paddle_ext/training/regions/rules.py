@@ -148,6 +148,7 @@ def _dropout(
 
 _LEFT_TO_PADDLE = (
     "clip",  # whether a gradient passes at its very bounds depends on Paddle's version
+    "softshrink",  # the same
     # Paddle gives these a gradient of 0 at 0. Spelt out with a root, they would give NaN.
     "p_norm",
     "std",
