@@ -36,6 +36,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "network-memory": networks.memory,
     "tables": tables.speed,
     "startup": startup.cost,
+    "run-startup": startup.under_run,
     "training": training.speed,
     "training-two-threads": training.two_threads,
     "training-memory": training.memory,

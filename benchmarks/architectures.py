@@ -120,28 +120,6 @@ class RTDETR(nn.Layer):
         return paddle.concat(parts, -1)
 
 
-class SLANet(nn.Layer):
-    """With the loop of PaddleOCR's export, for a table of 200 tokens."""
-
-    def __init__(self, steps: int = 200) -> None:
-        super().__init__()
-        self.parts, self.steps = _paddlex("table_structure_recognition.slanet", "SLANet"), steps
-
-    def forward(self, image: Any) -> Any:
-        head, config, batch = self.parts.head, self.parts.config, image.shape[0]
-        features = self.parts.backbone(image)
-        state, token = paddle.zeros([batch, config.hidden_size]), paddle.zeros([batch], "int64")
-        scores = paddle.zeros([batch, self.steps, config.out_channels])
-        step = paddle.zeros([], "int64")
-        while step < self.steps:
-            seen = F.one_hot(token, config.out_channels)
-            state, _ = head.structure_attention_cell(state, features, seen)
-            own = head.structure_generator(state)
-            scores[:, step] = own
-            token, step = own.argmax(1), step + 1
-        return F.softmax(scores)
-
-
 class CRNN(nn.Layer):
     """A light one: a few depthwise blocks, and two layers of LSTM in both directions."""
 

@@ -58,7 +58,6 @@ PIPELINES = [
     Network("UVDoc", (1, 3, 1024, 768)),
     Network("CRNN", (6, 3, 32, 320)),
     Network("RTDETR", (1, 3, 640, 640)),
-    Network("SLANet", (1, 3, 488, 488)),
 ]
 OTHER_MOBILE = [
     Network("MobileNetV1", (1, 3, 160, 160)),

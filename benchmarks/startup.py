@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from paddle_ext._native.build import cache_dir
 
 from . import harness
 from .network_models import Network, prepare
@@ -30,6 +33,20 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()
 session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
 session.run(None, {session.get_inputs()[0].name: x})
+"""
+_PREDICTOR = """
+import sys, time, numpy as np
+from paddle.inference import Config, create_predictor
+start = time.perf_counter()
+config = Config(sys.argv[1] + ".json", sys.argv[1] + ".pdiparams")
+config.disable_glog_info()
+config.disable_mkldnn()  # with which stock fails on the detector, and starts more slowly
+predictor = create_predictor(config)
+ready = time.perf_counter()
+x = np.ones({shape}, "float32")
+predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(x)
+predictor.run()
+print(ready - start, time.perf_counter() - start)
 """
 
 
@@ -79,3 +96,26 @@ def cost() -> None:
     harness.table("A process that opens a model and answers once", ["", "s", "peak MiB"], rows)
     time_share, memory_share = (ours / theirs for ours, theirs in zip(*best[:2]))
     print(f"\nOf onnxruntime's: {time_share:.2f} of the time, {memory_share:.2f} of the memory")
+
+
+def _start(network: Network, *launcher: str) -> tuple[float, ...]:
+    """Seconds after the import of Paddle, until the predictor exists and until it has answered."""
+    program = _PREDICTOR.format(shape=network.shape)
+    command = [sys.executable, *launcher, "-Wignore", "-c", program, str(network.path("stock"))]
+    printed = subprocess.check_output(command, stderr=subprocess.DEVNULL)
+    return tuple(map(float, printed.split()[-2:]))
+
+
+def under_run() -> None:
+    """It empties the cache of models."""
+    launcher, rows = ("-m", "paddle_ext", "run", sys.executable), []
+    for network in (Network("MobileNetV2"), RESNET, Network("PPOCRV6MediumDet", (1, 3, 640, 640))):
+        with harness.process() as pool:
+            pool.submit(prepare, network, ()).result()
+        shutil.rmtree(cache_dir() / "models", ignore_errors=True)
+        first = _start(network, *launcher)
+        rounds = [(_start(network), _start(network, *launcher)) for _ in range(3)]
+        stock, later = (tuple(map(min, zip(*runs))) for runs in zip(*rounds))
+        rows.append([network, *(f"{a:.2f}, {b:.2f}" for a, b in (stock, first, later))])
+    title = "Seconds until a predictor exists, and until its first answer"
+    harness.table(title, ["", "stock", "run, the first time", "run, later"], rows)

@@ -32,4 +32,5 @@ def test_it_classifies_as_without_us(tmp_path):
     expected, _ = predictions()
     found, err = predictions("-m", "paddle_ext", "run", "--verbose", "--check", sys.executable)
     assert "whole, on a session" in err and "agrees with stock" in err
-    assert len(found) == 3 and found == [pytest.approx(each, 1e-4) for each in expected]
+    assert len(found) == 3
+    assert found == [{**each, "score": pytest.approx(each["score"], 1e-4)} for each in expected]

@@ -16,6 +16,7 @@ from tests.inference.support import (
     optimised,
     plain_predictor,
     steps,
+    with_statistics,
 )
 from tests.support import modes, process
 
@@ -256,6 +257,15 @@ def test_an_op_gives_paddles_results(name, tmp_path):
         results, expected = (modes.predict(each, noise(*shape)) for each in (fast, stock))
         assert [y.dtype for y in results] == [y.dtype for y in expected]
         assert_agree(*([np.float64(y) for y in outputs] for outputs in (results, expected)), 5e-5)
+
+
+def test_a_norm_and_an_activation_fold_into_a_3d_convolution(tmp_path):
+    model = nn.Sequential(nn.Conv3D(2, 4, 3), nn.BatchNorm3D(4), nn.ReLU())
+    model, x = with_statistics(model, noise(3, 2, 5, 5, 5)), noise(2, 2, 4, 6, 5)
+    target, _ = optimised(export(model, tmp_path / "stock" / "model", [None, 2, None, None, None]))
+    with steps() as labels:
+        assert_agree(modes.predict(target, x), [model(paddle.to_tensor(x))])
+    assert {label.split()[0] for label in labels} == {"copy", "conv3x3"}
 
 
 def test_a_wide_filter_keeps_a_nan_to_its_own_windows(tmp_path):

@@ -102,3 +102,14 @@ assert steps_of(right)[0]
     program = run("--check", sys.executable, "-c", PROGRAM + code, *whole_files, env=environment)
     err = process.finish(program)[1]
     assert err.count("agrees with stock") == 2 and err.count("runs as stock from now on") == 1
+
+
+def test_a_check_survives_paddledetections_config(whole_files, environment):
+    """Stock Paddle 3.3 refuses it."""
+    code = """
+config = Config(*sys.argv[1:])
+config.enable_memory_optim(), config.switch_use_feed_fetch_ops(False)
+assert steps_of(create_predictor(config))[0]
+"""
+    program = run("--check", sys.executable, "-c", PROGRAM + code, *whole_files, env=environment)
+    assert "agrees with stock" in process.finish(program)[1]

@@ -6,13 +6,14 @@ A layer that only the folded node reads is changed in place, and then stands for
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 
 from ..._native.checks import INT32_MAX
 from ..._paddle import Array
-from ..nodes import IrNode, make, tensor
+from ..nodes import IrNode, extents, make, reshape, tensor
 from .facts import Facts
 
 _LAYERS = ("conv", "conv_transpose", "linear", "layer_norm")
@@ -52,6 +53,26 @@ def through_transposes(node: IrNode, facts: Facts) -> IrNode | None:
     result = make(node.op, *moved.inputs, *constants, **node.attributes)
     result.name = node.name
     return make("transpose", result, **moved.attributes)
+
+
+def through_batch_splits(node: IrNode, facts: Facts) -> IrNode | None:
+    """The same across a reshape that only splits the first axis, as follows a 3-D convolution."""
+    if not (node.op in _FUNCTIONS or _has_constant(node)):
+        return None
+    split = node.inputs[0]
+    if split.op != "reshape" or not facts.is_read_once(split):
+        return None
+    x, *sizes = split.inputs
+    kept = [(n.op, n.inputs, n.attributes) for n in sizes[2:]]
+    if x.ndim < 2 or kept != [("extent", [x], {"axis": axis}) for axis in range(1, x.ndim)]:
+        return None
+    constants = [each.payload for each in node.inputs[1:]]
+    if any(math.prod(array.shape[: 1 - x.ndim]) != 1 for array in constants):
+        return None
+    inner = [array.reshape(array.shape[1 - x.ndim :]) for array in constants]
+    result = make(node.op, x, *inner, **node.attributes)
+    result.name = node.name
+    return tensor(reshape(result, [*sizes[:2], *extents(result)[1:]]))
 
 
 def _scale_and_shift(node: IrNode, axis: int) -> tuple[Any, Any] | None:

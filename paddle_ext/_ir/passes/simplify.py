@@ -24,6 +24,7 @@ _ROUNDS: Sequence[Sequence[Pass]] = (
     ),
     (
         folding.through_transposes,
+        folding.through_batch_splits,
         folding.into_weights,
         folding.pads,
         folding.crops,

@@ -151,5 +151,10 @@ class StandIn:
         if source.holds_our_ops():
             load_ops()
         with source.files.linked() as folder:
-            config = configs.like(source.config, folder / source.graph_name)
-            return configs.open_predictor(configs.without_folding(config))
+            graph = folder / source.graph_name
+            try:
+                return configs.open_predictor(
+                    configs.without_folding(configs.like(source.config, graph))
+                )
+            except Exception:  # Paddle 3.3 refuses PaddleDetection's own config, for one
+                return configs.open_predictor(configs.plain(graph))

@@ -40,6 +40,10 @@ main(**json.loads(sys.argv[2]))
 """
 
 
+class Refusal(Exception):
+    """The model must run as stock, and converting it again would not help."""
+
+
 class Converted:
     """It has a session, or else facts: a "refusal", or the "graph" in its archive, or none at all
     if the source is already optimised.

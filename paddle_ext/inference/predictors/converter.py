@@ -21,14 +21,10 @@ from ..held import HeldFiles
 from ..isolation import one_line
 from ..precision.choice import Choice
 from ..rewriting import read_source, rewrite
-from .conversion import FACTS, NOTE, RESULT
+from .conversion import FACTS, NOTE, RESULT, Refusal
 from .source import PARAMETERS
 
 SECONDS_OF_CHECKING = 3
-
-
-class Refusal(Exception):
-    """The model must run as stock, and converting it again would not help."""
 
 
 def main(

@@ -14,8 +14,9 @@ from ..._native import c_api, checks
 from ..._native.build import BuildError
 from ..._native.resources import usable_cores
 from ..._paddle import configs, predictor_hooks
+from ..isolation import one_line
 from . import backends
-from .conversion import Converted, converted
+from .conversion import Converted, Refusal, converted
 from .predictor import Predictor
 from .source import SourceModel
 
@@ -87,8 +88,9 @@ def _open(settings: Settings, given: Any) -> Any:
         source = SourceModel(config)
         model = converted(source, settings.precision)
         backend = _backend(model, source, threads)
-    except (BuildError, OSError, ValueError) as error:
-        return _as_stock(config, name, str(error).partition("\n")[0], settings)
+    except Exception as error:  # whatever fails here, the program may still work as stock
+        reason = str(error) if isinstance(error, Refusal) else one_line(error)
+        return _as_stock(config, name, reason, settings)
     _say(settings, f"{name}: {model.summary}; ready in {time.monotonic() - start:.1f} s")
     return Predictor(
         backend,
@@ -102,7 +104,7 @@ def _backend(model: Converted, source: SourceModel, threads: int) -> backends.Ba
     if model.session:
         return backends.OnASession(model.session, threads)
     if "refusal" in model.facts:
-        raise ValueError(model.facts["refusal"])
+        raise Refusal(model.facts["refusal"])
     return backends.InRegions(model, source, threads)
 
 
@@ -112,8 +114,7 @@ def _say(settings: Settings, line: str) -> None:
         print(f"paddle_ext: {line}", file=sys.stderr, flush=True)
 
 
-def _report_check(name: str, complaint: str | None) -> None:
-    verdict = f"runs as stock from now on: {complaint}" if complaint else "agrees with stock"
+def _report_check(name: str, verdict: str) -> None:
     print(f"paddle_ext: {name} {verdict}", file=sys.stderr, flush=True)
 
 

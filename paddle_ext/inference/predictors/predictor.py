@@ -13,6 +13,7 @@ import paddle.inference
 from ..._paddle import EagerTensor, to_numpy
 from ..._paddle.predictor_hooks import StockHandle, StockPredictor
 from ..comparison import ERROR_BOUNDS, disagreement, relative_error
+from ..isolation import one_line
 from .backends import Backend, Content, Refused, StandIn
 
 _CHECKED_CALLS = 3
@@ -86,7 +87,7 @@ class Predictor:
         self,
         backend: Backend,
         stand_in: StandIn,
-        report_check: Callable[[str | None], None] | None = None,
+        report_check: Callable[[str], None] | None = None,
         precision: str = "float32",
     ) -> None:
         """With ``report_check``, its first calls are compared with stock."""
@@ -151,7 +152,12 @@ class Predictor:
             return [content.array for content in self._stand_in.run(own)]
 
         assert self._report_check
-        stock = self._stand_in.run(given)
+        try:
+            stock = self._stand_in.run(given)
+        except Exception as error:  # Paddle has no error type of its own
+            self._report_check(f"cannot be checked, since stock fails ({one_line(error)})")
+            self._unchecked_calls = 0
+            return results
         inputs, expected, got = (
             [x.array for x in contents] for contents in (given.values(), stock, results)
         )
@@ -159,8 +165,10 @@ class Predictor:
         is_alike = [y.shape for y in expected] == [y.shape for y in got]
         is_close = is_alike and relative_error([expected], [got]) <= bound
         complaint = None if is_close else disagreement(reference, inputs, expected, got)
-        if complaint or self._unchecked_calls == _CHECKED_CALLS:
-            self._report_check(complaint)
+        if complaint:
+            self._report_check(f"runs as stock from now on: {complaint}")
+        elif self._unchecked_calls == _CHECKED_CALLS:
+            self._report_check("agrees with stock")
         self._unchecked_calls, self._is_stock = self._unchecked_calls - 1, bool(complaint)
         return stock if complaint else results
 
