@@ -56,7 +56,8 @@ def detecting(x):
     crops = paddle.vision.ops.roi_align(x, found[:, 2:], counts, 2)
     lengths = counts.astype("int64") % 3 + 1
     scores, _ = paddle.text.viterbi_decode(x[:, 0, :, :3], x[0, 0, :3, :3], lengths)
-    return x + crops.mean() + scores.sum() + paddle.masked_select(x, x > 0.5).mean()
+    best = scores.cast("float32").sum()  # Paddle declares them to be integers
+    return x + crops.mean() + best + paddle.masked_select(x, x > 0.5).mean()
 
 
 WHOLE_GRAPHS = (indexed, looping, detecting)
