@@ -21,6 +21,7 @@ from . import (
     rotated,
     startup,
     tables,
+    trainers,
     training,
 )
 
@@ -40,6 +41,8 @@ SUITES: dict[str, Callable[[], Any]] = {
     "training": training.speed,
     "training-two-threads": training.two_threads,
     "training-memory": training.memory,
+    "validation": training.validation,
+    "optimizers": training.optimizers,
     "forward": conv.forward,
     "backward": conv.backward,
     "two-threads": conv.two_threads,
@@ -60,6 +63,7 @@ SUITES: dict[str, Callable[[], Any]] = {
 APART = {
     "ocr-page": ocr_page.speed,
     "picodet": training.picodet,
+    "trainers": trainers.speed,
     "ernie": ernie.cost,
     "ernie-memory": ernie.memory,
 }

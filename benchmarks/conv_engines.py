@@ -104,7 +104,10 @@ def _conv2d(layer: Conv, accelerated: bool) -> Any:
 
 
 def is_taken(layer: Conv) -> bool:
-    return "forward" in vars(_conv2d(layer, accelerated=True))
+    from paddle_ext.conv.suitability import reason_to_leave
+
+    conv = _conv2d(layer, accelerated=False)
+    return not reason_to_leave(conv.weight.shape, layer.channels, conv._stride)
 
 
 def as_layer(accelerated: bool, backward: bool, layer: Conv) -> Call:

@@ -30,6 +30,7 @@ __all__ = [
     "optimize",
     "optimize_predictors",
     "optimize_saved",
+    "profile",
     "py_func",
     "restore",
     "safe_softmax",

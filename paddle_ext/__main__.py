@@ -21,8 +21,11 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="run a program with each of its CPU predictors optimised")
     _add_precision(run)
     run.add_argument("--threads", type=_threads, help="for each run, whatever the configs say")
+    run.add_argument("--accelerate", action="store_true", help="also its Layers and optimisers")
     run.add_argument("--check", action="store_true", help="compare the first calls with stock")
-    run.add_argument("--verbose", action="store_true", help="print a line about each model")
+    run.add_argument(
+        "--verbose", action="store_true", help="print a line about each model, and a step's profile"
+    )
     run.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND [ARGUMENT ...]")
 
     for name, target, meaning, purpose in (
@@ -75,7 +78,7 @@ def main(words: list[str] | None = None) -> int:
     if given.command == "run":
         if not (program := given.words[given.words[:1] == ["--"] :]):
             parser.error("run needs a command, such as: run paddleocr ocr -i page.png")
-        names = ("precision", "threads", "check", "verbose")
+        names = ("precision", "threads", "accelerate", "check", "verbose")
         return _launcher.run(program, **{name: getattr(given, name) for name in names})
     if given.command == "flags":
         return _reporting_errors(lambda: print(shlex.join(engine.flags_for_c())))

@@ -22,3 +22,4 @@ from .inference.layer.optimised import optimize as optimize
 from .inference.predictors.interception import optimize_predictors as optimize_predictors
 from .inference.saved import optimize_saved as optimize_saved
 from .training.accelerate import accelerate as accelerate
+from .training.profiling import profile as profile

@@ -2,9 +2,12 @@
 
 A pickle names each class and function by its module. These names have gone from the package:
 
-    paddle_ext._overrides           _blank_layer
-    paddle_ext.guards.ernie         _GuardedModel, _GuardedHead (that module passes them on)
-    paddle_ext.training.spelt_out   Attention, PixelNorm
+    paddle_ext._overrides              _blank_layer
+    paddle_ext.guards.ernie            _GuardedModel, _GuardedHead (that module passes them on)
+    paddle_ext.conv.accelerate         AcceleratedConv2D
+    paddle_ext.training.layers         a class for each kind of layer that accelerate took
+    paddle_ext.training.transformers   the same
+    paddle_ext.training.spelt_out      the same
 
 The package imports this module at once, so it imports Paddle only inside its functions.
 """
@@ -12,8 +15,10 @@ The package imports this module at once, so it imports Paddle only inside its fu
 import sys
 from typing import Any
 
-sys.modules["paddle_ext._overrides"] = sys.modules[__name__]
-sys.modules["paddle_ext.training.spelt_out"] = sys.modules[__name__]
+for (
+    _gone
+) in "_overrides conv.accelerate training.layers training.transformers training.spelt_out".split():  # noqa: SIM905
+    sys.modules[f"paddle_ext.{_gone}"] = sys.modules[__name__]
 
 
 def _blank_layer(original: type, override: type) -> Any:
@@ -22,20 +27,29 @@ def _blank_layer(original: type, override: type) -> Any:
     return blank_layer(original, override)
 
 
-class Attention:
-    """Once accelerated a model's own attention layer, which now runs its own class's code."""
+class Accelerated:
+    """Once gave an accelerated layer a ``forward`` of its own. It gives way to today's mark."""
 
     def forward(self: Any, x: Any) -> Any:
         return type(self).forward(self, x)
 
+    @staticmethod
+    def on_apply(layer: Any) -> None:
+        from .training import marks
 
-PixelNorm = Attention
+        vars(layer).clear()  # the pickle has yet to fill it
+        marks.mark(layer)
+
+
+AcceleratedConv2D = DenseConv2D = Linear = BatchNorm = BatchNorm2D = LayerNorm = Accelerated
+ReLU6 = Hardsigmoid = Hardswish = Swish = Silu = GELU = Accelerated
+MultiHeadAttention = Attention = PixelNorm = Accelerated
 
 
 class FirstGuard:
     """The first release's guard of an ERNIE layer. It gives way to today's as the layer loads."""
 
-    forward = Attention.forward
+    forward = Accelerated.forward
 
     @staticmethod
     def on_apply(layer: Any) -> None:

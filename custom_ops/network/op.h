@@ -72,6 +72,7 @@ struct Op {
     kTurns = 16,          // the backward pass follows it
     kRepeats = 32,        // it starts a loop
     kEndsBlock = 64,      // its inputs are the results of a branch, or of a loop's body
+    kHasEffects = 128,    // it must run even if nothing reads its results
   };
   int traits = 0;
   Function (*function)(const Node&) = nullptr;  // if it is no more than that, of its input

@@ -24,15 +24,17 @@ class Plans {
     lock.unlock();
     cpu::stop_if_interrupted();  // asking now lets the run see a Ctrl-C made while planning
     const auto made = std::make_shared<const Plan>(
-        make_plan(chained(fused(with_saved_values(with_shapes(graph, inputs))))));
+        make_plan(chained(fused(with_saved_values(pruned(with_shapes(graph, inputs)))))));
     lock.lock();
     plans_.push_front(made);
-    if (plans_.size() > kMost) plans_.pop_back();
+    if (plans_.size() > std::max(kMost, kMostNodes / (graph.nodes.size() + 1))) plans_.pop_back();
     return made;
   }
 
  private:
   static constexpr size_t kMost = 8;  // OCR sees a new width on nearly every call
+  // A small graph may keep more. In dygraph, one serves every layer of its kind.
+  static constexpr size_t kMostNodes = 2048;
 
   std::list<std::shared_ptr<const Plan>> plans_;  // the most recently used first
 };

@@ -32,7 +32,7 @@ def _search_path() -> str:
 def run(command: Sequence[str], **options: Any) -> int:
     """Returns only if the command cannot start, with the status that a shell would give.
 
-    The options are those of ``optimize_predictors``.
+    The options are those of ``optimize_predictors``, and ``accelerate``.
     """
     paths = [str(Path(__file__).parent / "site"), os.environ.get("PYTHONPATH")]
     environment = {

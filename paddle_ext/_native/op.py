@@ -83,6 +83,8 @@ class Op:
             refuse_third_derivatives(_count_second_derivatives)
             wanted = sum(1 << i for i, x in enumerate(inputs) if not x.stop_gradient)
             values = self._ordered(attributes, wanted).values()
+            if self.schema.inputs[0].endswith("@VECTOR"):  # its one input is a list
+                inputs = [list(inputs)]
             results = _paddle.run_eager_op(self.type, *inputs, *values)
             # Paddle records a custom op even under no_grad.
             return results if paddle.is_grad_enabled() else [y.detach() for y in results]

@@ -25,7 +25,6 @@ from .modes import (
     runs_in_every_mode,
 )
 from .out_variables import write_into
-from .overrides import layer_input
 from .programs import read_graph
 from .tensors import (
     Array,
@@ -33,6 +32,7 @@ from .tensors import (
     Tensor,
     device_of,
     dtype_name,
+    is_dense_on_cpu,
     is_graph_value,
     is_same,
     is_tensor,

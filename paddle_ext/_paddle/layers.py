@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from paddle import nn
 from paddle.nn import functional as F
@@ -29,31 +29,9 @@ def pad_edges(layer: nn.Conv2D, x: Tensor) -> Tensor:
     return F.pad(x, pads, mode=layer._padding_mode, data_format=layer._data_format)
 
 
-class NormSettings(NamedTuple):
-    mean: Tensor
-    variance: Tensor
-    momentum: float
-    epsilon: float
-    use_global_stats: bool
-    trainable_statistics: bool  # whether it uses the batch's even in eval()
-    data_format: str
-    activation: str | None
-
-
-def norm_settings(layer: nn.BatchNorm | nn.BatchNorm2D) -> NormSettings:
-    is_old = isinstance(layer, nn.BatchNorm)
-    return NormSettings(
-        layer._mean,
-        layer._variance,
-        layer._momentum,
-        layer._epsilon,
-        bool(layer._use_global_stats),
-        layer._trainable_statistics if is_old else layer._use_global_stats is False,
-        layer._data_layout if is_old else layer._data_format,
-        layer._act if is_old else None,
-    )
-
-
-def layer_norm_epsilon(layer: nn.LayerNorm) -> float | None:
-    """None unless it normalises the last axis alone."""
-    return float(layer._epsilon) if len(layer._normalized_shape) == 1 else None
+def norm_format(layer: nn.Layer) -> str:
+    """A batch norm's data format, such as "NCHW". Any other layer has an empty one."""
+    if not hasattr(layer, "_variance"):
+        return ""
+    found = str(vars(layer).get("_data_format") or vars(layer).get("_data_layout", ""))
+    return "" if found == "NC" else found

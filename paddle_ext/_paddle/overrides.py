@@ -9,11 +9,13 @@ from __future__ import annotations
 import functools
 import inspect
 import types
-from typing import Any
+from typing import Any, TypeVar
 
 import paddle
 
 from .modes import HAS_PIR
+
+Model = TypeVar("Model")
 
 # Settings that go with an override are attributes of the layer, with this prefix.
 _PREFIX = "_paddle_ext_"
@@ -27,12 +29,13 @@ def apply(layer: paddle.nn.Layer, override: Any) -> None:
     )
     if not HAS_PIR:  # or SOT would put the whole layer in a graph, and abort on our op there
         vars(layer)["__module__"] = override.__module__
-    # Unpickling comes here too, so that the patches are made in a process that never accelerated.
+    # A class that only old pickles name uses this to give way to its successor.
     getattr(override, "on_apply", lambda layer: None)(layer)
 
 
 def override_of(layer: paddle.nn.Layer) -> Any:
-    return vars(layer).get("_paddle_ext_override")
+    """An old pickle may still name one, though the layer no longer has its ``forward``."""
+    return vars(layer).get("_paddle_ext_override") if "__reduce_ex__" in vars(layer) else None
 
 
 def has_foreign_forward(layer: paddle.nn.Layer) -> bool:
@@ -73,26 +76,19 @@ def _class_of_stand_in(original: type, override: type) -> Any:
     return type(original.__name__, (original, override), {"__class__": original})
 
 
-def layer_input(layer: paddle.nn.Layer, x: Any, aliases: dict[str, Any]) -> Any:
-    """The input of a layer that takes one. From Paddle 3.3, some also know it by torch's name."""
-    if x is not None and not aliases:
-        return x
-    if x is None and list(aliases) == ["input"] and hasattr(type(layer).forward, "__wrapped__"):
-        return aliases["input"]
-    raise TypeError(f"{type(layer).__name__}.forward takes one input, x, got {list(aliases)}.")
-
-
-def restore(model: paddle.nn.Layer) -> paddle.nn.Layer:
+def restore(model: Model) -> Model:
     """Undoes :func:`accelerate` and :func:`guard_ernie` on ``model``, in place, and returns it.
 
-    A changed layer that has since been through ``to_static`` goes back to dygraph.
+    A guarded layer that has since been through ``to_static`` goes back to dygraph.
     """
-    if not isinstance(model, paddle.nn.Layer):
+    if not isinstance(model, (paddle.nn.Layer, paddle.optimizer.Optimizer)):
         raise TypeError(
-            f"restore: model must be a paddle.nn.Layer, got {type(model).__name__}; "
+            f"restore: model must be a paddle.nn.Layer or an optimiser, got {type(model).__name__}; "
             "to keep a Program's original form, accelerate a clone of it."
         )
-    for layer in model.sublayers(include_self=True):
+    for layer in (
+        model.sublayers(include_self=True) if isinstance(model, paddle.nn.Layer) else [model]
+    ):
         if override_of(layer):
             for name in ("forward", "__reduce_ex__", "__module__"):
                 vars(layer).pop(name, None)

@@ -54,12 +54,17 @@ def _dtype_name(dtype: Any) -> str:
 
 def device_of(x: Tensor) -> str:
     """ "cpu", "npu", "gpu" and so on. A graph is expected to run on the current device."""
-    if not in_dygraph():
+    if not isinstance(x, EagerTensor) or (not in_dygraph() and in_to_static()):
         return str(paddle.get_device().partition(":")[0])
     place = x.place
     if place.is_cpu_place():
         return "cpu"
     return str(place.custom_device_type()) if place.is_custom_place() else "other"
+
+
+def is_dense_on_cpu(x: Tensor) -> bool:
+    """Of a dygraph tensor. One that is sparse, distributed or not yet initialised is not."""
+    return bool(x.is_dense() and x._is_initialized() and x.place.is_cpu_place())
 
 
 def npu_uses_private_formats() -> bool:

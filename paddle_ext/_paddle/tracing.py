@@ -6,13 +6,14 @@ import dis
 import functools
 import inspect
 import traceback
+from collections.abc import Iterator
 from typing import Any
 
 import paddle
 from paddle.jit.sot import psdb
 from paddle.jit.sot.utils import FallbackError, no_eval_frame
 
-from .modes import Function, runs_in_every_mode
+from .modes import HAS_PIR, Function, runs_in_every_mode
 
 _CONTAINERS = (list, dict, set)
 
@@ -39,9 +40,17 @@ def leave_sot_if_it_may_have_copied(*functions: Any) -> None:
     """
     if not any(map(_may_hold_a_copy, functions)):
         return
-    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
-    if "paddle.jit.sot.infer_meta" in modules:
+    if "paddle.jit.sot.infer_meta" in _calling_modules():
         raise FallbackError("a callback holds a list, a dict or a set")
+
+
+def is_building_for_old_sot() -> bool:
+    """Paddle 2.6 aborts on a custom op in a graph of SOT's."""
+    return not HAS_PIR and any(name.startswith("paddle.jit.sot") for name in _calling_modules())
+
+
+def _calling_modules() -> Iterator[str]:
+    return (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(None))
 
 
 def _may_hold_a_copy(function: Any) -> bool:
@@ -55,10 +64,3 @@ def _may_hold_a_copy(function: Any) -> bool:
         return False
     reads_globals = any(op.opname == "LOAD_GLOBAL" for op in dis.get_instructions(function))
     return reads_globals or bool(function.__closure__ or function.__defaults__)
-
-
-def has_been_traced(layer: paddle.nn.Layer) -> bool:
-    """Whether ``to_static`` has made a graph of it, which it does at the first call."""
-    forward = vars(layer).get("forward")
-    by_sot = getattr(forward, "last_call_input_spec", None) is not None
-    return by_sot or bool(getattr(forward, "_program_cache", None))

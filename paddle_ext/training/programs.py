@@ -10,7 +10,6 @@ import paddle
 from .. import _paddle
 from .._ir.usage import Usage
 from .._native.op import Op
-from .._paddle.activations import NAMES as ACTIVATIONS
 from .._paddle.graph import Graph, Node, Value
 from ..conv import suitability
 from ..conv.functional import WITHOUT_BIAS
@@ -22,7 +21,7 @@ Outcomes = list[tuple[str, Optional[str]]]
 
 _CONVOLUTIONS = ("conv2d", "depthwise_conv2d")
 _NORMS = ("batch_norm", "batch_norm_")
-_KNOWN = (*_CONVOLUTIONS, *_NORMS, *ACTIVATIONS)
+_KNOWN = (*_CONVOLUTIONS, *_NORMS, *ops.ACTIVATIONS)
 
 
 class _Swap(NamedTuple):
@@ -76,13 +75,11 @@ class _Rewriter:
             return "fused with another op"
         if node.type in _CONVOLUTIONS:
             shape, groups = node.inputs[1].shape, node.attributes["groups"]
-            layout = node.attributes.get("data_format", "NCHW")
-            if reason := suitability.reason_to_leave(
-                shape, groups, node.attributes["strides"], layout
-            ):
-                return reason
             if suitability.is_depthwise(shape, groups):
-                return self._convolution(WITHOUT_BIAS, node)
+                reason = suitability.reason_to_leave(shape, groups, node.attributes["strides"])
+                return reason or self._convolution(WITHOUT_BIAS, node)
+            if node.attributes.get("data_format") == "NHWC":
+                return "channels last"
         if self._obstacle:
             return self._obstacle
         if is_nested:

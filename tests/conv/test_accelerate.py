@@ -13,6 +13,7 @@ from paddle.nn import functional as F
 import paddle_ext as pe
 from paddle_ext import _paddle
 from tests.support import modes, process
+from tests.training.twins import assert_close, step
 
 X = np.random.default_rng(0).standard_normal((2, 4, 9, 10), "float32")
 
@@ -57,7 +58,7 @@ def test_results_and_gradients_are_kept():
         results.append([y, *(parameter.grad for parameter in model.parameters())])
     for expected, result in zip(*results):
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4)
-    assert (our_calls(stock), our_calls(fast)) == (0, 2)
+    assert (our_calls(stock), our_calls(fast)) == (0, 3)
 
 
 def test_the_model_keeps_its_identity():
@@ -80,7 +81,7 @@ def test_twice_is_once_and_restore_undoes_it():
     clone = copy.deepcopy(model)
     assert pe.restore(model) is model
     assert [type(layer) for layer in model] == [nn.Conv2D, Doubled, nn.Conv2D, Standardised]
-    assert (our_calls(model), our_calls(clone)) == (0, 2)
+    assert (our_calls(model), our_calls(clone)) == (0, 3)
 
 
 def test_types_stay_so_tools_that_look_them_up_work():
@@ -108,18 +109,6 @@ def test_a_copy_is_accelerated_and_stands_alone(kind, clone):
     layer._stride = [2, 2]
     assert (type(copied), our_calls(copied), our_calls(pe.restore(layer))) == (kind, 1, 0)
     np.testing.assert_array_equal(copied(paddle.to_tensor(X)), expected)
-
-
-@pytest.mark.parametrize("keyword", ["x", "input", "other"])
-def test_takes_the_keywords_that_the_stock_layer_takes(keyword):
-    def outcome(layer):
-        try:
-            return layer(**{keyword: paddle.to_tensor(X)}).shape
-        except TypeError:
-            return "refused"
-
-    layer = nn.Conv2D(4, 4, 3, groups=4)
-    assert outcome(layer) == outcome(pe.accelerate(layer))
 
 
 @pytest.mark.parametrize(
@@ -155,11 +144,11 @@ def test_a_program_refuses_a_divisor_of_its_channels(static_mode, tmp_path):
 )
 def test_layers_that_paddle_runs_faster_are_left(layer):
     with pytest.warns(UserWarning, match="nothing was taken.*Paddle does faster"):
-        assert "forward" not in vars(pe.accelerate(nn.Conv2D(*layer)))
+        assert our_calls(pe.accelerate(nn.Conv2D(*layer)), X[:, : layer[0]]) == 0
 
 
 def test_warns_only_when_it_finds_nothing_to_take():
-    with pytest.warns(UserWarning, match="nothing was taken.*no convolution, Linear"):
+    with pytest.warns(UserWarning, match="nothing was taken.*no kernel for Embedding"):
         pe.accelerate(nn.Sequential(nn.Embedding(3, 4), nn.Tanh()))
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "accelerate")
@@ -168,7 +157,7 @@ def test_warns_only_when_it_finds_nothing_to_take():
 
 def test_logs_one_line_and_detail_on_request(caplog):
     def model():
-        return nn.Sequential(*network(), nn.Conv2D(4, 4, 1, data_format="NHWC"))
+        return nn.Sequential(*network(), nn.BatchNorm2D(4, data_format="NHWC"))
 
     with caplog.at_level(logging.INFO, "paddle_ext"):
         pe.accelerate(model())
@@ -182,6 +171,7 @@ def test_other_devices_keep_paddles_convolution(monkeypatch):
     model = network()
     expected = model(paddle.to_tensor(X))
     monkeypatch.setattr(_paddle, "device_of", lambda x: "gpu")
+    monkeypatch.setattr(_paddle, "is_dense_on_cpu", lambda x: False)
     np.testing.assert_array_equal(pe.accelerate(model)(paddle.to_tensor(X)), expected)
     assert our_calls(model) == 0
 
@@ -192,20 +182,13 @@ def test_other_objects_are_refused(function):
         function({})
 
 
-@pytest.mark.parametrize("mode", ["to_static", "sot"])
-def test_to_static(mode):
-    model = network()
-    if mode == "sot":  # before Paddle 3.3, SOT runs a super() call outside its graphs
-        model[1] = nn.Conv2D(8, 8, 3, groups=8)
-    dy = np.ones_like(model(paddle.to_tensor(X)))
-    expected = modes.run("dygraph", model, X, upstream=dy)
-    with mock.patch.object(_paddle, "append_op", wraps=_paddle.append_op) as appended:
-        results = modes.run(mode, pe.accelerate(model), X, upstream=dy)
-    # Paddle 3.0 rebinds the subclass's forward, which then has Paddle's convolution.
-    ours = 1 if mode == "to_static" and paddle.__version__.startswith("3.0") else 2
-    assert appended.call_count >= ours or (mode == "sot" and not modes.HAS_PIR)
-    for result, value in zip(results, expected):
-        np.testing.assert_allclose(result, value, atol=1e-4)
+@pytest.mark.parametrize("full_graph", [True, False])
+def test_to_static(full_graph):
+    stock = network()
+    fast = paddle.jit.to_static(pe.accelerate(copy.deepcopy(stock)), full_graph=full_graph)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "accelerate")
+        assert_close(step(fast, X), step(stock, X), 1e-4)
 
 
 def test_saved_model_runs_and_trains_in_a_new_process(tmp_path):

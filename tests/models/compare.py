@@ -1,10 +1,8 @@
 import collections
 import copy
-from unittest import mock
 
 import numpy as np
 import paddle
-from paddle.nn import functional as F
 
 import paddle_ext as pe
 from tests.training.twins import normal, recording
@@ -41,7 +39,7 @@ def _follow(leader, follower):
 
 
 def check_accelerated(stock, input_shape):
-    """Each layer's output and every gradient agree with float64's, with no depthwise call left.
+    """Each layer's output and every gradient agree with float64's, with no convolution left.
 
     A bias before a norm has a gradient of 0, and so gets a few roundings of the largest tensor.
     """
@@ -51,13 +49,10 @@ def check_accelerated(stock, input_shape):
             layer.train()  # random weights overflow without batch statistics
     x, fast = normal(*input_shape), pe.accelerate(copy.deepcopy(stock))
     stock.to(dtype="float64")
-    moves = _follow(fast, stock)
-    with (
-        mock.patch.object(F.conv, "_conv_nd", wraps=F.conv._conv_nd) as left,
-        recording() as names,
-    ):
-        results = _step(fast, x)
-    assert not any(call.args[1].shape[1] == 1 for call in left.call_args_list)
+    moves, results = _follow(fast, stock), []
+    with recording() as names:
+        left = pe.profile(lambda: results.extend(_step(fast, x))).left
+    assert not any("conv" in each.op for each in left)
     assert sum("depthwise" in name for name in names) > 10
     assert any(name.startswith("conv2d") for name in names) and len(results[1]) > 30
     for ours, truths in zip(results, _step(stock, np.float64(x))):

@@ -59,7 +59,7 @@ def test_old_module_names_need_no_earlier_import():
         print(pickle.loads(b"cpaddle_ext.training.spelt_out\\nPixelNorm\\n.").__name__)
         print(pickle.loads(b"cpaddle_ext._overrides\\n_blank_layer\\n.").__name__)
     """
-    assert process.python(code).split() == ["Attention", "_blank_layer"]
+    assert process.python(code).split() == ["Accelerated", "_blank_layer"]
 
 
 def test_lod_array():

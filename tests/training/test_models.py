@@ -29,7 +29,7 @@ OPS = {
     "depthwise_conv2d": 1,
     "batch_norm": 4,
     "activation": 2,
-    "clamp": 2,
+    "clamp": 3,
 }
 
 
@@ -127,8 +127,11 @@ def test_copies_are_accelerated_and_restore_undoes_it():
 
 
 def test_other_devices_stay_with_paddle(monkeypatch):
+    """Injected."""
     monkeypatch.setattr(_paddle, "device_of", lambda x: "gpu")
-    assert check_twins(Block(), X) == []
+    monkeypatch.setattr(_paddle, "is_dense_on_cpu", lambda x: False)
+    with pytest.warns(UserWarning, match="nothing was taken.*not on the CPU"):
+        assert check_twins(Block(), X) == []
 
 
 def test_learns_digits_as_well_as_stock():

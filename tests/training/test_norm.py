@@ -78,7 +78,13 @@ def test_an_input_that_paddle_would_not_save_may_be_changed(kind):
 def test_options(layer, training):
     layer = randomised(layer())
     layer.train() if training else layer.eval()
-    assert check_twins(layer, X) == ["batch_norm"]
+    names = check_twins(layer, X)
+    assert names[0] == "batch_norm" and len(names) == 1 + bool(getattr(layer, "_act", None))
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (3, 5, 7)])
+def test_rows_and_signals(shape):
+    assert check_twins(randomised(nn.BatchNorm1D(5)), normal(*shape)) == ["batch_norm"]
 
 
 @pytest.mark.parametrize(
@@ -86,8 +92,6 @@ def test_options(layer, training):
     [
         (lambda: nn.BatchNorm2D(5), (1, 5, 1, 1)),
         (lambda: nn.BatchNorm2D(9, data_format="NHWC"), X.shape),
-        (lambda: nn.BatchNorm(5), (4, 5)),
-        (lambda: nn.BatchNorm(5, act="sigmoid"), X.shape),
         (lambda: in_eval(nn.BatchNorm(5, trainable_statistics=True)), X.shape),
     ],
 )
@@ -97,17 +101,17 @@ def test_the_rest_stays_with_paddle(layer, shape):
 
 def test_a_step_between_two_backward_passes_leaves_the_corners_where_they_were():
     def run(model, x):
-        loss = F.relu(model(paddle.to_tensor(x))).sum()
+        loss = model(paddle.to_tensor(x)).sum()
         optimizer = paddle.optimizer.SGD(0.25, parameters=model.parameters())
         loss.backward(retain_graph=True)
         optimizer.step()
         optimizer.clear_grad()
         loss.backward()
-        assert model.bias.grad.item() == 2
-        return [model.weight.grad]
+        assert model[0].bias.grad.item() == 2
+        return [model[0].weight.grad]
 
     x = np.float32([-3, -1, 1, 3]).reshape(1, 1, 2, 2)
-    assert check_twins(nn.BatchNorm2D(1), x, run) in TAKEN
+    assert check_twins(nn.Sequential(nn.BatchNorm2D(1), nn.ReLU()), x, run) in TAKEN
 
 
 def test_running_variance_is_the_biased_one():
@@ -171,7 +175,7 @@ def test_a_norms_output_that_is_dropped_is_freed():
         gc.enable()
 
 
-def test_functions_of_other_tensors_stay_with_paddle():
+def test_another_models_functions_stay_with_paddle():
     step(pe.accelerate(Norm(F.relu6)), X)
     with recording() as names:
         step(Norm(F.relu6), X)

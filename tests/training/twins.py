@@ -12,7 +12,7 @@ from paddle.nn import functional as F
 
 import paddle_ext as pe
 from paddle_ext import _paddle
-from paddle_ext.training import traced
+from paddle_ext.training.to_static import calls
 
 
 def normal(*shape, seed=0):
@@ -78,15 +78,15 @@ def recording():
 
 @contextlib.contextmanager
 def ops_in_graphs():
-    """Yields a count of the ops in the training graphs that we have edited."""
-    counts, swap = collections.Counter(), traced.replace_regions
+    """Yields a count of the ops in the graphs that we have edited."""
+    counts, swap = collections.Counter(), calls.replace_regions
 
-    def spy(graph):
-        swap(graph)
+    def spy(graph, trains):
+        swap(graph, trains)
         nodes = _paddle.read_graph(graph.program).nodes
         counts.update(node.type.removeprefix("paddle_ext_") for node in nodes)
 
-    with mock.patch.object(traced, "replace_regions", spy):
+    with mock.patch.object(calls, "replace_regions", spy):
         yield counts
 
 

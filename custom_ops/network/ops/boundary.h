@@ -49,7 +49,7 @@ inline constexpr Op kOps[] = {
     {"input", ">a", "shape:i*", input_shape, input},
     {"constant", ">a", "offset:n shape:n*", constant_shape, constant},
     {"output", "a>", "", same_shape, output},
-    {"watch", "t>t", "key:n axis:n", watch_shape, watch},
+    {"watch", "t>t", "key:n axis:n", watch_shape, watch, nullptr, Op::kHasEffects},
 };
 
 }  // namespace paddle_ext::network::boundary

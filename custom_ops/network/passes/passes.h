@@ -8,6 +8,9 @@ namespace paddle_ext::network {
 // Gives each value its shape, and drops the nodes that compute sizes. Throws BadArgument.
 Graph with_shapes(const Graph&, const std::vector<Dims>& inputs);
 
+// Drops the nodes that were needed only for their shapes.
+Graph pruned(Graph);
+
 // In a graph that trains, ends the forward pass with a node that saves every value that the
 // backward pass reads, and has that pass read the node's results. Nothing is then fused across the
 // two passes.

@@ -33,9 +33,12 @@ leave_onednn(phi::DataLayout from, phi::DataLayout to, const phi::DenseTensor&, 
 
 namespace {
 
-// The predictor hands over the output of a oneDNN op as it lies, with dims that look plain.
+// The predictor hands over the output of a oneDNN op as it lies, with dims that look plain. Older
+// Paddles hand a second derivative's kernel views.
 Tensor in_plain_layout(const Tensor& x) {
-  if (!x.initialized() || !x.is_dense_tensor() || x.layout() != phi::DataLayout::ONEDNN) return x;
+  if (!x.initialized() || !x.is_dense_tensor()) return x;
+  if (!dense(x).meta().is_contiguous()) return api::scale(x, 1, 0, true);
+  if (x.layout() != phi::DataLayout::ONEDNN) return x;
   const Tensor plain = empty_tensor(x.shape(), x.dtype(), x.place());
   leave_onednn(x.layout(), layout_of_model(onednn_state()), dense(x), &dense(plain), x.place(),
                false);
@@ -116,8 +119,10 @@ void rethrow_for_paddle(const char* op) {
   }
 }
 
+bool checks_for_nan() { return paddle_flags::FLAGS_check_nan_inf; }
+
 Tensors checked_for_nan(const char* op, Tensors results) {
-  if (paddle_flags::FLAGS_check_nan_inf) egr::CheckTensorHasNanOrInf(op, results);
+  if (checks_for_nan()) egr::CheckTensorHasNanOrInf(op, results);
   return results;
 }
 

@@ -29,11 +29,17 @@ constexpr AttributeType type_of(const float&) { return AttributeType::kFloat; }
 inline AttributeType type_of(const std::string&) { return AttributeType::kString; }
 inline AttributeType type_of(const std::vector<int>&) { return AttributeType::kInts; }
 
+struct NoAttributes {
+  template <class Field>
+  void list(Field) {}
+};
+
 struct Schema {
   std::string type;
   Names inputs, outputs, attributes;
   std::vector<AttributeType> attribute_types;
   Tensors (*run)(const Tensors&, const Values&);
+  bool takes_views = false;
 };
 
 // Every op that this library has declared, by type.
@@ -58,6 +64,7 @@ Names gradients_of(Names names);
 
 // Applies FLAGS_check_nan_inf, which Paddle leaves out for custom ops in dygraph.
 Tensors checked_for_nan(const char* op, Tensors results);
+bool checks_for_nan();
 
 // Hands a kernel its inputs in the plain layout, and Paddle the results.
 void run_kernel(const char* op, paddle::CustomOpKernelContext*,
@@ -98,6 +105,12 @@ class Declaration {
           .SetInferDtypeFn(types<kTypes>);
     }
     return *this;
+  }
+
+  // For a kernel that Paddle is never told of. It may be given views.
+  template <Kernel kKernel>
+  void direct_only() {
+    schema_.run = run<kKernel>, schema_.takes_views = true;
   }
 
   // The kernel takes the op's inputs, then the outputs in `kept`, then the gradients of those in

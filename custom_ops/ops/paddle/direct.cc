@@ -32,16 +32,16 @@ namespace {
 namespace python = paddle::pybind;
 
 // Empty unless all are plain CPU tensors of one floating-point type.
-Tensors plain_tensors(PyObject* list) {
+Tensors plain_tensors(PyObject* list, bool takes_views) {
   Tensors tensors;
   tensors.reserve(PyList_Size(list));
   for (ssize_t i = 0; i < PyList_Size(list); ++i) {
     PyObject* const item = PyList_GetItem(list, i);
     if (!python::PyCheckTensor(item)) return {};
     const Tensor& x = tensors.emplace_back(python::CastPyArg2Tensor(item, i));
-    const bool is_plain = x.is_dense_tensor() && x.initialized() && x.numel() > 0 &&
-                          has_cpu_kernel(x.place()) && dense(x).meta().is_contiguous() &&
-                          x.layout() != phi::DataLayout::ONEDNN;
+    const bool is_plain =
+        x.is_dense_tensor() && x.initialized() && x.numel() > 0 && has_cpu_kernel(x.place()) &&
+        (takes_views || dense(x).meta().is_contiguous()) && x.layout() != phi::DataLayout::ONEDNN;
     if (!is_plain || !is_floating(x.dtype()) || x.dtype() != tensors[0].dtype()) return {};
   }
   return tensors;
@@ -86,7 +86,7 @@ PyObject* paddle_ext_run_directly(const Schema* schema, PyObject* inputs, PyObje
   Values values;
   std::exception_ptr failure;
   try {
-    tensors = plain_tensors(inputs);
+    tensors = plain_tensors(inputs, schema->takes_views);
     values.reserve(schema->attributes.size());
     for (size_t i = 0; i < schema->attributes.size(); ++i) {
       PyObject* const value = PyDict_GetItemString(attributes, schema->attributes[i].c_str());

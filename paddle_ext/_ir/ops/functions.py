@@ -42,7 +42,7 @@ RULES.update(
 
 
 @rule("sign")
-def _sign(x: Known) -> Known:
+def sign(x: Known) -> Known:
     zero = np.zeros((), dtype := dtype_of(x))
     above, below = (cast(compare("less", *pair), dtype) for pair in ((zero, x), (x, zero)))
     return combine("subtract", above, below)

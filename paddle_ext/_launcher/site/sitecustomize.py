@@ -20,7 +20,7 @@ _ALIASES = ("dataflow", "ext_op")
 
 class _Finder:
     """Finds our package, offers two of its modules by CANN's and PaddleDetection's names, and takes
-    over the predictors once Paddle has been imported.
+    over predictors and layers once Paddle has been imported.
     """
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -29,7 +29,7 @@ class _Finder:
             root = os.path.normpath(f"{_HERE}/../../..")
             return importlib.machinery.PathFinder.find_spec(name, [root])
         if name == "paddle":
-            return _followed_by(self._find_elsewhere(name), _take_over_predictors)
+            return _followed_by(self._find_elsewhere(name), _take_over)
         if name in _ALIASES:
             return self._find_elsewhere(name) or _Alias.spec_of(name)
         if top in _ALIASES and getattr(sys.modules.get(top), "__name__", "") == f"paddle_ext.{top}":
@@ -68,13 +68,21 @@ def _followed_by(spec: Any, sequel: Any) -> Any:
     return spec
 
 
-def _take_over_predictors() -> None:
-    """One of our own modules may be what imported Paddle, so the rest are loaded later."""
-    hooks = importlib.import_module("paddle_ext._paddle.predictor_hooks")
+def _take_over() -> None:
+    """One of our own modules may be what imported Paddle, so the features are loaded later."""
+
+    def ours(name: str) -> Any:
+        return importlib.import_module(f"paddle_ext.{name}")
+
+    options, hooks = ours("_launcher").options(), ours("_paddle.predictor_hooks")
+    if options.pop("accelerate", False):
+        settings = options["threads"], options["verbose"]
+        ours("_paddle.first_layer").before_it_is_made(
+            lambda: ours("training.accelerate").accelerate_everything(*settings)
+        )
 
     def open_the_first(config: Any) -> Any:
-        feature = importlib.import_module("paddle_ext.inference.predictors.interception")
-        feature.optimize_predictors(**importlib.import_module("paddle_ext._launcher").options())
+        ours("inference.predictors.interception").optimize_predictors(**options)
         return hooks.create_predictor(config)
 
     hooks.intercept(open_the_first)

@@ -71,7 +71,7 @@ def as_function(activation: IrNode) -> dict[str, Any]:
 
 
 def geometry_of(node: IrNode) -> dict[str, Any]:
-    others = (*_OF_A_FUNCTION, "moments", "wants")
+    others = (*_OF_A_FUNCTION, "moments", "wants", "uses_batch")
     return {key: value for key, value in node.attributes.items() if key not in others}
 
 

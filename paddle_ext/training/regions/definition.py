@@ -11,6 +11,7 @@ from ..._ir.nodes import IrNode, extents, make
 from ..._ir.text import Writer
 from ..._native.library import library
 from ..._native.op import Op
+from ..._paddle import Array
 from .fusion import fused
 from .gradients import gradients
 
@@ -37,21 +38,24 @@ def define(
     writer.give(results)
     writer.add_line("turn")
     writer.give(list(reached.values()))
-    text, constants = writer.finish()
     attributes = {
-        "region": _number_of(text, constants.tobytes(), len(inputs), len(outputs)),
+        "region": number_of(*writer.finish()),
         "outputs": [n for y in results for n in (y.ndim, *[-1] * y.ndim)],
         "gradients": list(reached),
     }
+    library().paddle_ext_declare_region(len(inputs), len(outputs))
     return Op(f"paddle_ext_region_{len(inputs)}_{len(outputs)}"), attributes
 
 
-@functools.cache  # a definition is kept for ever, and to_static traces one model many times
-def _number_of(text: str, constants: bytes, inputs: int, outputs: int) -> int:
+def number_of(text: str, constants: Array) -> int:
+    """Gives the runtime a graph, which it then knows by that number."""
+    return _number_of(text, constants.tobytes())
+
+
+@functools.cache  # a graph is kept for ever, and to_static traces one model many times
+def _number_of(text: str, constants: bytes) -> int:
     count = ctypes.c_int64(len(constants) // 4)
-    number: int = library().paddle_ext_define_region(
-        text.encode(), constants, count, inputs, outputs
-    )
+    number: int = library().paddle_ext_define_graph(text.encode(), constants, count)
     if number < 0:
         raise RuntimeError(f"accelerate: {library().paddle_ext_take_shape_error().decode()}.")
     return number

@@ -57,8 +57,13 @@ def _moments(node: IrNode, _: Facts) -> IrNode | None:
     return result(layer, 1, 2)
 
 
+def _plain_arithmetic(node: IrNode, facts: Facts) -> IrNode | None:
+    """The maximum of x and a number is no clamp here: their gradients differ where the two tie."""
+    return None if node.op in ("maximum", "minimum") else algebra.plain_arithmetic(node, facts)
+
+
 _ROUNDS = (
-    (algebra.plain_arithmetic, algebra.merged_affines, algebra.merged_repeats),
+    (_plain_arithmetic, algebra.merged_affines, algebra.merged_repeats),
     (
         patterns.gated_activations,
         patterns.gated_residuals,

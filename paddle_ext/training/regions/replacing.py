@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import paddle
@@ -18,13 +19,24 @@ from .definition import define
 from .gradients import is_differentiable
 from .rules import RULES
 
+_log = logging.getLogger("paddle_ext")
+
 _MOST_VALUES = 4096
 # A region repays the copies at its edges only if it has one of these.
-_HEAVY = ("layer", "layer_grad", "matmul", "normalise", "layer_norm")
+_HEAVY = """layer layer_grad matmul normalise layer_norm softmax log_softmax max min resize_bilinear
+    resize_nearest""".split()  # noqa: SIM905
 _EFFECTS = ("coefficients", "dropout_mask")  # they update running statistics, or the random state
+_INPUTS = ("float32", "bool")
+_BOUNDARY = ("data", "parameter", "shadow_output")
+# The ops that draw random numbers, besides dropout. A region may move past them.
+_DRAWS = frozenset(
+    """bernoulli bernoulli_ binomial dirichlet exponential_ gaussian gaussian_inplace_ gumbel_softmax
+    multinomial poisson randint randperm rrelu standard_gamma truncated_gaussian_random uniform
+    uniform_inplace_ uniform_random_batch_size_like""".split()  # noqa: SIM905
+)
 
 
-def replace_regions(graph: PirGraph) -> None:
+def replace_regions(graph: PirGraph, trains: bool) -> None:
     """A graph that already holds gradient ops takes second derivatives, which a region lacks."""
     if paddle.get_device() != "cpu" or any(node.type.endswith("_grad") for node in graph.nodes):
         return
@@ -36,12 +48,27 @@ def replace_regions(graph: PirGraph) -> None:
     }
     for node in set(lowering.reads) - worth_it:
         del lowering.reads[node]
-        lowering.reasons[node] = "it is not beside a layer"
+        lowering.reasons[node] = "it is light, and not beside a layer"
+    _keep_draws_in_order(graph, lowering)
     regions, kept = cut(graph, lowering, _MOST_VALUES)
-    reached = _reached_by_gradients(graph)
+    for node in graph.nodes:
+        if node in lowering.reasons and any(y and y.dtype == "float32" for y in node.outputs):
+            if node.type not in _BOUNDARY:
+                _log.debug("accelerate: %s: left (%s)", node.name, lowering.reasons[node])
+    reached = _reached_by_gradients(graph) if trains else set()
     for region in regions:
         _insert(graph, region, lowering, reached)
     graph.remove([n for n in graph.nodes if n not in kept], has_other_owners=False)
+
+
+def _keep_draws_in_order(graph: Graph, lowering: Lowering) -> None:
+    """Regions draw dropout's masks only if Paddle's own ops draw nothing, so that a seed holds."""
+    masks = [n for n in graph.nodes if n.type == "dropout" and not n.attributes["is_test"]]
+    stay = {n for n in graph.nodes if n.type in _DRAWS or (n in masks and n not in lowering.reads)}
+    for node in masks if stay else ():
+        if node in lowering.reads and lowering.definitions[node.outputs[0]].op != "value":
+            del lowering.reads[node]
+            lowering.reasons[node] = "the graph draws other random numbers too"
 
 
 def _is_trained(value: Value) -> bool:
@@ -74,11 +101,10 @@ def _lowered(graph: Graph) -> Lowering:
     def veto(node: Node, outputs: Mapping[Value, IrNode]) -> None:
         need(node in outermost, "it is inside control flow")
         need(changed.isdisjoint(node.reads()), "the backward pass would read a changed tensor")
+        need(all(y.dtype == "float32" for y in outputs), "its result is not float32")
         for ir_node in in_order(outputs.values()):
-            need(
-                ir_node.dtype in ("float32", "size") and is_differentiable(ir_node),
-                "it has no gradient",
-            )
+            need(ir_node.op != "value" or ir_node.dtype in _INPUTS, f"it reads {ir_node.dtype}")
+            need(is_differentiable(ir_node), "it has no gradient here")
 
     lowering = Lowering(graph.blocks, {}, RULES, veto)
     for node, reads in lowering.reads.items():
@@ -103,7 +129,7 @@ def _insert(graph: PirGraph, region: Region, lowering: Lowering, reached: set[Va
         if source.ndim == 0:  # Paddle's custom grad ops would take a 0-D input for a missing one
             inputs[index], sources[index] = (
                 graph.as_vector(inputs[index], before=nodes[-1]),
-                input_node(1),
+                input_node(1, source.dtype),
             )
             source.op, source.inputs, source.attributes = "reshape", [sources[index]], {}
     op, attributes = define(

@@ -22,9 +22,11 @@ from ..._ir.nodes import (
     unsqueeze,
 )
 from ..._ir.ops import RULES as FOR_SERVING
-from ..._ir.ops import convolutions, norms, products
-from ..._ir.ops.images import in_nchw
+from ..._ir.ops import convolutions, norms, products, sampling
+from ..._ir.ops.images import by_channel, in_nchw
+from ..._ir.ops.logic import compare, where
 from ..._ir.ops.operands import need, number, static_shape
+from ..._paddle.ties import ties
 from .builders import absent, detached, layer, layer_grad, zeros
 
 
@@ -125,12 +127,9 @@ def _layer_norm(x: Known, scale: Any, bias: Any, *, epsilon: float, begin_norm_a
     return norms.layer_norm(x, weights, count, epsilon, begin_norm_axis)
 
 
-def dropped(x: Known, *, rate: float, upscales: bool = True) -> Known:
-    if rate == 0:
-        return x
+def dropout_mask(x: Known, rate: float, upscales: bool) -> IrNode:
     gain = 1 / float(1 - np.float32(rate)) if upscales else 1
-    mask = make("dropout_mask", *map(size, extents(x)), ndim=x.ndim, rate=rate, gain=gain)
-    return combine("multiply", x, mask)
+    return make("dropout_mask", *map(size, extents(x)), ndim=x.ndim, rate=rate, gain=gain)
 
 
 def _dropout(
@@ -143,12 +142,39 @@ def _dropout(
         given_seed is None and not fix_seed and 0 < rate < 1,
         "it has a seed of its own, or drops all or nothing",
     )
-    return dropped(x, rate=rate, upscales=mode == "upscale_in_train")
+    return combine("multiply", x, dropout_mask(x, rate, mode == "upscale_in_train"))
+
+
+def _clip(x: Known, low: Any, high: Any) -> Any:
+    """A clamp's gradient stops at its bounds, which Paddle's clip may include."""
+    clamp = FOR_SERVING["clip"](x, low, high)
+    if clamp.op != "clamp" or not ties().clip_includes_bounds:
+        return clamp
+    low, high = (np.array(clamp.attributes[key], "float32") for key in ("low", "high"))
+    return where(compare("less", x, low), low, where(compare("less", high, x), high, x))
+
+
+def _pool(x: Known, kernel_size: Any, **attributes: Any) -> Any:
+    """Where pixels tie, a global max pool gives the first all the gradient. ``max`` does not."""
+    y = sampling.pool(x, kernel_size, **attributes)
+    extreme = y.inputs[0] if y.op == "transpose" else y
+    if extreme.op == "max":
+        extreme.op, extreme.attributes = "adaptive_max_pool", {"size": [1, 1]}
+    return y
+
+
+def _prelu(x: Known, alpha: Known, *, mode: str, data_format: str = "NCHW") -> IrNode:
+    need(mode != "element", "it has a slope for each element")
+    return make("prelu", x, by_channel(alpha, x.ndim, data_format), ndim=x.ndim)
 
 
 _LEFT_TO_PADDLE = (
-    "clip",  # whether a gradient passes at its very bounds depends on Paddle's version
-    "softshrink",  # the same
+    # Their gradients at ties and bounds are not those of the ops that spell them.
+    "amax",
+    "amin",
+    "softshrink",
+    "hardshrink",
+    "thresholded_relu",
     # Paddle gives these a gradient of 0 at 0. Spelt out with a root, they would give NaN.
     "p_norm",
     "std",
@@ -163,4 +189,7 @@ RULES: Rules = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "dropout": _dropout,
+    "clip": _clip,
+    "prelu": _prelu,
+    **dict.fromkeys(["pool2d", "max_pool2d_with_index"], _pool),
 }

@@ -1,0 +1,199 @@
+"""Compares a step of a graph with the same step in dygraph, and undoes both."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ... import _paddle
+from ..._paddle import Array, Tensor
+from ..._paddle.snapshots import Attributes, Snapshot, pre_hooks_of, undoing_pythons_draws
+from ..._paddle.static_functions import Converted
+
+_TOLERANCE = 1e-3  # of a tensor's norm
+_CANCELLED = 1e-5  # of the largest norm of its kind; a bias before a norm has only noise
+# Some steps magnify rounding, as through a norm of two samples or a tie in an assigner. A
+# difference counts only if it is several times what a nudge of this size makes in dygraph itself.
+_NUDGE, _MARGIN = 1e-5, 4
+
+_WRONGLY_CONVERTED = {"WeightNorm": "weight_norm", "SpectralNorm": "spectral_norm"}
+
+# What a step gave: for each kind, such as "the gradient of", arrays by their names.
+Outcome = dict[str, dict[str, Array]]
+
+
+class Unchecked(Exception):
+    """There is nothing to compare the graph with."""
+
+
+def find_fault(
+    function: Converted,
+    in_graph: Callable[..., Any],
+    roots: Sequence[Any],
+    arguments: Any,
+    options: dict[str, Any],
+) -> str | None:
+    """How the graph differs from dygraph, if it does."""
+    if paddle.get_device() != "cpu" and paddle.distributed.get_world_size() > 1:
+        raise Unchecked("a trial on one card would leave the others waiting")
+    trials = _Trials(roots, arguments, options)
+    with undoing_pythons_draws() as draws:
+        try:
+            expected, after = trials.run(function.in_dygraph)
+        except Exception as error:
+            raise Unchecked(f"it fails in dygraph: {error}") from error
+    if draws:
+        return f"it calls {draws[0]}, and a graph would keep the first number that it drew"
+    if function.is_full_graph and (counter := trials.find_counter(function.in_dygraph, after)):
+        return f"it changes {counter} at every call, and a graph would do so only once"
+    try:
+        found, after = trials.run(in_graph)
+    except Exception as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        return f"it raises {type(error).__name__} ({(lines or [''])[-1]}){trials.suspects()}"
+    if _difference(found, expected, expected):
+        nudged, _ = trials.run(function.in_dygraph, is_nudged=True)
+        if difference := _difference(found, expected, nudged):
+            return difference + trials.suspects()
+    if function.is_full_graph:  # it runs the model's Python only as it is traced
+        after.restore_all_but_graph_values()
+    return None
+
+
+class _Trials:
+    def __init__(self, roots: Sequence[Any], arguments: Any, options: dict[str, Any]) -> None:
+        self._snapshot, self._call = Snapshot(roots), (arguments, options)
+        self._attributes = Attributes(self._snapshot.layers)
+        self._parameters = {n: x for n, x in self._snapshot.tensors.items() if _is_trained(x)}
+
+    def run(
+        self, function: Callable[..., Any], is_nudged: bool = False
+    ) -> tuple[Outcome, Attributes]:
+        """Also returns the attributes as the step left them."""
+        try:
+            call = paddle.utils.map_structure(_copy, self._call)
+            inputs = {f"input {i}": x for i, x in enumerate(paddle.utils.flatten(call))}
+            if is_nudged:
+                _nudge([*self._parameters.values(), *inputs.values()])
+            sources = {**{n: x for n, x in inputs.items() if _is_trained(x)}, **self._parameters}
+            # A leaf cannot be changed in place, though the caller's input may be.
+            arguments, options = paddle.utils.map_structure(
+                lambda x: x.clone() if _is_trained(x) else x, call
+            )
+            outputs = paddle.utils.flatten(function(*arguments, **options))
+            return {
+                "output": {str(i): _as_array(y) for i, y in enumerate(outputs)},
+                "the gradient of": _gradients(outputs, sources),
+                "the new value of": self._snapshot.values_now(),
+            }, Attributes(self._snapshot.layers)
+        finally:
+            self._attributes.restore()
+            self._snapshot.restore()
+
+    def find_counter(self, in_dygraph: Callable[..., Any], after: Attributes) -> str | None:
+        """An attribute that is a number, and that a second call changes again."""
+        if all(after.numbers.get(name) == n for name, n in self._attributes.numbers.items()):
+            return None
+        after.restore()
+        again = self.run(in_dygraph)[1]
+        return next(
+            (name for name, n in after.numbers.items() if again.numbers.get(name) != n), None
+        )
+
+    def suspects(self) -> str:
+        """Those parts of the model that Paddle is known to convert wrongly."""
+        for path, layer in self._snapshot.layers.items():
+            for part in (layer, *pre_hooks_of(layer)):
+                if known := _WRONGLY_CONVERTED.get(type(part).__name__):
+                    return f"; {path} has {known}, which is a known cause"
+        return ""
+
+
+def _is_trained(x: Any) -> bool:
+    return isinstance(x, _paddle.EagerTensor) and not x.stop_gradient
+
+
+def _copy(x: Any) -> Any:
+    if not isinstance(x, _paddle.EagerTensor):
+        return x
+    copy = x.detach().clone()
+    copy.stop_gradient = x.stop_gradient
+    return copy
+
+
+def _nudge(tensors: Sequence[Any]) -> None:
+    rng = np.random.default_rng(0)
+    for x in tensors:
+        if isinstance(x, _paddle.EagerTensor) and _paddle.dtype_name(x.dtype) == "float32":
+            x.set_value(
+                np.asarray(x.numpy() * (1 + _NUDGE * rng.standard_normal(x.shape)), "float32")
+            )
+
+
+def _as_array(y: Any) -> Array:
+    """What is not a number is not compared."""
+    if isinstance(y, _paddle.EagerTensor):
+        return _paddle.to_numpy(y.to_dense() if y.is_sparse() else y)
+    return np.asarray(y if isinstance(y, (int, float, np.ndarray)) else 0)
+
+
+def _gradients(outputs: Sequence[Any], sources: dict[str, Tensor]) -> dict[str, Array]:
+    """Of a random weighing of the outputs. A source that it does not reach has zeros."""
+    if not (paddle.is_grad_enabled() and sources):
+        return {}
+    ends = {i: y for i, y in enumerate(outputs) if _is_trained(y) and y.is_floating_point()}
+    terms = [
+        (
+            y
+            * paddle.to_tensor(np.random.default_rng(i).standard_normal(y.shape), y.dtype, y.place)
+        ).sum()
+        for i, y in ends.items()
+    ]
+    found = (
+        paddle.grad(terms, [*sources.values()], allow_unused=True)
+        if terms
+        else [None] * len(sources)
+    )
+    return {
+        name: _paddle.to_numpy(dx)
+        if dx is not None and dx.is_dense()
+        else np.zeros(x.shape, "float32")
+        for (name, x), dx in zip(sources.items(), found)
+    }
+
+
+def _difference(found: Outcome, expected: Outcome, nudged: Outcome) -> str | None:
+    if len(found["output"]) != len(expected["output"]):
+        return f"it gives {len(found['output'])} outputs in place of {len(expected['output'])}"
+    for kind, arrays in expected.items():
+        norms = {name: _norm(array) for name, array in arrays.items()}
+        floor = _CANCELLED * max(filter(np.isfinite, norms.values()), default=0)
+        for name, array in arrays.items():
+            error = _distance(found[kind].get(name, array), array)
+            noise = _distance(nudged[kind].get(name, array), array)
+            if error > _TOLERANCE * norms[name] + _MARGIN * noise + floor * (kind != "output"):
+                size = (
+                    f"by {error / norms[name]:.0%}"
+                    if norms[name] > 0 and error < np.inf
+                    else "wholly"
+                )
+                return f"{kind} {name} differs {size} from dygraph's"
+    return None
+
+
+def _norm(array: Array) -> float:
+    return float(np.linalg.norm(array[np.isfinite(array)]))
+
+
+def _distance(a: Array, b: Array) -> float:
+    """Infinite unless they have one size, and are finite at the same places."""
+    if a is b:
+        return 0
+    a, b = a.ravel(), b.ravel()
+    if not np.array_equal(np.isfinite(a), np.isfinite(b)):
+        return np.inf
+    with np.errstate(invalid="ignore"):
+        return _norm(np.subtract(a, b, dtype=np.result_type(a, b, "float32")))
