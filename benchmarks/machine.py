@@ -48,3 +48,9 @@ def processor() -> str:
     }
     name = facts.get("model name", platform.machine())
     return f"{name}, family {facts.get('cpu family', 'unknown')}, {active_isa()}"
+
+
+def has_bfloat16() -> bool:
+    """Without such instructions, torch emulates the type and is many times slower."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(flags)

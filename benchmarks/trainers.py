@@ -23,6 +23,7 @@ from PIL import Image
 from . import harness
 
 ROOT = Path(__file__).parent.parent
+RUN = ["-m", "paddle_ext", "run", "--accelerate"]
 STEPS, BATCH, SIDE = 8, 8, 320
 
 
@@ -138,14 +139,26 @@ def speed() -> None:
     with tempfile.TemporaryDirectory() as data:
         _draw(Path(data), repositories)
         for job in JOBS:
-            (stock, expected), (ours, losses) = (
+            (stock, expected), (alone, _), (ours, losses) = (
                 train(job, repositories, Path(data), launcher)
-                for launcher in ([], ["-m", "paddle_ext", "run", "--accelerate"])
+                for launcher in ([], [*RUN, "--threads", "1"], RUN)
             )
-            ratios.append(stock / ours)
+            ratios.append((stock / alone, stock / ours))
             errors = np.abs(np.divide(losses, expected) - 1)
-            times = f"{stock * 1e3:.0f}", f"{ours * 1e3:.0f}", f"{ratios[-1]:.1f}x"
+            times = [f"{t * 1e3:.0f}" for t in (stock, alone, ours)] + [
+                f"{r:.1f}x" for r in ratios[-1]
+            ]
             rows.append([job.name, *times, f"{errors[0]:.2%}", f"{errors.max():.2%}"])
-    header = ["trainer", "stock", "accelerated", "speed", "first loss differs by", "any by at most"]
+    header = [
+        "trainer",
+        "stock",
+        "one thread",
+        "default",
+        "speed of one",
+        "of default",
+        "first loss differs by",
+        "any by at most",
+    ]
     harness.table("ms for a whole step, with its data and its optimiser", header, rows)
-    print(f"\n{harness.summary(ratios)}")
+    for name, own in zip(("one thread", "default threads"), zip(*ratios)):
+        print(f"\n{name}: {harness.summary(own)}")

@@ -12,7 +12,7 @@ import timeit
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from . import harness, training_engines
+from . import harness, machine, training_engines
 from .network_models import Network
 
 MOBILE = [
@@ -34,12 +34,15 @@ Engine = tuple[Callable[..., training_engines.Step], Any]
 OURS = ("to_static", "dygraph")
 ENGINES: dict[str, Engine] = {
     **{mode: (training_engines.classifier, mode) for mode in (*OURS, "stock")},
-    "torch": (training_engines.pytorch, False),
-    "torch channels-last": (training_engines.pytorch, True),
-    "torch channels-last, default": (training_engines.pytorch, True),
+    "torch": (training_engines.pytorch, "plain"),
+    "torch channels-last": (training_engines.pytorch, "channels-last"),
+    "torch channels-last, default": (training_engines.pytorch, "channels-last"),
 }
+if machine.has_bfloat16():
+    ENGINES["torch bfloat16"] = (training_engines.pytorch, "bfloat16")
+PEERS = ("torch", "torch channels-last")
 # These get the allocator's settings that suit them best. The others get no environment.
-TUNED = ("torch", "torch channels-last")
+TUNED = (*PEERS, "torch bfloat16")
 
 
 @functools.lru_cache(maxsize=1)
@@ -67,7 +70,7 @@ def _best_times(
         for case, row in zip(cases, rows):
             for turn in range(ROUNDS):
                 for name, (make, option) in engines.items():
-                    if turn == 0 or name != "stock":  # the slowest, by far
+                    if turn == 0 or name != "stock" or row[name] < 1:  # or it takes minutes
                         seconds = pools[name].submit(_seconds, make, *case, option).result()
                         row[name] = min(row[name], seconds)
     return rows
@@ -77,7 +80,7 @@ def _beside_torch(engines: Mapping[str, Engine], threads: int) -> None:
     for networks in (MOBILE, DENSE):
         rows = _best_times(engines, [(network,) for network in networks], threads)
         ratios = {
-            mode: [min(row[name] for name in TUNED) / row[mode] for row in rows] for mode in OURS
+            mode: [min(row[name] for name in PEERS) / row[mode] for row in rows] for mode in OURS
         }
         harness.table(
             f"ms for an SGD step on {threads} thread(s)",
@@ -97,6 +100,35 @@ def speed() -> None:
 
 def two_threads() -> None:
     _beside_torch({name: engine for name, engine in ENGINES.items() if name != "stock"}, 2)
+
+
+def validation() -> None:
+    engines: dict[str, Engine] = {mode: (training_engines.validation, mode) for mode in OURS}
+    networks = [*MOBILE, *DENSE]
+    rows = _best_times(engines, [(network,) for network in networks], 1)
+    _table_of_two("ms for a forward pass in eval()", networks, rows, "to_static", "dygraph")
+
+
+def optimizers() -> None:
+    engines: dict[str, Engine] = {
+        mode: (training_engines.update, mode) for mode in ("dygraph", "stock")
+    }
+    kinds = ("SGD", "Momentum", "Adam", "AdamW")
+    cases = [(network, kind) for network in (MOBILE[0], DENSE[1], DENSE[4]) for kind in kinds]
+    names = [f"{kind}, {network.name}" for network, kind in cases]
+    _table_of_two("ms for an optimiser's step", names, _best_times(engines, cases, 1), *engines)
+
+
+def _table_of_two(
+    title: str, cases: Sequence[Any], rows: Sequence[Mapping[str, float]], first: str, second: str
+) -> None:
+    ratios = [row[second] / row[first] for row in rows]
+    lines = [
+        [case, f"{row[first] * 1e3:.1f}", f"{row[second] * 1e3:.1f}", f"{ratio:.2f}x"]
+        for case, row, ratio in zip(cases, rows, ratios)
+    ]
+    harness.table(title, ["case", first, second, "speed"], lines)
+    print(f"\n{harness.summary(ratios)}")
 
 
 def _peak_bytes(network: Network, mode: str) -> int:

@@ -24,10 +24,11 @@ def _prepared(model: Any, mode: str) -> Any:
     return paddle.jit.to_static(model, full_graph=True) if mode == "to_static" else model
 
 
-def _paddle_step(model: Any, loss: Callable[[], Any]) -> Step:
+def _paddle_step(model: Any, loss: Callable[[], Any], mode: str) -> Step:
     import paddle
 
     optimizer = paddle.optimizer.SGD(1e-3, parameters=model.parameters())
+    _prepared(optimizer, "stock" if mode == "stock" else "dygraph")
 
     def step() -> None:
         loss().backward()
@@ -42,7 +43,29 @@ def classifier(network: Network, mode: str) -> Step:
 
     model, x = _prepared(build(network.name), mode), paddle.to_tensor(network.example())
     labels = paddle.randint(0, 2, [len(x)])
-    return _paddle_step(model, lambda: paddle.nn.functional.cross_entropy(model(x), labels))
+    return _paddle_step(model, lambda: paddle.nn.functional.cross_entropy(model(x), labels), mode)
+
+
+def validation(network: Network, mode: str) -> Step:
+    import paddle
+
+    model, x = _prepared(build(network.name), mode), paddle.to_tensor(network.example())
+    model.eval()
+    return paddle.no_grad()(lambda: model(x))
+
+
+def update(network: Network, kind: str, mode: str) -> Step:
+    """An optimiser's step alone, with decay and a clip by the global norm."""
+    import paddle
+
+    model = build(network.name)
+    sum(p.square().sum() for p in model.parameters() if not p.stop_gradient).backward()
+    clip = paddle.nn.ClipGradByGlobalNorm(1.0)
+    optimizer = getattr(paddle.optimizer, kind)(
+        1e-6, parameters=model.parameters(), weight_decay=0.01, grad_clip=clip
+    )
+    step: Step = _prepared(optimizer, mode).step
+    return step
 
 
 def picodet(mode: str) -> Step:
@@ -53,21 +76,24 @@ def picodet(mode: str) -> Step:
     _prepared(model, "stock" if mode == "stock" else "dygraph")
     if mode == "to_static":
         detectors.with_traced_parts(model)
-    return _paddle_step(model, lambda: model(inputs)["loss"])
+    return _paddle_step(model, lambda: model(inputs)["loss"], mode)
 
 
-def pytorch(network: Network, channels_last: bool) -> Step:
+def pytorch(network: Network, form: str) -> Step:
+    """``form`` is "plain", "channels-last", or "bfloat16", which is channels-last under autocast."""
     import torch
 
     from .torch_networks import NETWORKS
 
     model, x = NETWORKS[network.name](), torch.from_numpy(network.example())
-    if channels_last and x.ndim == 4:
+    if form != "plain" and x.ndim == 4:
         model, x = (each.to(memory_format=torch.channels_last) for each in (model, x))
     labels, optimizer = torch.randint(2, [len(x)]), torch.optim.SGD(model.parameters(), 1e-3)
 
     def step() -> None:
-        torch.nn.functional.cross_entropy(model(x), labels).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=form == "bfloat16"):
+            loss = torch.nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
         optimizer.step()
         optimizer.zero_grad()
 

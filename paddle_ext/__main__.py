@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 
 from . import _launcher
-from ._native import build, c_api, engine
+from ._native import build, c_api, engine, resources, settings
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -53,6 +53,12 @@ def _threads(word: str) -> int:
     return int(word)
 
 
+def _threads_to_train(given: int | None) -> int:
+    """It is decided here, since importing Paddle sets the variable to 1."""
+    is_set = "OMP_NUM_THREADS" in os.environ
+    return given or (settings.get_num_threads() if is_set else resources.usable_cores())
+
+
 def _add_precision(command: argparse.ArgumentParser, *more: str) -> None:
     command.add_argument(
         "--precision",
@@ -78,8 +84,12 @@ def main(words: list[str] | None = None) -> int:
     if given.command == "run":
         if not (program := given.words[given.words[:1] == ["--"] :]):
             parser.error("run needs a command, such as: run paddleocr ocr -i page.png")
-        names = ("precision", "threads", "accelerate", "check", "verbose")
-        return _launcher.run(program, **{name: getattr(given, name) for name in names})
+        options = {
+            name: getattr(given, name) for name in ("precision", "threads", "check", "verbose")
+        }
+        return _launcher.run(
+            program, accelerate=given.accelerate and _threads_to_train(given.threads), **options
+        )
     if given.command == "flags":
         return _reporting_errors(lambda: print(shlex.join(engine.flags_for_c())))
 

@@ -161,7 +161,11 @@ def undoing_pythons_draws() -> Iterator[list[str]]:
         with contextlib.ExitStack() as stack:
             for module in (random, np.random):
                 for name in module.__all__:
-                    if hasattr(getattr(module, name), "__self__") and "state" not in name:
+                    owner = getattr(getattr(module, name), "__self__", None)
+                    if (
+                        isinstance(owner, (random.Random, np.random.RandomState))
+                        and "state" not in name
+                    ):
                         stack.enter_context(watched(module, name))
             yield drawn
     finally:

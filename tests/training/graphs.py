@@ -30,7 +30,7 @@ class RandomModel(nn.Layer):
             for options in ([2, 3, 5], [3, 8, 17], range(6, 20), range(6, 20))
         ]
         seen = [paddle.zeros(self.shape)]
-        kinds = [getattr(self, name) for name in dir(self) if name.startswith("a_")]
+        kinds = [getattr(self, name) for name in dir(self) if name.startswith(("a_", "an_"))]
         for kind in [
             self.a_convolution,
             *self.draw.choices([*kinds, self.a_convolution] + [self.a_block] * 5, k=7),
@@ -128,6 +128,13 @@ class RandomModel(nn.Layer):
         mode = self.draw.choice(["nearest", "bilinear"])
         aligns = mode == "bilinear" and self.draw.random() < 0.5
         return lambda x: F.interpolate(x, [h + 3, 8], mode=mode, align_corners=aligns)
+
+    def a_warp(self, c, h, w):
+        flow = self.own(nn.Conv2D(c, 2, 1))
+        return lambda x: F.grid_sample(x, paddle.tanh(flow(x)).transpose([0, 2, 3, 1]) * 1.2)
+
+    def an_extreme(self, c, h, w):
+        return lambda x: x - F.mish(x.max(1, keepdim=True)) + x[:, :, ::2].min(2, keepdim=True)
 
     def a_shuffle(self, c, h, w):
         conv = self.own(nn.Conv2D(c - 1 or 1, c + 1, 1))

@@ -83,6 +83,8 @@ OPS = {
     "adaptive_avg_pool2d": (lambda x: F.adaptive_avg_pool2d(x, 1),),
     "bilinear": (lambda x: F.interpolate(x, [20, 31], mode="bilinear"),),
     "nearest": (lambda x: F.interpolate(x, scale_factor=2),),
+    "grid_sample": (lambda x, w: F.grid_sample(x, w * 2, align_corners=False), [4, 9, 7, 2]),
+    "grid_sample at the corners": (lambda x, w: F.grid_sample(x, w * 2), [4, 9, 7, 2]),
     "pad": (lambda x: F.pad(x, [1, 0, 2, 1]),),
     "concat": (lambda x, w: paddle.concat([x, tensor(4, 2, 16, 18), w, x], 1), [4, 1, 16, 18]),
     "stack": (lambda x: paddle.stack([x, x * x], -1),),

@@ -87,6 +87,26 @@ def test_validation_runs_in_regions_and_each_graph_is_made_once(full_graph):
     assert not said and (count_regions(types), types["conv2d"]) == (2, 0)
 
 
+class Branches(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2D(3, 4, 3), nn.Sequential(nn.Conv2D(3, 4, 3), nn.ReLU())
+
+    def forward(self, x):
+        y = self.first(x) if x.mean() > 0 else self.second(x)
+        return y * 2
+
+
+@NEEDS_GRAPHS
+def test_validation_has_regions_inside_branches():
+    @paddle.no_grad()
+    def run(model):
+        return [model(paddle.to_tensor(X + shift)) for shift in (1, -1)]
+
+    said, types = compare(Branches, run)
+    assert not said and (count_regions(types), types["conv2d"]) == (2, 0)
+
+
 class Around(nn.Layer):
     def __init__(self, function=lambda model, y: y, wrap=lambda layer: layer):
         super().__init__()
@@ -127,7 +147,7 @@ def cannot_be_traced(model, y):
         (lambda: Around(wrap=nn.utils.spectral_norm), "Around.conv has spectral_norm"),
         (lambda: Around(counts), "it changes Around.calls at every call"),
         (lambda: Around(draws), "it calls numpy.random.rand"),
-        (lambda: Around(differs), "output 0 differs by 5%"),
+        (lambda: Around(differs), "output 0 differs by 5.0%"),
         (lambda: Around(cannot_be_traced), "it raises"),
     ],
     ids=["weight_norm", "spectral_norm", "a counter", "numpy", "a wrong number", "an error"],

@@ -23,7 +23,13 @@ Derivatives derivatives_at(const Function& function, float u) {
 // Where a vector lies in every tensor of one shape. `count` is a constant except at a plane's end.
 struct Place {
   int64_t offset, count;
+  int64_t ahead;  // how far on the walk will be, once a fetch from memory has arrived
 
+  // For a tensor that this pass is the first to touch. A plane is too short for the processor's own
+  // prefetcher, and the next one lies a whole image further on.
+  PADDLE_EXT_INLINE void fetch(const float* tensor) const {
+    prefetch(reinterpret_cast<uintptr_t>(tensor) + (offset + ahead) * sizeof(float));
+  }
   PADDLE_EXT_INLINE Lanes in(const float* tensor) const {
     return load_some(tensor + offset, count);
   }
@@ -39,14 +45,20 @@ struct Place {
 template <class Body, class Then>
 PADDLE_EXT_INLINE void walk(const BatchNorm& norm, int64_t channel, const Body& body,
                             const Then& then) {
-  constexpr int64_t kStretch = 32 * kWidth;
+  constexpr int64_t kStretch = 32 * kWidth, kAhead = 512;
   const int64_t batch = norm.batch, pixels = norm.pixels;
   for (int64_t image = 0; image < batch; ++image) {
     int64_t at = norm.plane(image, channel);
+    const int64_t next =
+        image + 1 < batch ? norm.plane(image + 1, channel) : norm.plane(0, channel + 1);
     for (const int64_t end = at + pixels; at < end; then()) {
       const int64_t stop = std::min(at + kStretch, end);
-      for (; at + kWidth <= stop; at += kWidth) body(Place{at, kWidth});
-      if (at < stop) body(Place{at, (stop - at) % kWidth});
+      // Small planes are fetched a channel ahead, since all of a channel is in cache together.
+      const int64_t ahead = pixels <= kAhead       ? pixels
+                            : stop + kAhead <= end ? kAhead
+                                                   : next - end + kAhead;
+      for (; at + kWidth <= stop; at += kWidth) body(Place{at, kWidth, ahead});
+      if (at < stop) body(Place{at, (stop - at) % kWidth, ahead});
       at = stop;
     }
   }
@@ -80,6 +92,7 @@ struct TwoTerms {
 std::pair<double, double> sum_deviations(const BatchNorm& norm, int64_t channel, const float* x,
                                          float centre) {
   return sum_channel(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+    place.fetch(x);
     const Lanes deviation = place.in(x) - centre;
     return TwoTerms{deviation, deviation};
   });
@@ -102,6 +115,7 @@ void normalise(const BatchNorm& norm, int64_t channel, const float* x, float* y)
   const Affine affine(norm, channel);
   with_activation(norm.activation, [&](auto f) PADDLE_EXT_INLINE_LAMBDA {
     walk(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+      place.fetch(x), place.fetch(y);
       place.put(y, f.value(affine(place.in(x) - affine.mean)));
     });
   });
@@ -114,6 +128,7 @@ std::pair<double, double> pass_activation(const BatchNorm& norm, int64_t channel
   std::pair<double, double> sums;
   with_activation(norm.activation, [&](auto f) PADDLE_EXT_INLINE_LAMBDA {
     sums = sum_channel(norm, channel, [=](Place place) PADDLE_EXT_INLINE_LAMBDA {
+      place.fetch(x), place.fetch(dy), place.fetch(du);
       const Lanes deviation = place.in(x) - affine.mean;
       const Lanes gradient = place.in(dy) * f.derivative(affine(deviation));
       if (du) place.put(du, gradient);

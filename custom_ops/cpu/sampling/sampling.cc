@@ -78,6 +78,12 @@ void unblend_row(bool blends, Image dx, int64_t channels, Blend down,
   PADDLE_EXT_FOR_ACTIVE_ISA(unblend)(blends, dx, channels, down, across, dy);
 }
 
+void unsample_points(bool aligns_corners, Image x, Image dx, Matrix points, Matrix dpoints,
+                     Matrix dy, Extent extent) {
+  PADDLE_EXT_FOR_ACTIVE_ISA(unsample)({false, aligns_corners, GridRules::kZeros}, x, dx, points,
+                                      dpoints, dy, extent);
+}
+
 void sample_points(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
   assert(out.column_step == 1 && points.column_step == 1);
   PADDLE_EXT_FOR_ACTIVE_ISA(sample)(rules, x, points, out, extent);

@@ -50,6 +50,10 @@ struct GridRules {
 // Each row of `points` is an x and a y, from -1 to 1 across the image. It makes a row of `out`.
 void sample_points(const GridRules&, Image x, Matrix points, Matrix out, Extent);
 
+// The gradient of a bilinear sample with zeros outside. It adds to dx, and writes dpoints.
+void unsample_points(bool aligns_corners, Image x, Image dx, Matrix points, Matrix dpoints,
+                     Matrix dy, Extent);
+
 struct RoiRules {
   float scale;      // from a box's units to pixels
   int64_t samples;  // along each side of a bin; 0 takes about one a pixel

@@ -158,6 +158,34 @@ void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent e
   }
 }
 
+void unsample(const GridRules& rules, Image x, Image dx, Matrix points, Matrix dpoints, Matrix dy,
+              Extent extent) {
+  for (int64_t pixel = 0; pixel < extent.rows; ++pixel) {
+    const float across = place_of(rules, points.row(pixel)[0], x.width),
+                down = place_of(rules, points.row(pixel)[1], x.rows_held);
+    const bool is_nan = std::isnan(across + down);
+    const int64_t left = is_nan ? -2 : std::floor(across), top = is_nan ? -2 : std::floor(down);
+    float dacross = is_nan ? NAN : 0, ddown = dacross;
+    for (int corner = 0; corner < 4; ++corner) {
+      const uint64_t row = top + corner / 2, column = left + corner % 2;
+      if (row >= uint64_t(x.rows_held) || column >= uint64_t(x.width)) continue;
+      const float wide = corner % 2 ? across - left : left + 1 - across,
+                  high = corner / 2 ? down - top : top + 1 - down;
+      const int64_t at = row * x.width + column;
+      Lanes dot{};
+      for (int64_t i = 0, rest = extent.columns; rest > 0; i += kWidth, rest -= kWidth) {
+        const Lanes owed = load_some(dy.row(pixel) + i, rest);
+        dot = multiply_add(owed, load_some(x.data + at * x.pixel_step + i, rest), dot);
+        add_some(dx.data + at * dx.pixel_step + i, rest, owed * (wide * high));
+      }
+      const float total = sum_of_lanes<float>(dot);
+      dacross += total * (corner % 2 ? high : -high), ddown += total * (corner / 2 ? wide : -wide);
+    }
+    dpoints.row(pixel)[0] = dacross * (x.width - rules.aligns_corners) / 2;
+    dpoints.row(pixel)[1] = ddown * (x.rows_held - rules.aligns_corners) / 2;
+  }
+}
+
 void weigh(Image x, int64_t channels, Taps down, Taps across, float* out) {
   for (int64_t i = 0, left = channels; left > 0; i += kWidth, left -= kWidth) {
     Lanes total{};

@@ -8,7 +8,8 @@
 //   [ w  w ]         [ y  y  y  y  y ]   dw = dy x', summed over the blocks
 //
 // A block is part of one image, or several whole images when they are small. The shape alone fixes
-// the blocks and the order of every sum.
+// the blocks and the order of every sum. Layers with few weights have microkernels of their own,
+// in nchw_gemm_simd.h.
 #pragma once
 
 #include "cpu/training/nchw.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/training/dropout.h"
+#include "network/ops/trained/grids.h"
 #include "network/ops/trained/layers.h"
 #include "network/ops/trained/norms.h"
 
@@ -48,6 +49,7 @@ inline constexpr Op kOps[] = {
     {"norm_grad", "tttt>t", "uses_batch:b", norm_grad_shape, norm_grad},
     {"softmax_grad", "tt>t", "", softmax_grad_shape, softmax_grad},
     {"layer_norm_grad", "ttt>tt", "epsilon:f", layer_norm_grad_shapes, layer_norm_grad},
+    {"grid_sample_grad", "ttt>tt", "align_corners:b", grid_sample_grad_shapes, grid_sample_grad},
     {"dropout_mask", "s*>t", "rate:f gain:f", sizes_shape, dropout_mask, nullptr, Op::kHasEffects},
     {"turn", ">", "", no_shapes, turn, nullptr, Op::kTurns},
     {"upstream", "s*>t", "index:n", sizes_shape, upstream},

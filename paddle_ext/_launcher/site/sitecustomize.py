@@ -75,8 +75,8 @@ def _take_over() -> None:
         return importlib.import_module(f"paddle_ext.{name}")
 
     options, hooks = ours("_launcher").options(), ours("_paddle.predictor_hooks")
-    if options.pop("accelerate", False):
-        settings = options["threads"], options["verbose"]
+    if threads := options.pop("accelerate", 0):
+        settings = threads, options["verbose"]
         ours("_paddle.first_layer").before_it_is_made(
             lambda: ours("training.accelerate").accelerate_everything(*settings)
         )

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import paddle
+
 from ... import _paddle
 from ..._paddle import Tensor
 from ..._paddle.diverting import Handler
@@ -17,8 +19,10 @@ from .. import marks, ops
 from ..regions.rules import RULES
 from .single import Single
 
-# Fewer rows do not repay the packing of the weights, as in a decoder's step.
-_LEAST_ROWS = 1
+# Fewer rows, as in a decoder's step, do not repay the packing of the other matrix.
+_LEAST_ROWS = 8
+# Without gradients, Paddle's own product ends this many multiply-adds before ours has begun.
+_LEAST_PRODUCT = 500_000
 
 
 def _convolution(
@@ -104,6 +108,10 @@ def _linear(_stock: Any, x: Any, weight: Any, bias: Any) -> Any:
         return None
     if bias is not None and bias.shape != weight.shape[1:]:
         return None
+    rows = ops.count(x) // weight.shape[0]
+    is_small = rows < _LEAST_ROWS or rows * ops.count(weight) < _LEAST_PRODUCT
+    if is_small and not any(map(ops.is_recorded, inputs)):
+        return None
     return ops.run(ops.LINEAR if bias is None else ops.LINEAR_WITH_BIAS, inputs, ops.NO_WINDOW)[0]
 
 
@@ -130,12 +138,14 @@ def _matmul(
         return None
     if len(y.shape) == 2 and not (transpose_x or transpose_y):
         return _linear(stock, x, y, None)
+    if x.ndim < 2 or x.shape[-1 if transpose_x else -2] < _LEAST_ROWS:
+        return ops.without_views([x, y], lambda: stock(x, y, transpose_x, transpose_y))
     return _product(None, x, y, transpose_x, transpose_y)
 
 
 def _bmm(stock: Any, x: Any, y: Any) -> Any:
     are_batches = ops.take(x, y) and x.ndim == y.ndim == 3 and x.shape[0] == y.shape[0]
-    return _matmul(stock, x, y) if are_batches else None
+    return _product(None, x, y, False, False) if are_batches and x.shape[1] >= _LEAST_ROWS else None
 
 
 def _batch_norm(
@@ -182,7 +192,7 @@ HANDLERS: dict[str, Handler] = {
     "conv2d": _conv2d,
     "linear": _linear,
     "matmul": _matmul,
-    "Tensor.__matmul__": _matmul,
+    "Tensor.__matmul__": lambda _stock, x, y: _matmul(paddle.matmul, x, y),
     "bmm": _bmm,
     "batch_norm": _batch_norm,
     **{name: functools.partial(_activation, name) for name in ops.ACTIVATIONS},

@@ -43,7 +43,8 @@ def _reduction(op: str) -> Single:
     def build(x: IrNode, axis: Any = None, keepdim: bool = False) -> Any:
         return RULES[op](x, [] if axis is None else axis, keepdim=keepdim)
 
-    return Single(build)
+    # Paddle 3.3 takes over a microsecond a number for the gradient of an extreme.
+    return Single(build, None if op == "mean" else lambda x, *_: 64 * ops.count(x))
 
 
 def _sum(
@@ -66,6 +67,19 @@ def _layer_norm(x: IrNode, scale: Any, bias: Any, epsilon: float, begin_norm_axi
 
 def _mish(x: IrNode, threshold: float) -> Any:
     return RULES["mish"](x, threshold=threshold)
+
+
+def _grid_sample(
+    x: IrNode,
+    grid: IrNode,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+    name: Any = None,
+) -> Any:
+    return RULES["grid_sample"](
+        x, grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners
+    )
 
 
 def _transposed(op: str) -> Single:
@@ -155,6 +169,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "instance_norm": _by_position("instance_norm", 3, "epsilon"),
     "pool2d": _by_position("pool2d", 2, _POOL),
     "pad3d": _by_position("pad3d", 2, "mode pad_value data_format"),
+    "grid_sample": _grid_sample,
     "concat": _by_position("concat", 2),
     "stack": _by_position("stack", 1, "axis"),
     "sum": _sum,

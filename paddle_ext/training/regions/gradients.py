@@ -68,6 +68,8 @@ _INERT = (
 
 
 def is_differentiable(node: IrNode) -> bool:
+    if node.op == "grid_sample":
+        return not node.attributes["nearest"] and node.attributes["outside"] == "zeros"
     if node.op == "pad":
         return "pads" in node.attributes
     if node.dtype != "float32":
@@ -387,6 +389,14 @@ def _concat(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
 )
 def _sampling(x: IrNode, y: IrNode, dy: IrNode) -> IrNode:
     return make(f"{y.op}_grad", *y.inputs, dy, **y.attributes)
+
+
+@_rule("grid_sample")
+def _grid_sample(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
+    aligns = y.attributes["align_corners"]
+    yield from zip(
+        y.inputs, several("grid_sample_grad", [4, 4], *y.inputs, dy, align_corners=aligns)
+    )
 
 
 # The gradients of gradients. Dygraph's ops need them wherever Paddle has second derivatives.

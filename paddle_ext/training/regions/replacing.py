@@ -41,7 +41,7 @@ def replace_regions(graph: PirGraph, trains: bool) -> None:
     if paddle.get_device() != "cpu" or any(node.type.endswith("_grad") for node in graph.nodes):
         return
     _take_on_statistics(graph)
-    lowering = _lowered(graph)
+    lowering = _lowered(graph, trains)
     regions, _ = cut(graph, lowering, _MOST_VALUES)
     worth_it = {
         n for region in regions if _ir_nodes_of(region, lowering, _HEAVY) for n in region.nodes
@@ -94,12 +94,12 @@ def _take_on_statistics(graph: Graph) -> None:
                 node.type, node.overwrites = "batch_norm", []
 
 
-def _lowered(graph: Graph) -> Lowering:
+def _lowered(graph: Graph, trains: bool) -> Lowering:
     outermost = set(graph.blocks[0])
     changed = {x for node in graph.nodes for x in node.overwrites}
 
     def veto(node: Node, outputs: Mapping[Value, IrNode]) -> None:
-        need(node in outermost, "it is inside control flow")
+        need(node in outermost or not trains, "it is inside control flow")
         need(changed.isdisjoint(node.reads()), "the backward pass would read a changed tensor")
         need(all(y.dtype == "float32" for y in outputs), "its result is not float32")
         for ir_node in in_order(outputs.values()):

@@ -146,7 +146,7 @@ class _Call:
             warnings.warn(
                 f"accelerate: {self._function.name} runs in dygraph, since to_static gets it wrong: "
                 f"{fault}. It is still accelerated.",
-                stacklevel=2,
+                stacklevel=6,
             )
         if fault or is_slower:
             self._function.notes.update(runs_in_dygraph=True, states=None)

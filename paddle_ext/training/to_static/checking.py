@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
@@ -17,7 +17,8 @@ _TOLERANCE = 1e-3  # of a tensor's norm
 _CANCELLED = 1e-5  # of the largest norm of its kind; a bias before a norm has only noise
 # Some steps magnify rounding, as through a norm of two samples or a tie in an assigner. A
 # difference counts only if it is several times what a nudge of this size makes in dygraph itself.
-_NUDGE, _MARGIN = 1e-5, 4
+# One number can move little by chance, so there are a few tries.
+_NUDGE, _MARGIN, _MOST_NUDGES = 1e-5, 4, 4
 
 _WRONGLY_CONVERTED = {"WeightNorm": "weight_norm", "SpectralNorm": "spectral_norm"}
 
@@ -54,10 +55,16 @@ def find_fault(
     except Exception as error:
         lines = [line.strip() for line in str(error).splitlines() if line.strip()]
         return f"it raises {type(error).__name__} ({(lines or [''])[-1]}){trials.suspects()}"
-    if _difference(found, expected, expected):
-        nudged, _ = trials.run(function.in_dygraph, is_nudged=True)
-        if difference := _difference(found, expected, nudged):
-            return difference + trials.suspects()
+    if len(found["output"]) != len(expected["output"]):
+        return f"it gives {len(found['output'])} outputs in place of {len(expected['output'])}"
+    differences = _differences(found, expected)
+    for seed in range(_MOST_NUDGES if differences else 0):
+        nudged, _ = trials.run(function.in_dygraph, nudge=seed)
+        differences = [each for each in differences if not each.is_explained_by(nudged, expected)]
+        if not differences:
+            break
+    if differences:
+        return f"{differences[0]}{trials.suspects()}"
     if function.is_full_graph:  # it runs the model's Python only as it is traced
         after.restore_all_but_graph_values()
     return None
@@ -70,14 +77,14 @@ class _Trials:
         self._parameters = {n: x for n, x in self._snapshot.tensors.items() if _is_trained(x)}
 
     def run(
-        self, function: Callable[..., Any], is_nudged: bool = False
+        self, function: Callable[..., Any], nudge: int | None = None
     ) -> tuple[Outcome, Attributes]:
         """Also returns the attributes as the step left them."""
         try:
             call = paddle.utils.map_structure(_copy, self._call)
             inputs = {f"input {i}": x for i, x in enumerate(paddle.utils.flatten(call))}
-            if is_nudged:
-                _nudge([*self._parameters.values(), *inputs.values()])
+            if nudge is not None:
+                _nudge([*self._parameters.values(), *inputs.values()], nudge)
             sources = {**{n: x for n, x in inputs.items() if _is_trained(x)}, **self._parameters}
             # A leaf cannot be changed in place, though the caller's input may be.
             arguments, options = paddle.utils.map_structure(
@@ -124,8 +131,8 @@ def _copy(x: Any) -> Any:
     return copy
 
 
-def _nudge(tensors: Sequence[Any]) -> None:
-    rng = np.random.default_rng(0)
+def _nudge(tensors: Sequence[Any], seed: int) -> None:
+    rng = np.random.default_rng(seed)
     for x in tensors:
         if isinstance(x, _paddle.EagerTensor) and _paddle.dtype_name(x.dtype) == "float32":
             x.set_value(
@@ -165,23 +172,32 @@ def _gradients(outputs: Sequence[Any], sources: dict[str, Tensor]) -> dict[str, 
     }
 
 
-def _difference(found: Outcome, expected: Outcome, nudged: Outcome) -> str | None:
-    if len(found["output"]) != len(expected["output"]):
-        return f"it gives {len(found['output'])} outputs in place of {len(expected['output'])}"
+class _Difference(NamedTuple):
+    kind: str
+    name: str
+    error: float
+    norm: float
+
+    def is_explained_by(self, nudged: Outcome, expected: Outcome) -> bool:
+        array = expected[self.kind][self.name]
+        return self.error <= _MARGIN * _distance(nudged[self.kind].get(self.name, array), array)
+
+    def __str__(self) -> str:
+        has_size = self.norm > 0 and self.error < np.inf
+        size = f"by {self.error / self.norm:.1%}" if has_size else "wholly"
+        return f"{self.kind} {self.name} differs {size} from dygraph's"
+
+
+def _differences(found: Outcome, expected: Outcome) -> list[_Difference]:
+    differences = []
     for kind, arrays in expected.items():
         norms = {name: _norm(array) for name, array in arrays.items()}
-        floor = _CANCELLED * max(filter(np.isfinite, norms.values()), default=0)
+        floor = _CANCELLED * max(norms.values(), default=0) * (kind != "output")
         for name, array in arrays.items():
             error = _distance(found[kind].get(name, array), array)
-            noise = _distance(nudged[kind].get(name, array), array)
-            if error > _TOLERANCE * norms[name] + _MARGIN * noise + floor * (kind != "output"):
-                size = (
-                    f"by {error / norms[name]:.0%}"
-                    if norms[name] > 0 and error < np.inf
-                    else "wholly"
-                )
-                return f"{kind} {name} differs {size} from dygraph's"
-    return None
+            if error > _TOLERANCE * norms[name] + floor:
+                differences.append(_Difference(kind, name, error, norms[name]))
+    return differences
 
 
 def _norm(array: Array) -> float:
