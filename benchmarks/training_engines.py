@@ -80,7 +80,7 @@ def picodet(mode: str) -> Step:
 
 
 def pytorch(network: Network, form: str) -> Step:
-    """``form`` is "plain", "channels-last", or "bfloat16", which is channels-last under autocast."""
+    """``form`` is "plain", "channels-last", or "bfloat16": channels-last under autocast."""
     import torch
 
     from .torch_networks import NETWORKS

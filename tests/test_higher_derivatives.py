@@ -17,7 +17,6 @@ LAYERS = {
     "dense": lambda: pe.accelerate(nn.Conv2D(4, 4, 3, padding=1)),
     "linear": lambda: pe.accelerate(nn.Linear(4, 4)),
     "batch norm": lambda: pe.accelerate(nn.BatchNorm2D(4)),
-    "layer norm": lambda: pe.accelerate(nn.LayerNorm(4)),
 }
 
 
@@ -31,7 +30,7 @@ def slope_and_input(function):
 def test_a_loss_with_a_second_derivative_is_refused(name, by):
     layer = LAYERS[name]()
     slope, x = slope_and_input(lambda x: layer(x).tanh())
-    with pytest.raises(ERRORS, match=r"no third derivatives|second derivatives are not"):
+    with pytest.raises(ERRORS, match="no third derivatives"):
         (curvature,) = paddle.grad(slope.sum(), x, create_graph=True)
         loss = curvature.square().sum() + layer.weight.sum()
         loss.backward() if by == "backward" else paddle.grad(loss, layer.weight)

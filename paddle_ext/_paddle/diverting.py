@@ -92,7 +92,7 @@ def _replace_imports(name: str, stock: Any, diverted: Any) -> None:
             setattr(module, name, diverted)
 
 
-def _diverted(stock: Callable[..., Any], handler: Handler, in_graphs: bool) -> Callable[..., Any]:
+def _diverted(stock: Callable[..., Any], handler: Handler, in_graphs: bool) -> Any:
     @paddle.jit.not_to_static
     @functools.wraps(stock)
     def diverted(*arguments: Any, **options: Any) -> Any:

@@ -98,7 +98,7 @@ def intercept_steps(
         # Paddle still makes the state, applies each group's settings, and skips a step that a loss
         # scaler has refused. Only its call for each parameter is ours.
         updates: list[Update] = []
-        ours = {
+        ours: dict[str, Any] = {
             "_append_optimize_op": lambda _, pair: updates.append(_describe(self, pair)),
             "_use_multi_tensor": False,
         }

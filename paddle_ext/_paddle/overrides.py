@@ -83,8 +83,8 @@ def restore(model: Model) -> Model:
     """
     if not isinstance(model, (paddle.nn.Layer, paddle.optimizer.Optimizer)):
         raise TypeError(
-            f"restore: model must be a paddle.nn.Layer or an optimiser, got {type(model).__name__}; "
-            "to keep a Program's original form, accelerate a clone of it."
+            f"restore: model must be a paddle.nn.Layer or an optimiser, got "
+            f"{type(model).__name__}; to keep a Program's original form, accelerate a clone of it."
         )
     for layer in (
         model.sublayers(include_self=True) if isinstance(model, paddle.nn.Layer) else [model]

@@ -52,7 +52,9 @@ class Attributes:
     def __init__(self, layers: Mapping[str, Any]) -> None:
         own = [vars(layer) for layer in layers.values()]
         held = [x for each in own for x in each.values() if isinstance(x, (dict, list))]
-        self._copies = [(container, copy.copy(container)) for container in (*own, *held)]
+        self._copies: list[tuple[Any, Any]] = [
+            (container, copy.copy(container)) for container in (*own, *held)
+        ]
         self.numbers = {
             f"{path}.{name}": x
             for path, attributes in zip(layers, own)

@@ -1,7 +1,7 @@
 """Lets a feature decide how a function that ``to_static`` has converted runs.
 
-Paddle keeps one set of graphs for such a function, whatever becomes of its layers, and has no public
-hook at a call, or where a graph gets its backward pass.
+Paddle keeps one set of graphs for such a function, whatever becomes of its layers, and has no
+public hook at a call, or where a graph gets its backward pass.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -94,7 +95,19 @@ class Converted:
                 stack.enter_context(mock.patch.object(cache(), "cache", own))
             if shapes is not None:
                 stack.enter_context(_tracing_for(self._function._function_spec, shapes))
-            return self._call(self._function, *arguments, **options)
+            try:
+                return self._call(self._function, *arguments, **options)
+            except BaseException:
+                _forget_failed_traces()
+                raise
+
+
+def _forget_failed_traces() -> None:
+    """Paddle files a trace's parameters under its address, where a later one would find them."""
+    for package in ("dy2static", "pir_dy2static"):  # versions differ
+        if module := sys.modules.get(f"paddle.jit.{package}.parameter_recorder"):
+            for recorder in (module._global_parameter_recorder, module._global_inplace_map):
+                recorder.__init__()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Where Paddle sends a gradient when numbers tie. That has changed between versions, so it is asked."""
+"""Where Paddle sends a gradient when numbers tie. Versions differ, so Paddle is asked."""
 
 from __future__ import annotations
 

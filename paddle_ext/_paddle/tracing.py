@@ -46,7 +46,8 @@ def leave_sot_if_it_may_have_copied(*functions: Any) -> None:
 
 def is_building_for_old_sot() -> bool:
     """Paddle 2.6 aborts on a custom op in a graph of SOT's."""
-    return not HAS_PIR and any(name.startswith("paddle.jit.sot") for name in _calling_modules())
+    builders = "paddle.jit.sot.infer_meta", "paddle.jit.sot.symbolic"
+    return not HAS_PIR and any(name.startswith(builders) for name in _calling_modules())
 
 
 def _calling_modules() -> Iterator[str]:

@@ -21,8 +21,8 @@ from .._paddle.optimizers import after_each_step, intercept_steps, obstacle_in, 
 from .._paddle.snapshots import own_parameters
 from ..conv import suitability
 from . import dygraph, marks, optimizers
-from .programs import Outcomes, swap_in_program
 from .profiling import StepReporter
+from .programs import Outcomes, swap_in_program
 from .to_static import calls
 
 Model = TypeVar("Model")

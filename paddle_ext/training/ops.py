@@ -69,7 +69,7 @@ def contiguous(x: Tensor) -> Tensor:
 
 
 def without_views(tensors: Iterable[Any], work: Callable[[], Any]) -> Any:
-    """Runs ``work`` while each strided tensor is a copy, which Paddle would make far more slowly."""
+    """Runs ``work`` while each strided tensor is a copy, which Paddle would make more slowly."""
     views = {id(x): x for x in tensors if is_plain(x) and not x.is_contiguous()}
     return while_pointing([(x, contiguous(x)) for x in views.values()], work) if views else work()
 

@@ -40,8 +40,9 @@ def _row(update: Update) -> tuple[Any, ...]:
     for x, shape in zip(others, [weights.shape] * 3 + [[1]] * 2):
         if not takes(x) or ops.count(x) != math.prod(shape):
             raise ValueError(
-                f"accelerate: the optimiser's {x.name} must be float32 of shape {list(shape)}, to suit "
-                f"{weights.name}, got {x.dtype} of shape {list(x.shape)}; load this model's own state."
+                f"accelerate: the optimiser's {x.name} must be float32 of shape {list(shape)}, "
+                f"to suit {weights.name}, got {x.dtype} of shape {list(x.shape)}; "
+                "load this model's own state."
             )
     return (
         ops.count(weights),

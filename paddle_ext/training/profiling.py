@@ -77,7 +77,8 @@ class StepReporter:
         self._timed: int | None = None
 
     def __call__(self, optimizer: object) -> None:
-        self._steps[key := id(optimizer)] += 1
+        key = id(optimizer)
+        self._steps[key] += 1
         if self._timer and self._timed == key:
             report, self._timer = _finish(self._timer), None
             print(f"paddle_ext: step {self._steps[key]}, with its data\n{report}", file=sys.stderr)

@@ -61,3 +61,12 @@ def test_picodet_trains_as_stock_does():
     assert any("region" in name for name in types) and not types["conv2d"]
     assert ours[0] == pytest.approx(expected[0], 1e-4) and ours[-1] < 0.97 * ours[0]
     assert ours == pytest.approx(expected, 0.01)
+
+
+def test_a_whole_picodet_trains_as_in_dygraph():
+    stock, batch = detectors.picodet(3), detectors.labelled_batch(2, 160, 3)
+    fast = paddle.jit.to_static(pe.accelerate(copy.deepcopy(stock)), full_graph=True)
+    with pytest.warns(UserWarning, match="PicoDet.forward runs in dygraph") as caught:
+        results = [fast(batch)["loss"].item() for _ in range(2)]
+    assert sum("accelerate" in str(each.message) for each in caught) == 1
+    assert results == pytest.approx([stock(batch)["loss"].item()] * 2, 1e-4)

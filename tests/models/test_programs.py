@@ -5,11 +5,16 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import paddle
 import pytest
+import safetensors.numpy
 import skimage.data
 import skimage.io
+import yaml
+from paddlex.inference.models.text_detection.modeling import pp_ocrv5_mobile_det as detection
 
-from tests.models.pipeline import options_in
+from tests.inference.support import noise, with_statistics
+from tests.models.pipeline import options_in, settings
 from tests.support import process
 
 LINE = "markers of the coins"
@@ -56,6 +61,34 @@ def test_paddleocrs_command(folder):
 def test_paddlex(folder):
     code = "import paddlex; model = paddlex.create_model('PP-OCRv4_mobile_det', 'det'); print('boxes:', len(next(iter(model.predict('page.png')))['dt_polys']) > 3)"
     assert "boxes: True" in run_code(folder, code)
+
+
+DYNAMIC = """
+import paddlex, paddle_ext
+model = paddlex.create_model("PP-OCRv5_mobile_det", "dynamic", engine="paddle_dynamic")
+results = []
+left = paddle_ext.profile(lambda: results.extend(model.predict("page.png", thresh=1e-9, box_thresh=1e-9))).left
+print(any("conv2d" in each.op for each in left), *results[0]["dt_scores"])
+"""
+
+
+def test_paddlex_in_dygraph(folder):
+    """With random weights, since the cache has none of PaddleX's own. A score is the map's mean."""
+    paddle.seed(0)
+    model = detection.PPOCRV5MobileDet(detection.PPOCRV5MobileDetConfig())
+    (folder / "dynamic").mkdir()
+    (folder / "dynamic/config.json").write_text("{}")
+    with_statistics(paddle.nn.Sequential(model.model, model.head), noise(2, 3, 64, 96))
+    weights = {name: x.numpy() for name, x in model.get_hf_state_dict().items()}
+    safetensors.numpy.save_file(weights, folder / "dynamic/model.safetensors", {"format": "pt"})
+    described = {**settings("det"), "Global": {"model_name": "PP-OCRv5_mobile_det"}}
+    (folder / "dynamic/inference.yml").write_text(yaml.safe_dump(described))
+    runs = [
+        start(folder, *flags, sys.executable, "-c", DYNAMIC) for flags in ([], ["--accelerate"])
+    ]
+    (stock, *scores), (ours, *our_scores) = (process.finish(run)[0].split() for run in runs)
+    assert (stock, ours) == ("True", "False") and scores
+    assert sorted(map(float, our_scores)) == pytest.approx(sorted(map(float, scores)), 1e-5)
 
 
 def test_rapidocr(folder):

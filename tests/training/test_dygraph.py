@@ -61,7 +61,19 @@ OPS = {
     "instance_norm": (lambda x, w, b: F.instance_norm(x, weight=w, bias=b), [8], [8]),
     **{
         name: (getattr(F, name),)
-        for name in "relu relu6 hardswish silu sigmoid tanh gelu leaky_relu elu mish softplus".split()
+        for name in [
+            "relu",
+            "relu6",
+            "hardswish",
+            "silu",
+            "sigmoid",
+            "tanh",
+            "gelu",
+            "leaky_relu",
+            "elu",
+            "mish",
+            "softplus",
+        ]
     },
     "approximate gelu": (lambda x: F.gelu(x, True),),
     "prelu": (F.prelu, [8]),
@@ -127,9 +139,12 @@ def test_second_derivatives_work_wherever_paddles_do(name):
     try:
         expected = penalised(stock, X)
     except (RuntimeError, SystemError, ValueError):
-        # Ours may have them all the same, and then they must be the slope of its first ones.
-        return check_by_differences(fast)
-    assert_close(penalised(fast, X), expected, 2e-4)
+        expected = None
+    # Before Paddle 3.3, some of its own have the wrong shape.
+    if expected and list(expected[0].shape) == list(X.shape):
+        assert_close(penalised(fast, X), expected, 2e-4)
+    else:  # ours may have them all the same, and must then be the slope of its first ones
+        check_by_differences(fast)
 
 
 def check_by_differences(model):

@@ -148,7 +148,7 @@ def cannot_be_traced(model, y):
         (lambda: Around(counts), "it changes Around.calls at every call"),
         (lambda: Around(draws), "it calls numpy.random.rand"),
         (lambda: Around(differs), "output 0 differs by 5.0%"),
-        (lambda: Around(cannot_be_traced), "it raises"),
+        (lambda: Around(cannot_be_traced), "a trial step raises"),
     ],
     ids=["weight_norm", "spectral_norm", "a counter", "numpy", "a wrong number", "an error"],
 )

@@ -120,7 +120,9 @@ def _build_product(x: Any, y: Any, transpose_x: bool, transpose_y: bool) -> Any:
 
 
 def _product_work(x: Tensor, y: Tensor) -> int:
-    return max(ops.count(x), ops.count(y)) * min(x.shape[-1:] + y.shape[-1:] + [8])
+    """Each number is used many times, unless the matrices are thin."""
+    uses: int = min(*x.shape[-1:], *y.shape[-1:], _LEAST_ROWS)
+    return max(ops.count(x), ops.count(y)) * uses
 
 
 _product = Single(_build_product, _product_work)

@@ -48,7 +48,7 @@ class _Form(NamedTuple):
 
 
 class Single:
-    """A handler. ``build`` takes the op's arguments with IR nodes for tensors, and gives its result.
+    """A handler. ``build`` takes the op's arguments, with IR nodes for tensors, and gives a node.
 
     ``work`` takes the tensors, and gives the count of numbers that Paddle would go through.
     """
@@ -96,7 +96,8 @@ class Single:
 
         def with_nodes(item: Any) -> Any:
             if isinstance(item, _Operand):
-                inputs[x := input_node(len(item.shape), shape=item.shape)] = item.is_trained
+                x = input_node(len(item.shape), shape=item.shape)
+                inputs[x] = item.is_trained
                 return x
             return [with_nodes(part) for part in item] if isinstance(item, tuple) else item
 

@@ -29,11 +29,9 @@ _EFFECTS = ("coefficients", "dropout_mask")  # they update running statistics, o
 _INPUTS = ("float32", "bool")
 _BOUNDARY = ("data", "parameter", "shadow_output")
 # The ops that draw random numbers, besides dropout. A region may move past them.
-_DRAWS = frozenset(
-    """bernoulli bernoulli_ binomial dirichlet exponential_ gaussian gaussian_inplace_ gumbel_softmax
-    multinomial poisson randint randperm rrelu standard_gamma truncated_gaussian_random uniform
-    uniform_inplace_ uniform_random_batch_size_like""".split()  # noqa: SIM905
-)
+_DRAWS = """bernoulli bernoulli_ binomial dirichlet exponential_ gaussian gaussian_inplace_
+    gumbel_softmax multinomial poisson randint randperm rrelu standard_gamma uniform
+    uniform_inplace_ truncated_gaussian_random""".split()  # noqa: SIM905
 
 
 def replace_regions(graph: PirGraph, trains: bool) -> None:
@@ -51,10 +49,9 @@ def replace_regions(graph: PirGraph, trains: bool) -> None:
         lowering.reasons[node] = "it is light, and not beside a layer"
     _keep_draws_in_order(graph, lowering)
     regions, kept = cut(graph, lowering, _MOST_VALUES)
-    for node in graph.nodes:
-        if node in lowering.reasons and any(y and y.dtype == "float32" for y in node.outputs):
-            if node.type not in _BOUNDARY:
-                _log.debug("accelerate: %s: left (%s)", node.name, lowering.reasons[node])
+    for node, reason in lowering.reasons.items():
+        if node.type not in _BOUNDARY and any(y and y.dtype == "float32" for y in node.outputs):
+            _log.debug("accelerate: %s: left (%s)", node.name, reason)
     reached = _reached_by_gradients(graph) if trains else set()
     for region in regions:
         _insert(graph, region, lowering, reached)
@@ -63,10 +60,10 @@ def replace_regions(graph: PirGraph, trains: bool) -> None:
 
 def _keep_draws_in_order(graph: Graph, lowering: Lowering) -> None:
     """Regions draw dropout's masks only if Paddle's own ops draw nothing, so that a seed holds."""
-    masks = [n for n in graph.nodes if n.type == "dropout" and not n.attributes["is_test"]]
-    stay = {n for n in graph.nodes if n.type in _DRAWS or (n in masks and n not in lowering.reads)}
-    for node in masks if stay else ():
-        if node in lowering.reads and lowering.definitions[node.outputs[0]].op != "value":
+    dropouts = [n for n in graph.nodes if n.type == "dropout" and not n.attributes["is_test"]]
+    taken = [node for node in dropouts if node in lowering.reads]
+    if taken != dropouts or any(node.type in _DRAWS for node in graph.nodes):
+        for node in taken:
             del lowering.reads[node]
             lowering.reasons[node] = "the graph draws other random numbers too"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import gc
 import logging
 import warnings
 from collections.abc import Hashable, Sequence
@@ -104,7 +105,7 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, (_paddle.EagerTensor, np.ndarray))
 
 
-def _kind_of(leaf: Any, function: Converted) -> Hashable:
+def _kind_of(leaf: Any, function: Converted) -> Any:
     """A full graph is traced anew for each Python value. SOT decides that for itself."""
     if _is_array(leaf):
         return str(leaf.dtype), leaf.ndim, getattr(leaf, "stop_gradient", True)
@@ -144,8 +145,8 @@ class _Call:
         is_slower = not _paddle.HAS_PIR and paddle.get_device() == "cpu"
         if fault and not is_slower:
             warnings.warn(
-                f"accelerate: {self._function.name} runs in dygraph, since to_static gets it wrong: "
-                f"{fault}. It is still accelerated.",
+                f"accelerate: {self._function.name} runs in dygraph, since to_static gets it "
+                f"wrong: {fault}. It is still accelerated.",
                 stacklevel=6,
             )
         if fault or is_slower:
@@ -164,6 +165,7 @@ class _Call:
                 raise ValueError(f"{culprits[0]} takes a size for a fixed number")
             return result
 
+        gc.collect()  # Paddle can crash if a dropped graph is freed in the middle of a trace
         fault = find_fault(self._function, in_graph, self._roots, self._arguments, self._options)
         if fault and self._graphs.op_types & _ASSIGNMENTS:
             return f"{fault}; it assigns to a slice, which is a known cause"

@@ -41,31 +41,51 @@ def find_fault(
     if paddle.get_device() != "cpu" and paddle.distributed.get_world_size() > 1:
         raise Unchecked("a trial on one card would leave the others waiting")
     trials = _Trials(roots, arguments, options)
-    with undoing_pythons_draws() as draws:
+
+    def in_dygraph(*arguments: Any, **options: Any) -> Any:
         try:
-            expected, after = trials.run(function.in_dygraph)
-        except Exception as error:
+            return function.in_dygraph(*arguments, **options)
+        except Exception as error:  # a wrong input, which the graph will report too
             raise Unchecked(f"it fails in dygraph: {error}") from error
+
+    try:
+        return _compare(trials, in_dygraph, in_graph, function.is_full_graph)
+    except Unchecked:
+        raise
+    except Exception as error:
+        return f"a trial step raises {_in_one_line(error)}{trials.suspects()}"
+
+
+def _in_one_line(error: Exception) -> str:
+    """Paddle puts a traceback before the message, and a hint after it."""
+    lines = [line.strip() for line in str(error).splitlines() if "[Hint" not in line]
+    return f"{type(error).__name__} ({next(filter(None, reversed(lines)), '')})"
+
+
+def _compare(
+    trials: _Trials,
+    in_dygraph: Callable[..., Any],
+    in_graph: Callable[..., Any],
+    is_full_graph: bool,
+) -> str | None:
+    with undoing_pythons_draws() as draws:
+        expected, after = trials.run(in_dygraph)
     if draws:
         return f"it calls {draws[0]}, and a graph would keep the first number that it drew"
-    if function.is_full_graph and (counter := trials.find_counter(function.in_dygraph, after)):
+    if is_full_graph and (counter := trials.find_counter(in_dygraph, after)):
         return f"it changes {counter} at every call, and a graph would do so only once"
-    try:
-        found, after = trials.run(in_graph)
-    except Exception as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        return f"it raises {type(error).__name__} ({(lines or [''])[-1]}){trials.suspects()}"
+    found, after = trials.run(in_graph)
     if len(found["output"]) != len(expected["output"]):
         return f"it gives {len(found['output'])} outputs in place of {len(expected['output'])}"
     differences = _differences(found, expected)
     for seed in range(_MOST_NUDGES if differences else 0):
-        nudged, _ = trials.run(function.in_dygraph, nudge=seed)
+        nudged, _ = trials.run(in_dygraph, nudge=seed)
         differences = [each for each in differences if not each.is_explained_by(nudged, expected)]
         if not differences:
             break
     if differences:
         return f"{differences[0]}{trials.suspects()}"
-    if function.is_full_graph:  # it runs the model's Python only as it is traced
+    if is_full_graph:  # it runs the model's Python only as it is traced
         after.restore_all_but_graph_values()
     return None
 
