@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 
 from . import _launcher
-from ._native import build, c_api, engine, resources, settings
+from ._native import build, c_api, engine, resources
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -53,10 +53,9 @@ def _threads(word: str) -> int:
     return int(word)
 
 
-def _threads_to_train(given: int | None) -> int:
-    """It is decided here, since importing Paddle sets the variable to 1."""
-    is_set = "OMP_NUM_THREADS" in os.environ
-    return given or (settings.get_num_threads() if is_set else resources.usable_cores())
+def _threads_to_train(given: int | None) -> int | None:
+    """None leaves it to the variable. It is read here, since importing Paddle sets it to 1."""
+    return given or (None if "OMP_NUM_THREADS" in os.environ else resources.usable_cores())
 
 
 def _add_precision(command: argparse.ArgumentParser, *more: str) -> None:
@@ -84,12 +83,10 @@ def main(words: list[str] | None = None) -> int:
     if given.command == "run":
         if not (program := given.words[given.words[:1] == ["--"] :]):
             parser.error("run needs a command, such as: run paddleocr ocr -i page.png")
-        options = {
-            name: getattr(given, name) for name in ("precision", "threads", "check", "verbose")
-        }
-        return _launcher.run(
-            program, accelerate=given.accelerate and _threads_to_train(given.threads), **options
-        )
+        names = ("precision", "threads", "check", "verbose")
+        training = {"threads": _threads_to_train(given.threads), "verbose": given.verbose}
+        options = {name: getattr(given, name) for name in names}
+        return _launcher.run(program, accelerate=given.accelerate and training, **options)
     if given.command == "flags":
         return _reporting_errors(lambda: print(shlex.join(engine.flags_for_c())))
 

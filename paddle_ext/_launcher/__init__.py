@@ -32,8 +32,8 @@ def _search_path() -> str:
 def run(command: Sequence[str], **options: Any) -> int:
     """Returns only if the command cannot start, with the status that a shell would give.
 
-    The options are those of ``optimize_predictors``, and ``accelerate``: the number of threads
-    for Layers and optimisers, or 0 to leave them.
+    The options are those of ``optimize_predictors``, and ``accelerate``: False, or the
+    arguments of ``accelerate_everything``.
     """
     paths = [str(Path(__file__).parent / "site"), os.environ.get("PYTHONPATH")]
     environment = {

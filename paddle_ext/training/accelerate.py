@@ -70,7 +70,7 @@ def accelerate(model_or_program: Model) -> Model:
     return model_or_program
 
 
-def accelerate_everything(threads: int, verbose: bool) -> None:
+def accelerate_everything(threads: int | None, verbose: bool) -> None:
     """For ``run --accelerate``: each layer and optimiser of the process, with no mark on them."""
     try:
         library()
@@ -79,7 +79,8 @@ def accelerate_everything(threads: int, verbose: bool) -> None:
         return
     marks.cover_everything = True
     patch_paddle()
-    set_num_threads(threads)
+    if threads:
+        set_num_threads(threads)
     if verbose:
         after_each_step(StepReporter())
 

@@ -215,8 +215,8 @@ bool nchw_matches() {
   const int taps = is_plain ? 1 : pick(1, 3), stride = is_plain ? 1 : pick(1, 3);
   const int pad = is_plain ? 0 : pick(0, 2);
   const ConvOptions options{{stride, stride}, {pad, pad, pad, pad}, {1, 1}};
-  const ConvAxis h = make_axis(0, pick(3, 18), taps, options);
-  const ConvAxis w = make_axis(1, pick(3, 18), taps, options);
+  const ConvAxis h = make_axis(0, pick(3, 36), taps, options);
+  const ConvAxis w = make_axis(1, pick(3, 36), taps, options);
   cpu::TrainedLayer s{pick(1, 3), pick(1, is_plain ? 40 : 4), pick(1, 30), 1, h, w, nullptr, false,
                       {}};
   const auto x = random_tensor<float>({s.batch, s.inputs, h.in, w.in});

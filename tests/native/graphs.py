@@ -9,8 +9,8 @@ from paddle import nn
 import paddle_ext as pe
 from paddle_ext import _paddle
 from paddle_ext.inference.model_file import graph_in
-from paddle_ext.training import traced
 from paddle_ext.training.regions import definition
+from paddle_ext.training.to_static import calls
 from tests.inference.graphs import ACTIVATIONS, RandomGraph
 from tests.inference.support import export_function, plain_predictor
 from tests.inference.test_detection import multiclass_nms
@@ -112,10 +112,10 @@ def training_models():
 
 
 def write_training_graph(prefix, model, shape):
-    replace = traced.replace_regions
+    replace = calls.replace_regions
 
-    def replace_and_write_shapes(graph):
-        replace(graph)
+    def replace_and_write_shapes(graph, trains):
+        replace(graph, trains)
         (region,) = (n for n in _paddle.read_graph(graph.program).blocks[0] if "region" in n.type)
         numbers = [n for x in region.inputs for n in (len(x.shape), *x.shape)]
         np.int64(numbers).tofile(prefix.with_suffix(".shapes"))
@@ -123,7 +123,8 @@ def write_training_graph(prefix, model, shape):
     x = paddle.ones(shape)
     x.stop_gradient = False
     with (
-        mock.patch.object(traced, "replace_regions", replace_and_write_shapes),
+        mock.patch.object(calls, "replace_regions", replace_and_write_shapes),
+        mock.patch.object(calls, "find_fault", return_value=None),  # only the graph is wanted
         mock.patch.object(definition, "_number_of", wraps=definition._number_of) as define,
     ):
         paddle.jit.to_static(pe.accelerate(model), full_graph=True)(x)

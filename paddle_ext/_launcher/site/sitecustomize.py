@@ -75,10 +75,9 @@ def _take_over() -> None:
         return importlib.import_module(f"paddle_ext.{name}")
 
     options, hooks = ours("_launcher").options(), ours("_paddle.predictor_hooks")
-    if threads := options.pop("accelerate", 0):
-        settings = threads, options["verbose"]
+    if settings := options.pop("accelerate", None):
         ours("_paddle.first_layer").before_it_is_made(
-            lambda: ours("training.accelerate").accelerate_everything(*settings)
+            lambda: ours("training.accelerate").accelerate_everything(**settings)
         )
 
     def open_the_first(config: Any) -> Any:
