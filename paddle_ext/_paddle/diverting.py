@@ -49,8 +49,10 @@ def hide_from_sot(file: str) -> None:
     core.eval_frame_skip_file_prefix((file,))
 
 
-def divert_in_layers(is_chosen: Callable[[Any], bool], handlers: Mapping[str, Handler]) -> None:
-    """A handler is named as in ``_C_ops``, or as a method of a tensor: ``Tensor.__add__``.
+def divert_in_layers(is_chosen: Callable[..., bool], handlers: Mapping[str, Handler]) -> None:
+    """``is_chosen`` gets a layer and the arguments of its call.
+
+    A handler is named as in ``_C_ops``, or as a method of a tensor: ``Tensor.__add__``.
 
     ``convolution`` is the step that most convolutions share, which still has their bias. It is the
     only one that is also diverted while a graph is built.
@@ -66,7 +68,7 @@ def divert_in_layers(is_chosen: Callable[[Any], bool], handlers: Mapping[str, Ha
     @paddle.jit.not_to_static
     @functools.wraps(call)
     def call_diverting(layer: Any, *arguments: Any, **options: Any) -> Any:
-        if psdb.in_sot() or _thread.is_diverting or not is_chosen(layer):
+        if psdb.in_sot() or _thread.is_diverting or not is_chosen(layer, (arguments, options)):
             return call(layer, *arguments, **options)
         with diverting():
             return call(layer, *arguments, **options)

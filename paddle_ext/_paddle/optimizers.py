@@ -89,6 +89,7 @@ def intercept_steps(
             and not obstacle_in(self)
             and type(clip) in CLIPS
             and not (is_group and params_grads.get("rescale_grad", 1) != 1)
+            and len({id(p) for p, _ in pairs}) == len(pairs)  # Paddle clips a repeated one twice
             and all(
                 takes(p) and takes(g) and type(_own_regularizer(p)) in _REGULARIZERS
                 for p, g in pairs

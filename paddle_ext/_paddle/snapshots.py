@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import random
 import threading
@@ -13,8 +12,13 @@ from unittest import mock
 
 import numpy as np
 import paddle
+from paddle.base import core
+from paddle.optimizer import Optimizer
 
-from .tensors import Array, EagerTensor, Tensor, is_graph_value
+from .python_state import PythonState
+from .tensors import Array, EagerTensor, Tensor
+
+_SCALARS = frozenset([bool, int, float, str])
 
 
 def sublayers_of(roots: Sequence[Any]) -> list[Any]:
@@ -33,12 +37,14 @@ def own_parameters(layer: Any) -> list[Tensor]:
 
 
 def what_a_trace_fixes(layers: Sequence[Any]) -> Hashable:
-    """Their modes and hooks, and which parameters they have and train."""
+    """Their modes, hooks, plain attributes and buffers, and the parameters they have and train."""
     facts: list[Any] = []
     for layer in layers:
         facts += (id(layer), layer.training, *layer._forward_pre_hooks, *layer._forward_post_hooks)
         for parameter in own_parameters(layer):
             facts += (id(parameter), parameter.stop_gradient)
+        facts += [x for name, x in vars(layer).items() if type(x) in _SCALARS and name != "_built"]
+        facts += map(id, layer._buffers.values())
     return tuple(facts)
 
 
@@ -46,66 +52,36 @@ def pre_hooks_of(layer: Any) -> list[Any]:
     return list(layer._forward_pre_hooks.values())
 
 
-class Attributes:
-    """Of layers by their paths, with the contents of the lists and dicts among them."""
-
-    def __init__(self, layers: Mapping[str, Any]) -> None:
-        own = [vars(layer) for layer in layers.values()]
-        held = [x for each in own for x in each.values() if isinstance(x, (dict, list))]
-        self._copies: list[tuple[Any, Any]] = [
-            (container, copy.copy(container)) for container in (*own, *held)
-        ]
-        self.numbers = {
-            f"{path}.{name}": x
-            for path, attributes in zip(layers, own)
-            for name, x in attributes.items()
-            if type(x) in (int, float)
-        }
-
-    def restore(self) -> None:
-        for container, contents in self._copies:
-            if isinstance(container, list):
-                container[:] = contents
-            else:
-                container.clear()
-                container.update(contents)
-
-    def restore_all_but_graph_values(self) -> None:
-        """Those belong to one graph, and would break dygraph and the next trace."""
-        for container, contents in self._copies:
-            if isinstance(container, dict):
-                container.update({k: x for k, x in contents.items() if not _holds_graph_value(x)})
-            elif not _holds_graph_value(contents):
-                container[:] = contents
-
-
-def _holds_graph_value(item: Any, depth: int = 3) -> bool:
-    if isinstance(item, (dict, list, tuple)) and depth:
-        parts = item.values() if isinstance(item, dict) else item
-        return any(_holds_graph_value(part, depth - 1) for part in parts)
-    return is_graph_value(item)
-
-
 class Snapshot:
-    """Of parameters, buffers, their gradients, and Paddle's random state."""
+    """Of layers and ``others``: their objects, tensors and gradients, and Paddle's random state."""
 
-    def __init__(self, roots: Sequence[Any]) -> None:
+    def __init__(self, roots: Sequence[Any], others: Mapping[str, Any]) -> None:
         self.layers: dict[str, Any] = {}
         for index, root in enumerate(roots):
             prefix = type(root).__name__ + (f" {index}" if index else "")
             self.layers.update(root.named_sublayers(prefix, include_self=True))
+        self._roots = {**self.layers, **others}
+        self.objects = self.objects_now()
         self.tensors = self._named_tensors()
         self._values = {name: x.numpy() for name, x in self.tensors.items()}
         self._gradients = {name: _gradient_of(x) for name, x in self.tensors.items()}
         self._random_state = paddle.get_rng_state()
 
+    def objects_now(self) -> PythonState:
+        return PythonState(self._roots)
+
     def _named_tensors(self) -> dict[str, Tensor]:
         """One that is shared has only its first name."""
         found: dict[int, tuple[str, Tensor]] = {}
-        for path, layer in self.layers.items():
-            for name, x in (*layer._parameters.items(), *layer._buffers.items()):
-                if isinstance(x, EagerTensor) and x.is_dense() and x._is_initialized():
-                    found.setdefault(id(x), (f"{path}.{name}", x))
+        of_layers = {
+            f"{path}.{name}": x
+            for path, layer in self.layers.items()
+            for name, x in (*layer._parameters.items(), *layer._buffers.items())
+        }
+        held = {n: x for n, x in self.objects.tensors.items() if "._buffers." not in n}
+        for name, x in (*of_layers.items(), *held.items()):
+            if isinstance(x, EagerTensor) and x.is_dense() and x._is_initialized():
+                found.setdefault(id(x), (name, x))
         return dict(found.values())
 
     def values_now(self) -> dict[str, Array]:
@@ -117,6 +93,7 @@ class Snapshot:
         return found
 
     def restore(self) -> None:
+        self.objects.restore()
         for name, x in self.tensors.items():
             if not _is_same(x.numpy(), self._values[name]):
                 x.set_value(self._values[name])
@@ -137,6 +114,29 @@ def _gradient_of(x: Tensor) -> Any:
 
 def _is_same(a: Array, b: Array) -> bool:
     return a.shape == b.shape and a.tobytes() == b.tobytes()
+
+
+class TakesAStep(BaseException):
+    """A trial has reached a backward pass or an optimiser's step. No model's handler catches it."""
+
+
+@contextlib.contextmanager
+def stopping_at_steps() -> Iterator[None]:
+    """An optimiser's state could not be put back: a first step gives its tensors their names."""
+    thread = threading.get_ident()
+
+    def stopping(owner: Any, name: str) -> Any:
+        function = getattr(owner, name)
+
+        def stop(*arguments: Any, **options: Any) -> Any:
+            if threading.get_ident() == thread:
+                raise TakesAStep
+            return function(*arguments, **options)
+
+        return mock.patch.object(owner, name, stop)
+
+    with stopping(core.eager, "run_backward"), stopping(Optimizer, "_apply_optimize"):
+        yield
 
 
 @contextlib.contextmanager

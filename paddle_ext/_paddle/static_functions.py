@@ -21,8 +21,10 @@ from paddle.jit.dy2static import program_translator
 from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 from paddle.jit.sot.symbolic.compile_cache import CompileSIRCache
 
+from . import unused_outputs
 from .diverting import hide_from_sot
 from .modes import HAS_PIR
+from .python_state import variables_of
 from .tracing import untraced
 
 # For each tensor among a call's arguments, its shape, with None for a size that is left open.
@@ -53,21 +55,22 @@ class Converted:
     def __init__(self, function: Any, call: Callable[..., Any]) -> None:
         self._function, self._call = function, call
         self.is_full_graph = isinstance(function, program_translator.ASTStaticFunction)
+        self.dygraph_function = function.dygraph_function
         self.has_input_spec = function._input_spec is not None
         self.notes: dict[str, Any] = vars(function).setdefault("_paddle_ext_notes", {})
 
     @property
     def name(self) -> str:
-        owner = getattr(function := self._function.dygraph_function, "__self__", None)
+        owner = getattr(function := self.dygraph_function, "__self__", None)
         return f"{type(owner).__name__}.{function.__name__}" if owner else str(function.__name__)
 
     def layers_in_reach(self, arguments: Any) -> list[Any]:
         """Its own layer. A plain function has those that it names or is given."""
-        function = self._function.dygraph_function
+        function = self.dygraph_function
         if inspect.ismethod(function):
             return [function.__self__]
-        named = inspect.getclosurevars(function)[:2] if inspect.isfunction(function) else ()
-        held = [*paddle.utils.flatten(arguments), *(x for scope in named for x in scope.values())]
+        named = variables_of(function) if inspect.isfunction(function) else {}
+        held = [*paddle.utils.flatten(arguments), *named.values()]
         held += [x for each in held if isinstance(each, (list, tuple)) for x in each]
         held += [x for each in held if isinstance(each, dict) for x in each.values()]
         return [x for x in held if isinstance(x, paddle.nn.Layer)]
@@ -75,7 +78,16 @@ class Converted:
     def in_dygraph(self, *arguments: Any, **options: Any) -> Any:
         """So do the converted functions that it calls."""
         with _setting("stays_in_dygraph", True):
-            return self._function.dygraph_function(*arguments, **options)
+            return self.dygraph_function(*arguments, **options)
+
+    def note_for_export(self, arguments: Any, options: dict[str, Any]) -> None:
+        """Without a spec, ``paddle.jit.save`` exports the latest call, however that has run."""
+        spec = self._function._function_spec
+        specs = spec.args_to_input_spec(*spec.unified_args_and_kwargs(arguments, dict(options)))
+        if self.is_full_graph:
+            self.notes["latest_call"] = specs
+        else:
+            self._function.last_call_input_spec = specs[0]
 
     def as_paddle_would(self, *arguments: Any, **options: Any) -> Any:
         if self.notes:  # it has had graphs of ours
@@ -87,7 +99,6 @@ class Converted:
         self, graphs: Graphs, shapes: Shapes | None, /, *arguments: Any, **options: Any
     ) -> Any:
         """A full graph is traced for ``shapes``, if they are given."""
-        # It stays in place afterwards: without a spec, paddle.jit.save exports the latest graph.
         self._function._program_cache = graphs._programs
         with _setting("graphs", graphs), contextlib.ExitStack() as stack:
             stack.enter_context(_in_program_order())
@@ -165,8 +176,24 @@ def intercept_calls(run: Callable[..., Any]) -> None:
         return run(Converted(function, call), arguments, options)
 
     program_translator.StaticFunction.__call__ = call_through
+    _export_latest_calls()
     if HAS_PIR:
         _edit_new_programs()
+
+
+def _export_latest_calls() -> None:
+    owner = program_translator.ASTStaticFunction
+    find = owner.concrete_program_specify_input_spec
+
+    @functools.wraps(find)
+    def trace_then_find(self: Any, input_spec: Any = None, *rest: Any, **options: Any) -> Any:
+        notes = vars(self).get("_paddle_ext_notes", {})
+        if input_spec is None and (latest := notes.pop("latest_call", None)):
+            self._program_cache = program_translator.ProgramCache()
+            self.get_concrete_program(*latest[0], **latest[1], is_train=self._is_train_mode())
+        return find(self, input_spec, *rest, **options)
+
+    owner.concrete_program_specify_input_spec = trace_then_find
 
 
 def _edit_new_programs() -> None:
@@ -192,6 +219,15 @@ def _edit_new_programs() -> None:
 
         return run_program
 
+    def watching_heads(restore: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(restore)
+        def watch_then_restore(self: Any, outputs: Sequence[Any]) -> Any:
+            if heads := vars(self).get("_paddle_ext_heads"):
+                unused_outputs.watch(outputs, heads)
+            return restore(self, outputs)
+
+        return watch_then_restore
+
     create = layer._create_program
 
     @functools.wraps(create)
@@ -201,6 +237,8 @@ def _edit_new_programs() -> None:
         graphs.count += 1
         traced = self.origin_runnable_program  # the one that would be exported
         clone = traced.clone
+        if not is_infer_mode:
+            self._outputs._paddle_ext_heads = unused_outputs.heads_of(traced, self._params)
         graphs.op_types.update(
             op.name().partition(".")[2] for op in traced.program.global_block().ops
         )
@@ -221,3 +259,5 @@ def _edit_new_programs() -> None:
 
     layer.__call__, layer.sot_call = map(following_grad_mode, (layer.__call__, layer.sot_call))
     layer._create_program = create_edited
+    nest = pir_partial_program.NestSequence
+    nest.restore, nest.quick_restore = map(watching_heads, (nest.restore, nest.quick_restore))

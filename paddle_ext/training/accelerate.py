@@ -18,7 +18,7 @@ from .._paddle import diverting, static_functions
 from .._paddle.exporting import before_each_save
 from .._paddle.layers import conv_settings, norm_format
 from .._paddle.optimizers import after_each_step, intercept_steps, obstacle_in, parameters_of
-from .._paddle.snapshots import own_parameters
+from .._paddle.snapshots import own_parameters, sublayers_of
 from ..conv import suitability
 from . import dygraph, marks, optimizers
 from .profiling import StepReporter
@@ -87,10 +87,32 @@ def accelerate_everything(threads: int | None, verbose: bool) -> None:
 
 @functools.cache
 def patch_paddle() -> None:
-    diverting.divert_in_layers(marks.is_marked, dygraph.HANDLERS)
+    diverting.divert_in_layers(_takes_call, dygraph.HANDLERS)
     static_functions.intercept_calls(calls.run)
     intercept_steps(marks.is_marked, optimizers.takes, optimizers.run)
     before_each_save(_warn_of_our_op)
+
+
+def _takes_call(layer: nn.Layer, arguments: Any) -> bool:
+    return (
+        not _may_need_third_derivatives(layer, arguments)
+        if marks.cover_everything
+        else marks.is_marked(layer)
+    )
+
+
+def _may_need_third_derivatives(layer: nn.Layer, arguments: Any) -> bool:
+    """A physics-informed network does. It is a perceptron whose input has a gradient.
+
+    Our ops have none, and neither have Paddle's convolutions and norms.
+    """
+    tensors = filter(paddle.is_tensor, paddle.utils.flatten(arguments))
+    if not paddle.is_grad_enabled() or all(x.stop_gradient for x in tensors):
+        return False
+    names = (type(each).__name__ for each in sublayers_of([layer]))
+    return not any(
+        name.startswith("Conv") or name.rstrip("123D").endswith("Norm") for name in names
+    )
 
 
 def _mark_layers(model: nn.Layer) -> Outcomes:

@@ -108,6 +108,11 @@ def test_use_multi_tensor(kind):
     assert_close(ours[0], outcome(make, lambda stepper: stepper)[0], 1e-5)
 
 
+def test_a_parameter_that_is_listed_twice_stays_with_paddle():
+    clip = CLIPS["global"]
+    check(lambda each: optimizer.SGD(0.1, each + each[1:2], grad_clip=clip()), is_taken=False)
+
+
 def test_a_mask_of_decays():
     def make(weights):
         decayed = {weights[1].name}

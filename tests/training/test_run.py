@@ -26,6 +26,11 @@ for turn in range(6):
     loss = (model(x).cumsum(1) - 1).square().mean()
     loss.backward(), optimizer.step(), optimizer.clear_grad()
     print(loss.item())
+physics = nn.Sequential(nn.Linear(2, 64), nn.Tanh(), nn.Linear(64, 1))
+(points := paddle.randn([256, 2])).stop_gradient = False
+(slope,) = paddle.grad(physics(points), points, create_graph=True)
+paddle.grad(slope, points, create_graph=True)[0].square().mean().backward()
+print(physics[0].weight.grad.norm().item())
 paddle.save(model.state_dict(), "weights")
 paddle.save(optimizer.state_dict(), "state")
 open("layer", "wb").write(pickle.dumps(nn.ReLU()))

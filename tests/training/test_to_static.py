@@ -1,5 +1,6 @@
 """Under to_static an accelerated model trains as it would in dygraph, even where Paddle's would not."""
 
+import collections
 import copy
 import random
 import warnings
@@ -56,8 +57,9 @@ def count_regions(types):
         lambda model: setattr(model.depthwise.weight, "stop_gradient", True),
         lambda model: model.eval(),
         lambda model: model.gate.register_forward_post_hook(lambda layer, x, y: y * 2),
+        lambda model: setattr(model.norm, "_epsilon", 0.5),
     ],
-    ids=["one eval", "thawed", "frozen", "eval with gradients", "a hook"],
+    ids=["one eval", "thawed", "frozen", "eval with gradients", "a hook", "an attribute"],
 )
 def test_a_change_takes_effect(change, full_graph):
     def run(model):
@@ -128,8 +130,17 @@ def counts(model, y):
     return y * model.calls
 
 
+def keeps_a_loss(model, y):
+    model.penalty = y.square().mean()
+    return y
+
+
 def draws(model, y):
     return y * np.random.rand()
+
+
+def draws_nothing(model, y):
+    return y + 0 * random.random()
 
 
 def differs(model, y):
@@ -146,11 +157,20 @@ def cannot_be_traced(model, y):
         (lambda: Around(wrap=nn.utils.weight_norm), "Around.conv has weight_norm"),
         (lambda: Around(wrap=nn.utils.spectral_norm), "Around.conv has spectral_norm"),
         (lambda: Around(counts), "it changes Around.calls at every call"),
+        (lambda: Around(keeps_a_loss), "it changes Around.penalty at every call"),
         (lambda: Around(draws), "it calls numpy.random.rand"),
         (lambda: Around(differs), "output 0 differs by 5.0%"),
         (lambda: Around(cannot_be_traced), "a trial step raises"),
     ],
-    ids=["weight_norm", "spectral_norm", "a counter", "numpy", "a wrong number", "an error"],
+    ids=[
+        "weight_norm",
+        "spectral_norm",
+        "a counter",
+        "a kept loss",
+        "numpy",
+        "a wrong number",
+        "an error",
+    ],
 )
 def test_a_wrong_graph_gives_way_to_dygraph_with_one_warning(make, cause):
     said, _ = compare(make, steps)
@@ -185,6 +205,104 @@ def test_checking_changes_no_statistics_gradients_or_random_state(full_graph):
         return earlier + steps(model, 2)
 
     assert not compare(lambda: Around(drops), run, full_graph)[0]
+
+
+class Cache:
+    def __init__(self):
+        self.keys, self.latest, self.total = [], collections.deque(maxlen=5), paddle.zeros([1])
+
+
+class Remembers(nn.Conv2D):
+    def forward(self, x, cache):
+        cache.keys.append(nn.functional.conv2d(x, self.weight))
+        cache.latest.append(1), cache.total.add_(paddle.ones([1]))
+        return paddle.concat(cache.keys)
+
+
+@BOTH_MODES
+def test_checking_changes_no_object_that_a_call_reaches(full_graph):
+    @paddle.no_grad()
+    def run(model):
+        cache = Cache()
+        results = [model(paddle.to_tensor(X), cache) for _ in range(2)]
+        return [*results, cache.total, [len(cache.latest)]]
+
+    compare(lambda: Remembers(3, 4, 3), run, full_graph)
+
+
+def starts_with_zeros(model, y):
+    has_begun, model.has_begun = hasattr(model, "has_begun"), True
+    return y * (2 if has_begun else 0)
+
+
+def test_a_call_that_sets_something_up_runs_in_dygraph_and_the_next_in_a_graph():
+    said, types = compare(lambda: Around(starts_with_zeros), steps)
+    assert not said and count_regions(types) == modes.HAS_PIR
+
+
+def test_a_replaced_buffer_takes_effect():
+    def run(model):
+        model.register_buffer("mask", paddle.ones([4, 1, 1]))
+        before = steps(model, 1)
+        model.mask = paddle.full([4, 1, 1], 3.0)
+        return before + steps(model, 1)
+
+    assert not compare(lambda: Around(lambda model, y: y * model.mask), run)[0]
+
+
+@NEEDS_GRAPHS
+def test_a_number_that_is_set_at_every_step_ends_the_tracing():
+    def run(model):
+        return [t for n in range(12) for t in setattr(model, "calls", n) or steps(model, 1)]
+
+    said, types = compare(lambda: Around(lambda model, y: y * model.calls), run)
+    assert ["change so often" in each for each in said] == [True] and count_regions(types) <= 9
+
+
+@BOTH_MODES
+def test_a_converted_step_steps_once(full_graph):
+    def losses(prepare):
+        paddle.seed(0)
+        model = prepare(randomised(Around()))
+        optimizer = paddle.optimizer.Momentum(0.1, parameters=model.parameters())
+
+        def train(x):
+            (loss := (model(x) - 1).square().mean()).backward()
+            optimizer.step(), optimizer.clear_grad()
+            return loss
+
+        if prepare is pe.accelerate:
+            train = paddle.jit.to_static(train, full_graph=full_graph)
+        return [train(paddle.to_tensor(X)) for _ in range(3)]
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert_close(losses(pe.accelerate), losses(lambda model: model))
+    assert any("an optimiser itself" in str(w.message) for w in caught) == modes.HAS_PIR
+
+
+class TwoHeads(Around):
+    def forward(self, x):
+        return (y := self.conv(x)) * 2, self.norm(y)
+
+
+@BOTH_MODES
+def test_a_head_that_the_loss_does_not_use_gets_no_gradient(full_graph):
+    model = converted(TwoHeads(), full_graph)
+    for head in (0, 0, 1):
+        model(paddle.to_tensor(X))[head].square().mean().backward()
+        assert model.conv.weight.grad is not None
+        assert (model.norm.weight.grad is not None) == head
+
+
+def test_a_function_may_name_a_variable_that_is_not_yet_set():
+    pe.accelerate(Block())
+
+    def double(x, is_late=False):
+        return later(x) if is_late else x * 2
+
+    assert paddle.jit.to_static(double, full_graph=False)(paddle.ones([1])).item() == 2
+    later = None
 
 
 @NEEDS_GRAPHS
@@ -259,11 +377,14 @@ def test_a_wrong_input_raises_and_leaves_the_model_its_graphs():
     assert count_regions(types) == modes.HAS_PIR
 
 
+@pytest.mark.filterwarnings("ignore:accelerate")
 @BOTH_MODES
-def test_an_export_without_a_spec_finds_the_last_call(full_graph, tmp_path):
-    model = converted(Around(), full_graph)
+@pytest.mark.parametrize("function", [lambda model, y: y, draws_nothing], ids=["graph", "dygraph"])
+def test_an_export_without_a_spec_finds_the_last_call(function, full_graph, tmp_path):
+    model = converted(Around(function), full_graph)
     model.eval()
     with paddle.no_grad():
+        model(paddle.ones([2, 3, 8, 8]))
         expected = model(paddle.to_tensor(X))
     paddle.jit.save(model, str(tmp_path / "model"))
     assert b"paddle_ext" not in next(tmp_path.glob("model.*[nl]")).read_bytes()

@@ -21,10 +21,11 @@ from ..._paddle.snapshots import sublayers_of, what_a_trace_fixes
 from ..._paddle.static_functions import Converted, Graphs, Shapes, in_signature_order
 from .. import marks
 from ..regions.replacing import replace_regions
-from .checking import Unchecked, find_fault
+from .checking import Unchecked, Unsettled, find_fault
 
 _log = logging.getLogger("paddle_ext")
 _MOST_STATES = 8  # of the layers; a schedule may unfreeze them one by one
+_CALLS_A_TRACE_COSTS = 50  # with its check, roughly
 _ASSIGNMENTS = {
     "set_value_",
     "set_value_with_tensor_",
@@ -73,8 +74,8 @@ def run(function: Converted, arguments: Any, options: dict[str, Any]) -> Any:
         return function.as_paddle_would(*arguments, **options)
     # What to_static leaves in dygraph is then taken too.
     with diverting():
-        if not function.notes.get("runs_in_dygraph"):
-            traces = _traces_of(function, layers)
+        function.note_for_export(arguments, options)
+        if not function.notes.get("runs_in_dygraph") and (traces := _traces_of(function, layers)):
             leaves = in_signature_order(function, arguments, options)
             shapes = tuple(tuple(x.shape) for x in leaves if _is_array(x))
             kinds = paddle.is_grad_enabled(), *(_kind_of(x, function) for x in leaves)
@@ -85,15 +86,32 @@ def run(function: Converted, arguments: Any, options: dict[str, Any]) -> Any:
         return function.in_dygraph(*arguments, **options)
 
 
-def _traces_of(function: Converted, layers: Sequence[Any]) -> _Traces:
+def _traces_of(function: Converted, layers: Sequence[Any]) -> _Traces | None:
     states = function.notes.setdefault("states", collections.OrderedDict())
+    counts = function.notes.setdefault("counts", collections.Counter())
+    counts["calls"] += 1
+    if counts["states"] > _MOST_STATES + counts["calls"] / _CALLS_A_TRACE_COSTS:
+        _give_way(function, "its layers change so often that tracing costs more than it gains")
+        return None
     if (state := what_a_trace_fixes(layers)) not in states:
+        counts["states"] += 1
         states[state] = _Traces(Graphs(_edit))
         if len(states) > _MOST_STATES:
             states.popitem(last=False)
     states.move_to_end(state)
     traces: _Traces = states[state]
     return traces
+
+
+def _give_way(function: Converted, reason: str | None) -> None:
+    function.notes.update(runs_in_dygraph=True, states=None)
+    # The legacy IR has no regions, so there dygraph is much the faster, and no loss.
+    if _paddle.HAS_PIR or paddle.get_device() != "cpu":
+        warnings.warn(
+            f"accelerate: {function.name} runs in dygraph, not under to_static: {reason}. "
+            "It is still accelerated.",
+            stacklevel=7,
+        )
 
 
 def _edit(program: Any, trains: bool) -> None:
@@ -128,7 +146,7 @@ class _Call:
         self._opens = function.is_full_graph and not function.has_input_spec
 
     def choose_graph(self, family: _Family, shapes: Shapes) -> bool:
-        """Checks it if it is new. False means that the function must run in dygraph from now on."""
+        """Checks it if it is new. False means that this call must run in dygraph."""
         self._shapes = family.graph_for(shapes)
         if self._shapes in family.checked:
             return True
@@ -137,20 +155,16 @@ class _Call:
         except Unchecked as reason:
             _log.debug("accelerate: %s was not checked: %s", self._function.name, reason)
             return True
+        except Unsettled as change:
+            _log.debug("accelerate: %s sets %s, in dygraph", self._function.name, change)
+            self._function.notes["counts"]["states"] += 1
+            return False
         if fault and self._opens and self._shapes != shapes:
             _log.debug("accelerate: %s needs a trace for each size: %s", self._function.name, fault)
             family.can_open = False
             return self.choose_graph(family, shapes)
-        # The legacy IR has no regions, so there dygraph is much the faster.
-        is_slower = not _paddle.HAS_PIR and paddle.get_device() == "cpu"
-        if fault and not is_slower:
-            warnings.warn(
-                f"accelerate: {self._function.name} runs in dygraph, since to_static gets it "
-                f"wrong: {fault}. It is still accelerated.",
-                stacklevel=6,
-            )
-        if fault or is_slower:
-            self._function.notes.update(runs_in_dygraph=True, states=None)
+        if fault or (not _paddle.HAS_PIR and paddle.get_device() == "cpu"):
+            _give_way(self._function, fault)
             return False
         family.checked.add(self._shapes)
         return True

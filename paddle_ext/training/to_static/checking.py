@@ -10,7 +10,13 @@ import paddle
 
 from ... import _paddle
 from ..._paddle import Array, Tensor
-from ..._paddle.snapshots import Attributes, Snapshot, pre_hooks_of, undoing_pythons_draws
+from ..._paddle.snapshots import (
+    Snapshot,
+    TakesAStep,
+    pre_hooks_of,
+    stopping_at_steps,
+    undoing_pythons_draws,
+)
 from ..._paddle.static_functions import Converted
 
 _TOLERANCE = 1e-3  # of a tensor's norm
@@ -30,6 +36,10 @@ class Unchecked(Exception):
     """There is nothing to compare the graph with."""
 
 
+class Unsettled(Exception):
+    """The call sets something up, such as a cache, which a graph would not. Its next will not."""
+
+
 def find_fault(
     function: Converted,
     in_graph: Callable[..., Any],
@@ -40,18 +50,21 @@ def find_fault(
     """How the graph differs from dygraph, if it does."""
     if paddle.get_device() != "cpu" and paddle.distributed.get_world_size() > 1:
         raise Unchecked("a trial on one card would leave the others waiting")
-    trials = _Trials(roots, arguments, options)
+    trials = _Trials(roots, function.dygraph_function, arguments, options)
 
     def in_dygraph(*arguments: Any, **options: Any) -> Any:
         try:
-            return function.in_dygraph(*arguments, **options)
+            with stopping_at_steps():
+                return function.in_dygraph(*arguments, **options)
         except Exception as error:  # a wrong input, which the graph will report too
             raise Unchecked(f"it fails in dygraph: {error}") from error
 
     try:
         return _compare(trials, in_dygraph, in_graph, function.is_full_graph)
-    except Unchecked:
+    except (Unchecked, Unsettled):
         raise
+    except TakesAStep:
+        return "it runs a backward pass or an optimiser itself, which no trial could undo"
     except Exception as error:
         return f"a trial step raises {_in_one_line(error)}{trials.suspects()}"
 
@@ -69,12 +82,14 @@ def _compare(
     is_full_graph: bool,
 ) -> str | None:
     with undoing_pythons_draws() as draws:
-        expected, after = trials.run(in_dygraph)
+        expected, changes = trials.run(in_dygraph)
     if draws:
         return f"it calls {draws[0]}, and a graph would keep the first number that it drew"
-    if is_full_graph and (counter := trials.find_counter(in_dygraph, after)):
-        return f"it changes {counter} at every call, and a graph would do so only once"
-    found, after = trials.run(in_graph)
+    if is_full_graph and changes:  # which runs the model's Python only as it is traced
+        if again := trials.run(in_dygraph, calls=2)[1]:
+            return f"it changes {again[0]} at every call, and a graph would not{trials.suspects()}"
+        raise Unsettled(changes[0])
+    found, _ = trials.run(in_graph)
     if len(found["output"]) != len(expected["output"]):
         return f"it gives {len(found['output'])} outputs in place of {len(expected['output'])}"
     differences = _differences(found, expected)
@@ -85,50 +100,49 @@ def _compare(
             break
     if differences:
         return f"{differences[0]}{trials.suspects()}"
-    if is_full_graph:  # it runs the model's Python only as it is traced
-        after.restore_all_but_graph_values()
     return None
 
 
 class _Trials:
-    def __init__(self, roots: Sequence[Any], arguments: Any, options: dict[str, Any]) -> None:
-        self._snapshot, self._call = Snapshot(roots), (arguments, options)
-        self._attributes = Attributes(self._snapshot.layers)
-        self._parameters = {n: x for n, x in self._snapshot.tensors.items() if _is_trained(x)}
+    def __init__(
+        self, roots: Sequence[Any], function: Any, arguments: Any, options: dict[str, Any]
+    ) -> None:
+        self._call = arguments, options
+        objects = {
+            f"its argument {type(x).__name__} {place}": x
+            for place, x in enumerate(paddle.utils.flatten(self._call))
+            if not isinstance(x, _paddle.EagerTensor)  # a trial gets copies of those
+        }
+        self._snapshot = Snapshot(roots, {function.__name__: function, **objects})
+        self._parameters = {
+            name: x for name, x in self._snapshot.tensors.items() if _is_trained(x) and x.is_leaf
+        }
 
     def run(
-        self, function: Callable[..., Any], nudge: int | None = None
-    ) -> tuple[Outcome, Attributes]:
-        """Also returns the attributes as the step left them."""
+        self, function: Callable[..., Any], nudge: int | None = None, calls: int = 1
+    ) -> tuple[Outcome, list[str]]:
+        """Also returns the Python objects that the last of the calls changed."""
         try:
             call = paddle.utils.map_structure(_copy, self._call)
             inputs = {f"input {i}": x for i, x in enumerate(paddle.utils.flatten(call))}
             if nudge is not None:
                 _nudge([*self._parameters.values(), *inputs.values()], nudge)
             sources = {**{n: x for n, x in inputs.items() if _is_trained(x)}, **self._parameters}
-            # A leaf cannot be changed in place, though the caller's input may be.
-            arguments, options = paddle.utils.map_structure(
-                lambda x: x.clone() if _is_trained(x) else x, call
-            )
-            outputs = paddle.utils.flatten(function(*arguments, **options))
+            for turn in range(calls):
+                before = self._snapshot.objects_now() if turn else self._snapshot.objects
+                # A leaf cannot be changed in place, though the caller's input may be.
+                arguments, options = given = paddle.utils.map_structure(
+                    lambda x: x.clone() if _is_trained(x) else x, call
+                )
+                tensors = [*filter(paddle.is_tensor, paddle.utils.flatten(given))]
+                outputs = paddle.utils.flatten(function(*arguments, **options))
             return {
                 "output": {str(i): _as_array(y) for i, y in enumerate(outputs)},
                 "the gradient of": _gradients(outputs, sources),
                 "the new value of": self._snapshot.values_now(),
-            }, Attributes(self._snapshot.layers)
+            }, before.changes([*tensors, *(x for x in arguments if isinstance(x, (dict, list)))])
         finally:
-            self._attributes.restore()
             self._snapshot.restore()
-
-    def find_counter(self, in_dygraph: Callable[..., Any], after: Attributes) -> str | None:
-        """An attribute that is a number, and that a second call changes again."""
-        if all(after.numbers.get(name) == n for name, n in self._attributes.numbers.items()):
-            return None
-        after.restore()
-        again = self.run(in_dygraph)[1]
-        return next(
-            (name for name, n in after.numbers.items() if again.numbers.get(name) != n), None
-        )
 
     def suspects(self) -> str:
         """Those parts of the model that Paddle is known to convert wrongly."""
