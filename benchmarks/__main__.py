@@ -29,6 +29,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "networks": networks.main_networks,
     "networks-two-threads": networks.two_threads,
     "other-networks": networks.other_networks,
+    "encoders": networks.encoders,
     "pipelines": networks.pipelines,
     "networks-no-environment": networks.without_environment,
     "accuracy": accuracy.table,

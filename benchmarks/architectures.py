@@ -30,6 +30,13 @@ class Ernie(nn.Layer):
         return self.head(self.encoder(self.dropout(self.norm(x)), mask)[:, 0])
 
 
+class Encoder(nn.TransformerEncoder):
+    """Two layers, with heads of 64."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(nn.TransformerEncoderLayer(width, width // 64, 4 * width, 0.1, "gelu"), 2)
+
+
 def _paddlex(module: str, name: str) -> Any:
     task, _, file = module.partition(".")
     found = importlib.import_module(f"paddlex.inference.models.{task}.modeling.{file}")

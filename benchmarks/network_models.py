@@ -59,6 +59,10 @@ PIPELINES = [
     Network("CRNN", (6, 3, 32, 320)),
     Network("RTDETR", (1, 3, 640, 640)),
 ]
+ENCODERS = [
+    Network("Encoder", shape)
+    for shape in ((4, 160, 384), (1, 512, 768), (1, 1024, 512), (1, 2304, 256))
+]
 OTHER_MOBILE = [
     Network("MobileNetV1", (1, 3, 160, 160)),
     Network("MobileNetV3_small_x1_0", (8, 3, 224, 224)),
@@ -92,13 +96,13 @@ def write_onnx(name: str, stock: Path, onnx: Path) -> None:
         paddle2onnx.export(f"{stock}.json", f"{stock}.pdiparams", str(onnx), 17, optimize_tool=None)
 
 
-def build(name: str) -> Any:
+def build(name: str, *settings: int) -> Any:
     from paddleclas.ppcls.arch import backbone
 
     from . import architectures
 
     own = getattr(architectures, name, None)
-    return own() if own else getattr(backbone, name)(pretrained=False)
+    return own(*settings) if own else getattr(backbone, name)(pretrained=False)
 
 
 def _export(network: Network) -> np.ndarray:
@@ -117,7 +121,8 @@ def _export(network: Network) -> np.ndarray:
         expected = predict(plain_predictor(stock), network.example())[0]
     else:
         model = with_statistics(
-            build(network.name), np.concatenate([x[:1], network.example(2)[:1]])
+            build(network.name, *x.shape[2:] * (x.ndim == 3)),
+            np.concatenate([x[:1], network.example(2)[:1]]),
         )
         with paddle.no_grad():  # in dygraph, since the predictor fails on RT-DETR
             expected = model(paddle.to_tensor(network.example())).numpy()

@@ -16,6 +16,7 @@ from .harness import summary, table
 from .network_models import (
     CLASSIFIERS,
     DENSE,
+    ENCODERS,
     ERNIE,
     OCR,
     OTHER_MOBILE,
@@ -87,6 +88,10 @@ def two_threads() -> None:
 
 def other_networks() -> None:
     _compare("Other networks", OTHER_MOBILE + DENSE, precisions=("float32", "int16"))
+
+
+def encoders() -> None:
+    _compare("Transformer encoders", ENCODERS, precisions=("float32", "int16"))
 
 
 def pipelines() -> None:

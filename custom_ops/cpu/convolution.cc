@@ -1,6 +1,6 @@
 #include "cpu/convolution.h"
 
-#include "cpu/dense/winograd.h"
+#include "cpu/dense/fft_convolution.h"
 #include "cpu/depthwise/packed.h"
 
 namespace paddle_ext::cpu {
@@ -38,6 +38,14 @@ constexpr struct Kernel {
               f.inputs_a_group * f.outputs <= 256 * 256;
      },
      make<WinogradConvolution>},
+    // float32. Tile: 16x16 or 24x24 inputs. Packing: a GEMM matrix for each frequency, up to 48
+    // MiB.
+    {ConvKernel::kFft,
+     [](const Filters& f) {
+       return suits_winograd(f) && f.are_kept && std::min(f.height, f.width) >= 5 &&
+              FftConvolution::side_for(f) > 0;
+     },
+     make<FftConvolution>},
     // float32 and int16. Tile: F(3x3, 3x3). Packing: 25 convolutions of a third the filter's side.
     {ConvKernel::kWideWinograd,
      [](const Filters& f) { return suits_winograd(f) && std::min(f.height, f.width) >= 5; },

@@ -23,15 +23,17 @@ struct ConvRows {
 struct Filters {
   const float *weights, *bias;
   int64_t outputs, inputs_a_group, height, width, groups;
-  // The dilation, if the strides are 1 and both axes have the same one. 0 rules out Winograd.
+  // The dilation, if the strides are 1 and both axes have the same one. 0 rules out tiles.
   int64_t spacing;
   Rounding rounding{};
+  // Whether they are packed once for many runs, as in serving. Only then does an FFT repay its own.
+  bool are_kept = false;
 
   int64_t taps() const { return height * width; }
 };
 
 // convolution.cc has a table of what each is, and when it is chosen.
-enum class ConvKernel { kDepthwise, kWinograd, kWideWinograd, kImplicitGemm };
+enum class ConvKernel { kDepthwise, kWinograd, kFft, kWideWinograd, kImplicitGemm };
 ConvKernel kernel_for(const Filters&);
 
 class Convolution {
@@ -43,10 +45,12 @@ class Convolution {
   virtual void run(const ConvRows&) const = 0;
   // Sets of output channels that threads may share out.
   virtual int64_t parts() const = 0;
-  // ConvRows::rows must start on a multiple of this. It is above 1 only for Winograd's tiles, which
+  // ConvRows::rows must start on a multiple of this. It is above 1 only for tiled kernels, which
   // also need the whole input image, and not a ring of its rows.
   virtual int64_t rows_together() const { return 1; }
   virtual bool takes_addend() const = 0;
+  // If so, run() is given whole images, outside any parallel loop.
+  virtual bool shares_its_own_work() const { return false; }
 
   int64_t weight_count() const { return weight_count_; }
 

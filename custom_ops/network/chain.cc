@@ -129,6 +129,14 @@ void Chain::run_alone(const Buffers& buffers) const {
     // Rows that do not mix: the batch is one tall image.
     x.height = y.height = layer.addend.height = h.out = h.in *= std::exchange(batch, 1);
   }
+  const auto run = [&](int64_t image, Range its_rows, Range its_parts) {
+    layer.convolution->run({layer.height, layer.width, x.at(buffers, image), y.at(buffers, image),
+                            layer.addend.at(buffers, image), layer.function, its_rows, its_parts});
+  };
+  if (layer.convolution->shares_its_own_work()) {
+    for (int64_t image = 0; image < batch; ++image) run(image, {0, layer.height.out}, {0, 1});
+    return;
+  }
   // Threads share out whichever is larger, the weights or the input, and each reads all the other.
   const int64_t together = layer.convolution->rows_together(),
                 bands = ceil_div(layer.height.out, together);
@@ -141,9 +149,7 @@ void Chain::run_alone(const Buffers& buffers) const {
                 for_each_group(by_parts ? rows : own, bands, [&](int64_t image, Range its_bands) {
                   const Range its_rows{its_bands.begin * together,
                                        std::min(its_bands.end * together, layer.height.out)};
-                  layer.convolution->run({layer.height, layer.width, x.at(buffers, image),
-                                          y.at(buffers, image), layer.addend.at(buffers, image),
-                                          layer.function, its_rows, by_parts ? own : parts});
+                  run(image, its_rows, by_parts ? own : parts);
                 });
               });
 }

@@ -88,6 +88,13 @@ class ScratchMatrix : private Scratch<char>, public PackedMatrix {
       : Scratch(room_for(depth, columns)), PackedMatrix(depth, columns, narrowest, data()) {}
 };
 
+// The type for a product whose right side is rounded on every run, which few rows would not repay.
+// Deep ones stay in float32: a long row of attention weights has many tiny ones, which would all
+// round to zero although their sum matters.
+inline Precision narrowest_between(int64_t rows, int64_t depth, Precision allowed) {
+  return rows < 32 || depth > 128 ? Precision::kFloat32 : allowed;
+}
+
 // Row i is the `length` numbers at rows[i] + segments[s], for each s in turn.
 struct LeftRows {
   const float* const* rows;

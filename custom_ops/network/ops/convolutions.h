@@ -39,7 +39,7 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
   const bool is_even = node.integers("strides") == Dims{1, 1} && dilations[0] == dilations[1];
   return cpu::Convolution::pack({weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups,
                                  is_even && !node.integer("direct") ? dilations[0] : 0,
-                                 packing.rounding(node, dims[1] * groups)});
+                                 packing.rounding(node, dims[1] * groups), true});
 }
 
 inline Layer layer(const Site& at) {

@@ -65,13 +65,14 @@ inline Views plan(const Site& at, Layout& layout) {
 
 namespace matmul {
 
-inline Shapes shape(const Site& at) {
-  const Dims &a = at.input(0), &b = at.input(1);
+inline Dims product_dims(const Dims& a, const Dims& b) {
   require(a.size() >= 2 && b.size() >= 2 && a.back() == b.end()[-2], "matrices of shapes ", a,
           " and ", b, " cannot be multiplied");
   return broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2}) +
          Dims{a.end()[-2], b.back()};
 }
+
+inline Shapes shape(const Site& at) { return product_dims(at.input(0), at.input(1)); }
 
 // Matrix `index` of a batch of them.
 inline cpu::Matrix matrix_in(const View& view, const Buffers& buffers, int64_t index) {
@@ -85,12 +86,7 @@ inline cpu::Matrix matrix_in(const View& view, const Buffers& buffers, int64_t i
 // The batch axes are broadcast, and the columns of `a` and `out` lie side by side.
 inline Step step(const View& a, const View& b, const Function& function, cpu::Precision narrowest,
                  const View& out) {
-  constexpr int64_t kRowsToRepayRounding = 32;  // the right matrix is rounded on every run
-  // Deeper products stay in float32. A long row of attention weights has many tiny ones, which
-  // would all round to zero although their sum matters.
-  constexpr int64_t kMostRoundedDepth = 128;
-  if (a.dims.end()[-2] < kRowsToRepayRounding || a.dims.back() > kMostRoundedDepth)
-    narrowest = cpu::Precision::kFloat32;
+  narrowest = cpu::narrowest_between(a.dims.end()[-2], a.dims.back(), narrowest);
   return [=](const Buffers& buffers) {
     const int64_t rows = a.dims.end()[-2], depth = a.dims.back(), columns = b.dims.back();
     in_parallel(out.count() / columns, double(out.count()) * depth, [&](Range items) {

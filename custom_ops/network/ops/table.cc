@@ -1,5 +1,6 @@
 // Every op of the runtime. The families share one source file, which shortens the first build.
 #include "network/ops/arithmetic.h"
+#include "network/ops/attention.h"
 #include "network/ops/boundary.h"
 #include "network/ops/control.h"
 #include "network/ops/convolutions.h"
@@ -27,9 +28,10 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    boundary::kOps,   sizes::kOps,     convolutions::kOps, products::kOps, arithmetic::kOps,
-    reductions::kOps, norms::kOps,     sampling::kOps,     moves::kOps,    logic::kOps,
-    indexing::kOps,   recurrent::kOps, dynamic::kOps,      control::kOps,  detection::kOps,
+    boundary::kOps,   sizes::kOps,      convolutions::kOps, products::kOps,
+    arithmetic::kOps, reductions::kOps, norms::kOps,        sampling::kOps,
+    moves::kOps,      logic::kOps,      indexing::kOps,     recurrent::kOps,
+    dynamic::kOps,    control::kOps,    detection::kOps,    attention::kOps,
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/training/dropout.h"
+#include "network/ops/trained/attention.h"
 #include "network/ops/trained/grids.h"
 #include "network/ops/trained/layers.h"
 #include "network/ops/trained/norms.h"
@@ -51,6 +52,10 @@ inline constexpr Op kOps[] = {
     {"layer_norm_grad", "ttt>tt", "epsilon:f", layer_norm_grad_shapes, layer_norm_grad},
     {"grid_sample_grad", "ttt>tt", "align_corners:b", grid_sample_grad_shapes, grid_sample_grad},
     {"dropout_mask", "s*>t", "rate:f gain:f", sizes_shape, dropout_mask, nullptr, Op::kHasEffects},
+    {"dropout_bits", "ss*>t", "rate:f", dropout_bits_shape, dropout_bits, nullptr, Op::kHasEffects},
+    {"attend", "ttttt*>tt", PADDLE_EXT_ATTENTION " gain:f", attend_shapes, attend},
+    {"attend_grad", "tttttttt*>ttt", PADDLE_EXT_ATTENTION " gain:f", attend_grad_shapes,
+     attend_grad},
     {"turn", ">", "", no_shapes, turn, nullptr, Op::kTurns},
     {"upstream", "s*>t", "index:n", sizes_shape, upstream},
 };

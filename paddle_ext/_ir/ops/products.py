@@ -85,6 +85,8 @@ def _einsum(operands: list[Known], *, equation: str) -> Known:
     ) -> tuple[Known, dict[str, Any]]:
         shape = dict(zip(word, extents(x)))
         moved = transpose(x, [word.index(letter) for letter in batch + down + across])
+        if len(down) == len(across) == 1:
+            return moved, shape
         sides = (math.prod(shape[letter] for letter in side) for side in (down, across))
         return reshape(moved, [*(shape[letter] for letter in batch), *sides]), shape
 
@@ -93,6 +95,8 @@ def _einsum(operands: list[Known], *, equation: str) -> Known:
         as_matrices(operands[1], right, inner, columns),
     )
     product, letters = matmul(a, b), batch + rows + columns
-    shape = [*extents(product)[:-2], *map(left_sizes.get, rows), *map(right_sizes.get, columns)]
-    moved: Known = transpose(reshape(product, shape), [letters.index(letter) for letter in result])
+    if not len(rows) == len(columns) == 1:
+        sides = [*map(left_sizes.get, rows), *map(right_sizes.get, columns)]
+        product = reshape(product, [*extents(product)[:-2], *sides])
+    moved: Known = transpose(product, [letters.index(letter) for letter in result])
     return moved

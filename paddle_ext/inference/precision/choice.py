@@ -54,7 +54,7 @@ class Choice:
             return []
         for node in in_order(outputs):
             # Never int8, which needs a constant weight to balance the input's channels against.
-            if node.op == "matmul" and node.exactness < Exactness.FLOAT32:
+            if node.op in ("matmul", "attention") and node.exactness < Exactness.FLOAT32:
                 node.attributes = {**node.attributes, "precision": "int16"}
         return [
             Outcome(product.node.name, *self._mark(product)) for product in products_in(outputs)

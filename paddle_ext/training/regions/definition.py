@@ -23,7 +23,7 @@ def define(
     inputs: Ends, outputs: Ends, effects: Sequence[IrNode] = ()
 ) -> tuple[Op, dict[str, Any]]:
     """Returns the op that runs a region, and its attributes. ``effects`` run even if unused."""
-    roots = fused([*effects, *(y for y, _ in outputs)])
+    roots = fused([*effects, *(y for y, _ in outputs)], {x for x, trains in inputs if trains})
     results = roots[len(effects) :]
     upstream = [
         make("upstream", *extents(y), ndim=y.ndim, index=index) if outputs[index][1] else None

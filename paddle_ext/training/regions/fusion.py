@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
-from ..._ir.nodes import IrNode, make, reshape, tensor
-from ..._ir.passes import algebra, patterns
+from ..._ir.nodes import IrNode, in_order, make, reshape, tensor
+from ..._ir.passes import algebra, attention, patterns
 from ..._ir.passes.facts import Facts
 from ..._ir.passes.simplify import simplify
-from .builders import FUNCTIONS, as_function, function_of, is_absent, result
+from .builders import FUNCTIONS, absent, as_function, function_of, is_absent, result
 
 
 def _biases(node: IrNode, facts: Facts) -> IrNode | None:
@@ -57,6 +58,30 @@ def _moments(node: IrNode, _: Facts) -> IrNode | None:
     return result(layer, 1, 2)
 
 
+def _attention(trained: set[IrNode], node: IrNode, facts: Facts) -> IrNode | None:
+    """Not if a mask needs a gradient, which would be as large as the scores."""
+    if node.op != "matmul":
+        return None
+    (weights, values), mask = node.inputs, None
+    if weights.op == "multiply" and weights.inputs[1].op == "dropout_mask":
+        if not facts.is_read_once(weights):
+            return None
+        weights, mask = weights.inputs
+    scores = attention.scores_under(weights, facts)
+    if not scores or not trained.isdisjoint(in_order(scores.masks, _differentiable_inputs)):
+        return None
+    gain = 1
+    if mask:  # in place, since it is among the effects
+        mask.op, gain = "dropout_bits", mask.attributes.pop("gain")
+    node = scores.attention("attend", values, mask or absent(), gain=gain)
+    node.further_results = ("float32",)
+    return node
+
+
+def _differentiable_inputs(node: IrNode) -> list[IrNode]:
+    return [] if node.op == "detach" else [x for x in node.inputs if x.dtype == "float32"]
+
+
 def _plain_arithmetic(node: IrNode, facts: Facts) -> IrNode | None:
     """The maximum of x and a number is no clamp here: their gradients differ where the two tie."""
     return None if node.op in ("maximum", "minimum") else algebra.plain_arithmetic(node, facts)
@@ -72,9 +97,10 @@ _ROUNDS = (
     ),
     (_biases, _activated_norms),
     (_prologues,),
-    (_moments, algebra.squeezes_as_reshapes),
 )
+_LAST_ROUND = (_moments, algebra.squeezes_as_reshapes)
 
 
-def fused(outputs: list[IrNode]) -> list[IrNode]:
-    return simplify(outputs, _ROUNDS)
+def fused(outputs: list[IrNode], trained: set[IrNode]) -> list[IrNode]:
+    """``trained`` holds the inputs that have gradients."""
+    return simplify(outputs, (*_ROUNDS, (functools.partial(_attention, trained),), _LAST_ROUND))

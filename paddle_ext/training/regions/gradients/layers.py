@@ -7,7 +7,16 @@ from typing import Any
 
 from ...._ir.nodes import IrNode, make, reshape, take
 from ...._ir.ops.products import matmul
-from ..builders import absent, function_of, geometry_of, is_absent, layer, layer_grad, several
+from ..builders import (
+    absent,
+    function_of,
+    geometry_of,
+    is_absent,
+    layer,
+    layer_grad,
+    result,
+    several,
+)
 from ..partials import ThroughNorm
 from .table import Partials, of_one, rule, summed_to
 
@@ -70,6 +79,14 @@ def _matmul(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
     a, b = y.inputs
     yield a, summed_to(a, matmul(dy, b, transpose_y=True))
     yield b, summed_to(b, matmul(a, dy, transpose_x=True))
+
+
+@rule("attend")
+def _attend(y: IrNode, dy: IrNode, _: Container[IrNode]) -> Partials:
+    operands, masks = y.inputs[:4], y.inputs[4:]
+    given = *operands, y, result(y, 1, y.ndim), dy, *masks
+    for x, dx in zip(operands, several("attend_grad", [y.ndim] * 3, *given, **y.attributes)):
+        yield x, summed_to(x, dx)
 
 
 @of_one(

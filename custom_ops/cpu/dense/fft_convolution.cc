@@ -1,0 +1,178 @@
+#include "cpu/dense/fft_convolution.h"
+
+#include <atomic>
+
+#include "cpu/elementwise/elementwise.h"
+#include "cpu/threads.h"
+
+#define PADDLE_EXT_SIMD_SOURCE "cpu/dense/fft_tile.h"
+#include "cpu/simd/for_each_isa.h"
+
+namespace paddle_ext::cpu {
+namespace {
+
+constexpr int kSides[] = {16, 24};
+// Of one layer's transformed filters, which are about eight times the size of its weights.
+constexpr int64_t kMostBytes = 48 << 20;
+
+int64_t count_frequencies(int side) { return side * (side / 2 + 1); }
+
+auto to_spectrum_of(int side) {
+  return side == kSides[0] ? PADDLE_EXT_FOR_ACTIVE_ISA(to_spectrum<kSides[0]>)
+                           : PADDLE_EXT_FOR_ACTIVE_ISA(to_spectrum<kSides[1]>);
+}
+
+auto from_spectrum_of(int side) {
+  return side == kSides[0] ? PADDLE_EXT_FOR_ACTIVE_ISA(from_spectrum<kSides[0]>)
+                           : PADDLE_EXT_FOR_ACTIVE_ISA(from_spectrum<kSides[1]>);
+}
+
+// The spectra of some tiles. Rows are whole vectors, and an odd number of cache lines long, or
+// those of one column would compete for a few sets of the cache.
+class Spectra {
+ public:
+  Spectra(int64_t tiles, int side, int64_t channels)
+      : row_step_(round_up(channels, kLine)),
+        tile_step_(2 * count_frequencies(side) * (row_step_ |= kLine) + kLine),
+        room_(tiles * tile_step_) {
+    for (int64_t tile = 0; tile < tiles && channels % kLine; ++tile) {
+      for (int64_t row = 0; row < 2 * count_frequencies(side); ++row)
+        std::fill_n(of(tile).data + row * row_step_ + channels, -channels & (kLine - 1), 0.f);
+    }
+  }
+
+  Spectrum of(int64_t tile) const { return {&room_[tile * tile_step_], row_step_}; }
+  int64_t tile_step() const { return tile_step_; }
+
+ private:
+  static constexpr int64_t kLine = 16;
+
+  int64_t row_step_, tile_step_;
+  Scratch<float> room_;
+};
+
+}  // namespace
+
+// The costs are in multiply-adds for each output pixel.
+int FftConvolution::side_for(const Filters& f) {
+  constexpr double kCostOfAFrequency = 150,
+                   kCostOfAPoint = 25;  // for each channel, to transform it
+  const double weights = f.inputs_a_group * f.outputs, channels = f.inputs_a_group + f.outputs;
+  double least =
+      (weights * ceil_div(f.height, 3) * ceil_div(f.width, 3) + kCostOfAPoint * channels) *
+      WideConvolution::kPoints / 9;
+  int best = 0;
+  for (const int side : kSides) {
+    if (std::max(f.height, f.width) > side - 4) continue;
+    const double frequencies = count_frequencies(side);
+    const double cost = frequencies * (4 * weights + kCostOfAFrequency * channels) /
+                        ((side - f.height + 1) * (side - f.width + 1));
+    // Larger tiles lose more at an image's edges, and take more memory.
+    if (cost * 1.2 < least && frequencies * weights * 2 * sizeof(float) <= kMostBytes)
+      least = cost, best = side;
+  }
+  return best;
+}
+
+FftConvolution::FftConvolution(const Filters& f)
+    : TiledConvolution(f), side_(side_for(f)), made_{side_ - f.height + 1, side_ - f.width + 1} {
+  const int64_t inputs = f.inputs_a_group, count = count_frequencies(side_);
+  const int64_t each = PackedMatrix::room_for(inputs, 2 * f.outputs) / sizeof(float);
+  room_ = Bytes(count * each * sizeof(float));
+  const Matrix slabs{room_.as<float>(), each};
+
+  // One input's filters are transformed as an image, whose channels are the outputs.
+  const Scratch<float> taps(f.taps() * f.outputs);
+  const std::vector<float> zeros(f.outputs);
+  const ConvAxis down{f.height, 1, 1, 1, 0, 0, f.height}, across{f.width, 1, 1, 1, 0, 0, f.width};
+  const Function scaled{Function::kIdentity, 1, 0, 0, 1, 1.f / (4 * side_ * side_)};
+  const ConvRows job{down, across, {taps.data(), f.width, f.outputs, f.height}, {}, {}, scaled,
+                     {},   {}};
+  const Spectra spectra(1, side_, f.outputs);
+  const Spectrum spectrum = spectra.of(0);
+  for (int64_t input = 0; input < inputs; ++input) {
+    copy({const_cast<float*>(f.weights) + input * f.taps(), 1, inputs * f.taps()},
+         {taps.data(), f.outputs}, {f.taps(), f.outputs});
+    to_spectrum_of(side_)(job, 0, 0, zeros.data(), f.outputs, spectrum);
+    for (const bool is_imaginary : {false, true}) {
+      apply(scaled, {spectrum.row(0, is_imaginary), 2 * spectrum.row_step},
+            slabs.from(0, (2 * input + is_imaginary) * f.outputs), {count, f.outputs});
+    }
+  }
+  const Scratch<float> plain(inputs * 2 * f.outputs);
+  for (int64_t i = 0; i < count; ++i) {
+    std::copy_n(slabs.row(i), inputs * 2 * f.outputs, plain.data());
+    frequencies_.emplace_back(inputs, 2 * f.outputs, Precision::kFloat32, slabs.row(i))
+        .pack({plain.data(), 2 * f.outputs}, nullptr);
+  }
+}
+
+void FftConvolution::multiply_frequency(int64_t frequency, int64_t tiles, Spectrum first_x,
+                                        int64_t x_step, Spectrum first_y, int64_t y_step) const {
+  constexpr int64_t kOneSegment = 0, kTilesAtOnce = 24;
+  const PackedMatrix& weights = frequencies_[frequency];
+  const int64_t outputs = bias_.size(), step = pixel_step_for(2 * outputs);
+  const Scratch<float> room(2 * kTilesAtOnce * step);
+  const Matrix products{room.data(), step};
+  const float* rows[2 * kTilesAtOnce];
+  for_each_block({0, tiles}, kTilesAtOnce, [&](Range some) {
+    for (int64_t i = 0; i < 2 * some.size(); ++i)
+      rows[i] = first_x.row(frequency, i % 2) + (some.begin + i / 2) * x_step;
+    multiply({rows, 2 * some.size(), &kOneSegment, 1, weights.depth()}, weights,
+             weights.all_panels(), {products, {}, {}});
+    for (int64_t i = 0; i < some.size(); ++i) {
+      const int64_t at = (some.begin + i) * y_step;
+      PADDLE_EXT_FOR_ACTIVE_ISA(join_products)(products.from(2 * i, 0), outputs,
+                                               first_y.row(frequency, false) + at,
+                                               first_y.row(frequency, true) + at);
+    }
+  });
+}
+
+void FftConvolution::run(const ConvRows& job) const {
+  assert(job.rows.begin % rows_together() == 0 && job.x.rows_held == job.height.in);
+  const int64_t across = count_tiles(job.width.out, made_.columns),
+                down = count_tiles(job.height.out, made_.rows), count = count_frequencies(side_);
+  // Reading the filters from memory takes about as long as the products of this many tiles.
+  const int64_t reading = shares_its_own_work() ? 6 : 2;
+  if (job.height.out * job.width.out * job.height.taps * job.width.taps <=
+      4 * count * (across * down + reading)) {
+    return in_parallel(
+        job.rows.size(), double(weight_count()) * job.rows.size() * job.width.out, [&](Range rows) {
+          run_directly(job, {job.rows.begin + rows.begin, job.rows.begin + rows.end});
+        });
+  }
+
+  const int64_t inputs = zeros_.size(), outputs = bias_.size();
+  const Range tiles{job.rows.begin / made_.rows * across,
+                    count_tiles(job.rows.end, made_.rows) * across};
+  const int64_t most =
+      std::min(tiles.size(), shares_its_own_work() ? 24 * std::min<int64_t>(thread_count(), 4) : 6);
+  const Spectra x(most, side_, inputs), y(most, side_, outputs);
+  const auto top_of = [&](int64_t tile) { return start_of(tile / across, made_.rows); };
+  const auto left_of = [&](int64_t tile) { return start_of(tile % across, made_.columns); };
+  std::vector<std::atomic<bool>> is_spoilt(down);
+  for_each_block(tiles, most, [&](Range block) {
+    const double transforming = 100.0 * block.size() * count;
+    in_parallel(block.size(), transforming * inputs, [&](Range own) {
+      for (int64_t i = own.begin, tile = block.begin + i; i < own.end; ++i, ++tile)
+        to_spectrum_of(side_)(job, top_of(tile), left_of(tile), zeros_.data(), inputs, x.of(i));
+    });
+    in_parallel(count, 4.0 * (block.size() + reading) * count * inputs * outputs, [&](Range own) {
+      for (int64_t frequency = own.begin; frequency < own.end; ++frequency)
+        multiply_frequency(frequency, block.size(), x.of(0), x.tile_step(), y.of(0), y.tile_step());
+    });
+    in_parallel(block.size(), transforming * outputs, [&](Range own) {
+      for (int64_t i = own.begin, tile = block.begin + i; i < own.end; ++i, ++tile) {
+        if (!from_spectrum_of(side_)(job, top_of(tile), left_of(tile), made_, bias_.data(), outputs,
+                                     y.of(i)))
+          is_spoilt[top_of(tile) / rows_together()] = true;
+      }
+    });
+  });
+  for (int64_t top = job.rows.begin, rows = rows_together(); top < job.rows.end; top += rows) {
+    if (is_spoilt[top / rows]) run_directly(job, {top, std::min(top + rows, job.rows.end)});
+  }
+}
+
+}  // namespace paddle_ext::cpu
