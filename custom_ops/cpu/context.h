@@ -29,6 +29,9 @@ struct Diagnostics {
   void (*watch)(int64_t key, const float* data, int64_t rows, int64_t columns);
   // Gets each step of a graph: its label, names, multiply-adds, bytes and seconds, between tabs.
   void (*log_step)(const char* line);
+  // To simulate more cores, the caller runs every chunk of a parallel loop itself. `log_step` gets
+  // each as a step "chunk", whose names are its index and the loop's threads.
+  bool times_chunks;
 };
 
 struct Context {

@@ -1,9 +1,11 @@
 #include "cpu/threads.h"
 
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <thread>
 
+#include "core/error.h"
 #include "cpu/processor.h"
 #include "cpu/thread_pool.h"
 
@@ -21,6 +23,19 @@ constexpr double kMostChunksPerThread = 4;
 // A few milliseconds of vector code, or some tens of scalar code.
 constexpr double kOperationsPerPoll = 1e8;
 
+void time_chunks(int64_t items, int threads, int chunks, Callback<void(int64_t, int64_t)> body) {
+  using Clock = std::chrono::steady_clock;
+  Context alone = context();
+  alone.threads = 1;
+  const Scope scope(alone, lent_stacks());
+  for (int chunk = 0; chunk < chunks; ++chunk) {
+    const Clock::time_point start = Clock::now();
+    body(items * chunk / chunks, items * (chunk + 1) / chunks);
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    alone.diagnostics.log_step(message("chunk\t", chunk, " ", threads, "\t0\t0\t", seconds, "\n").c_str());
+  }
+}
+
 }  // namespace
 
 void parallel_for(int64_t items, double operations, Callback<void(int64_t, int64_t)> body) {
@@ -32,6 +47,8 @@ void parallel_for(int64_t items, double operations, Callback<void(int64_t, int64
 
   const double most_chunks = std::min(operations / kOperationsPerChunk, double(items));
   const int chunks = threads * int(std::clamp(most_chunks / threads, 1.0, kMostChunksPerThread));
+  if (callers.diagnostics.times_chunks && callers.diagnostics.log_step)
+    return time_chunks(items, threads, chunks, body);
   const std::thread::id caller = std::this_thread::get_id();
   ScratchStack* const stacks = lent_stacks();
   std::atomic<int64_t> next_chunk{threads};

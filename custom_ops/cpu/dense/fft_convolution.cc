@@ -118,14 +118,15 @@ void FftConvolution::multiply_frequency(int64_t frequency, int64_t tiles, Spectr
   for_each_block({0, tiles}, kTilesAtOnce, [&](Range some) {
     for (int64_t i = 0; i < 2 * some.size(); ++i)
       rows[i] = first_x.row(frequency, i % 2) + (some.begin + i / 2) * x_step;
+    for (int64_t i = 0; i < 2 * some.size(); ++i) {  // the next frequency's
+      for (int64_t k = 0; k < weights.depth(); k += 16) __builtin_prefetch(rows[i] + 2 * first_x.row_step + k, 0, 2);
+    }
     multiply({rows, 2 * some.size(), &kOneSegment, 1, weights.depth()}, weights,
              weights.all_panels(), {products, {}, {}});
-    for (int64_t i = 0; i < some.size(); ++i) {
-      const int64_t at = (some.begin + i) * y_step;
-      PADDLE_EXT_FOR_ACTIVE_ISA(join_products)(products.from(2 * i, 0), outputs,
-                                               first_y.row(frequency, false) + at,
-                                               first_y.row(frequency, true) + at);
-    }
+    const auto part = [&](bool is_imaginary) {
+      return Matrix{first_y.row(frequency, is_imaginary), y_step}.from(some.begin, 0);
+    };
+    PADDLE_EXT_FOR_ACTIVE_ISA(join_products)(products, {some.size(), outputs}, part(false), part(true));
   });
 }
 

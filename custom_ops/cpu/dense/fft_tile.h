@@ -69,6 +69,10 @@ PADDLE_EXT_INLINE void for_each_pass(int64_t channels, const Body& body) {
   }
 }
 
+PADDLE_EXT_INLINE void fetch(const float* at, int64_t ahead = 0) {
+  prefetch<Cache::kL2>(reinterpret_cast<uintptr_t>(at) + ahead * sizeof(float));
+}
+
 // The lines of the next pass. They lie a pixel apart, which the processor would not foresee.
 PADDLE_EXT_INLINE void fetch_next_pass(const float* at) {
   prefetch<Cache::kL2>(reinterpret_cast<uintptr_t>(at) + kChannelsAPass * sizeof(float));
@@ -86,6 +90,11 @@ template <int kSide, bool kIsInverse>
       Complex out[kSide];
       transform<kSide>(
           [=](int row) PADDLE_EXT_INLINE_LAMBDA {
+            if constexpr (kIsInverse) {  // the forward one finds its rows in cache
+              const bool is_imaginary = channel / kWidth % 2;  // two vectors may share a line
+              fetch(part(row + kSide, is_imaginary));
+              if constexpr (kVectorBytes == 64) fetch(part(row + kSide, !is_imaginary));
+            }
             return Complex{load(part(row, false)), load(part(row, true))};
           },
           out);
@@ -124,6 +133,9 @@ void to_spectrum(const ConvRows& job, int64_t top, int64_t left, const float* ze
         for (int column = 0; column <= kSide / 2; ++column) {
           const Complex a = both[column], b = both[(kSide - column) % kSide];
           float* const to = spectrum.row(column * kSide + row, false) + channel;
+          const int part = kVectorBytes < 64 ? next / kWidth % 2 * 2 : 0;
+#pragma GCC unroll 4
+          for (int i = 0; i < (kVectorBytes < 64 ? 2 : 4); ++i) fetch(to, (4 + part + i) * spectrum.row_step);
           store(to, a.re + b.re), store(to + spectrum.row_step, a.im - b.im);
           store(to + 2 * spectrum.row_step, a.im + b.im);
           store(to + 3 * spectrum.row_step, b.re - a.re);
@@ -185,13 +197,17 @@ bool from_spectrum(const ConvRows& job, int64_t top, int64_t left, Extent made, 
   return std::isfinite(sum_of_lanes<float>(total));
 }
 
-// From the products of a tile's two rows with [real | imaginary] weights, to one complex product.
-void join_products(Matrix products, int64_t channels, float* re, float* im) {
-  const float *const of_real = products.row(0), *const of_imaginary = products.row(1);
-  for (int64_t next = 0; next < channels; next += kWidth) {
-    const int64_t i = std::min(next, channels - kWidth);
-    // A correlation takes the weights' conjugate.
-    store(re + i, load(of_real + i) + load(of_imaginary + channels + i));
-    store(im + i, load(of_imaginary + i) - load(of_real + channels + i));
+// From the products of each tile's two rows with [real | imaginary] weights, to one complex product.
+void join_products(Matrix products, Extent extent, Matrix re, Matrix im) {
+  const int64_t channels = extent.columns, next_frequency = 2 * (im.data - re.data);
+  for (int64_t tile = 0; tile < extent.rows; ++tile) {
+    const float *const of_real = products.row(2 * tile), *const of_imaginary = products.row(2 * tile + 1);
+    for (int64_t next = 0; next < channels; next += kWidth) {
+      const int64_t i = std::min(next, channels - kWidth);
+      fetch(re.row(tile) + i, next_frequency), fetch(im.row(tile) + i, next_frequency);
+      // A correlation takes the weights' conjugate.
+      store(re.row(tile) + i, load(of_real + i) + load(of_imaginary + channels + i));
+      store(im.row(tile) + i, load(of_imaginary + i) - load(of_real + channels + i));
+    }
   }
 }

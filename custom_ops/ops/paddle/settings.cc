@@ -46,6 +46,8 @@ void paddle_ext_log_steps(bool logs) {
   set_default(&cpu::Diagnostics::log_step, logs ? log_step : nullptr);
 }
 
+void paddle_ext_time_chunks(bool times) { set_default(&cpu::Diagnostics::times_chunks, times); }
+
 const char* paddle_ext_take_step_log() {
   const std::lock_guard lock(fork_safe_mutex<cpu::Diagnostics>());
   return take(step_log);

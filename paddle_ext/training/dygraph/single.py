@@ -104,7 +104,7 @@ class Single:
         values, count = with_nodes(call), len(call) - len(names)
         try:
             y = tensor(self._build(*values[:count], **dict(zip(names, values[count:]))))
-            return _define(inputs, *fused([y]))
+            return _define(inputs, *fused([y], {x for x, trains in inputs.items() if trains}))
         except (Unsupported, TypeError, ValueError, IndexError):
             # Unlike a graph's, these arguments have not been through Paddle's checks.
             return None
