@@ -35,6 +35,8 @@ struct Filters {
 // convolution.cc has a table of what each is, and when it is chosen.
 enum class ConvKernel { kDepthwise, kWinograd, kFft, kWideWinograd, kImplicitGemm };
 ConvKernel kernel_for(const Filters&);
+// How many numbers that kernel keeps for each pair of an input and an output.
+int64_t packed_taps(const Filters&);
 
 class Convolution {
  public:
@@ -49,7 +51,7 @@ class Convolution {
   // also need the whole input image, and not a ring of its rows.
   virtual int64_t rows_together() const { return 1; }
   virtual bool takes_addend() const = 0;
-  // If so, run() is given whole images, outside any parallel loop.
+  // If so, run() is given whole images, and has parallel loops of its own.
   virtual bool shares_its_own_work() const { return false; }
 
   int64_t weight_count() const { return weight_count_; }

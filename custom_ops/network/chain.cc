@@ -14,6 +14,8 @@ constexpr size_t kMostLayers = 4;
 
 using Layers = std::vector<Layer>;
 
+bool is_pointwise(const ConvAxis& a) { return a.taps == 1 && a.stride == 1 && a.in == a.out; }
+
 // One thread's progress through one image.
 struct Cursor {
   const Layer* layer;
@@ -125,33 +127,52 @@ void Chain::run_alone(const Buffers& buffers) const {
   Layer layer = layers_[0];
   Images x = x_, y = y_;
   int64_t batch = batch_;
-  if (ConvAxis& h = layer.height; h.taps == 1 && h.stride == 1 && h.in == h.out) {
+  if (ConvAxis& h = layer.height; is_pointwise(h)) {
     // Rows that do not mix: the batch is one tall image.
     x.height = y.height = layer.addend.height = h.out = h.in *= std::exchange(batch, 1);
   }
-  const auto run = [&](int64_t image, Range its_rows, Range its_parts) {
-    layer.convolution->run({layer.height, layer.width, x.at(buffers, image), y.at(buffers, image),
-                            layer.addend.at(buffers, image), layer.function, its_rows, its_parts});
+  const cpu::Convolution& convolution = *layer.convolution;
+  const auto run = [&](int64_t image, Range rows, Range parts) {
+    convolution.run({layer.height, layer.width, x.at(buffers, image), y.at(buffers, image),
+                     layer.addend.at(buffers, image), layer.function, rows, parts});
   };
-  if (layer.convolution->shares_its_own_work()) {
-    for (int64_t image = 0; image < batch; ++image) run(image, {0, layer.height.out}, {0, 1});
-    return;
+  const Range parts{0, convolution.parts()};
+  const int threads = cpu::thread_count();
+  const double reading_weights = 4.0 * convolution.weight_count(),
+               operations = batch * layer.operations() + reading_weights;
+
+  if (convolution.shares_its_own_work()) {
+    const auto run_images = [&](Range images) {
+      for (int64_t image = images.begin; image < images.end; ++image)
+        run(image, {0, layer.height.out}, parts);
+    };
+    const bool divides_evenly = batch % threads == 0 || batch > 4 * threads;
+    return divides_evenly ? in_parallel(batch, operations, run_images) : run_images({0, batch});
   }
   // Threads share out whichever is larger, the weights or the input, and each reads all the other.
-  const int64_t together = layer.convolution->rows_together(),
-                bands = ceil_div(layer.height.out, together);
-  const Range rows{0, batch * bands}, parts{0, layer.convolution->parts()};
-  const bool by_parts = parts.size() >= cpu::thread_count() &&
-                        layer.convolution->weight_count() > batch * x.height * x.width * x.channels;
-  const double reading_weights = 4.0 * layer.convolution->weight_count();
-  in_parallel((by_parts ? parts : rows).size(), batch * layer.operations() + reading_weights,
-              [&](Range own) {
-                for_each_group(by_parts ? rows : own, bands, [&](int64_t image, Range its_bands) {
-                  const Range its_rows{its_bands.begin * together,
-                                       std::min(its_bands.end * together, layer.height.out)};
-                  run(image, its_rows, by_parts ? own : parts);
-                });
-              });
+  if (parts.size() >= threads && convolution.weight_count() > batch * x.height * x.width * x.channels) {
+    return in_parallel(parts.size(), operations, [&](Range own) {
+      for (int64_t image = 0; image < batch; ++image) run(image, {0, layer.height.out}, own);
+    });
+  }
+  if (is_pointwise(layer.height) && is_pointwise(layer.width)) {
+    // A line of text has too few rows to share out evenly.
+    return in_parallel(y.height * y.width, operations, [&](Range pixels) {
+      const auto as_a_row = [&](const Images& images) {
+        const cpu::Image whole = images.at(buffers, 0);
+        float* const first = whole.data ? whole.data + pixels.begin * whole.pixel_step : nullptr;
+        return cpu::Image{first, pixels.size(), whole.pixel_step, 1};
+      };
+      const ConvAxis down{1, 1, 1, 1, 0, 0, 1}, across{pixels.size(), 1, 1, 1, 0, 0, pixels.size()};
+      convolution.run({down, across, as_a_row(x), as_a_row(y), as_a_row(layer.addend), layer.function, {0, 1}, parts});
+    });
+  }
+  const int64_t band = convolution.rows_together(), bands = ceil_div(layer.height.out, band);
+  in_parallel(batch * bands, operations, [&](Range own) {
+    for_each_group(own, bands, [&](int64_t image, Range its) {
+      run(image, {its.begin * band, std::min(its.end * band, layer.height.out)}, parts);
+    });
+  });
 }
 
 void Chain::operator()(const Buffers& buffers) const {

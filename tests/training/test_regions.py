@@ -219,6 +219,7 @@ class Awkward(nn.Layer):
 
 def test_stopped_gradients_unread_norms_and_ops_without_a_rule():
     stock = randomised(Awkward())
+    stock(paddle.to_tensor(X))  # BatchNorm1D sets an attribute in its first call
     with ops_in_graphs() as types:
         results = step(traced(copy.deepcopy(stock)), X)
     assert_close(results, step(stock, X), 2e-4)

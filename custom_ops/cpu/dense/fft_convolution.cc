@@ -12,10 +12,9 @@ namespace paddle_ext::cpu {
 namespace {
 
 constexpr int kSides[] = {16, 24};
-// Of one layer's transformed filters, which are about eight times the size of its weights.
-constexpr int64_t kMostBytes = 48 << 20;
 
-int64_t count_frequencies(int side) { return side * (side / 2 + 1); }
+// Of one layer's transformed filters. Those of 5x5 gain least, and grow the most.
+int64_t most_bytes(const Filters& f) { return (f.taps() > 25 ? 48 : 6) << 20; }
 
 auto to_spectrum_of(int side) {
   return side == kSides[0] ? PADDLE_EXT_FOR_ACTIVE_ISA(to_spectrum<kSides[0]>)
@@ -31,12 +30,12 @@ auto from_spectrum_of(int side) {
 // those of one column would compete for a few sets of the cache.
 class Spectra {
  public:
-  Spectra(int64_t tiles, int side, int64_t channels)
+  Spectra(int64_t tiles, int64_t frequencies, int64_t channels)
       : row_step_(round_up(channels, kLine)),
-        tile_step_(2 * count_frequencies(side) * (row_step_ |= kLine) + kLine),
+        tile_step_(2 * frequencies * (row_step_ |= kLine) + kLine),
         room_(tiles * tile_step_) {
     for (int64_t tile = 0; tile < tiles && channels % kLine; ++tile) {
-      for (int64_t row = 0; row < 2 * count_frequencies(side); ++row)
+      for (int64_t row = 0; row < 2 * frequencies; ++row)
         std::fill_n(of(tile).data + row * row_step_ + channels, -channels & (kLine - 1), 0.f);
     }
   }
@@ -55,8 +54,7 @@ class Spectra {
 
 // The costs are in multiply-adds for each output pixel.
 int FftConvolution::side_for(const Filters& f) {
-  constexpr double kCostOfAFrequency = 150,
-                   kCostOfAPoint = 25;  // for each channel, to transform it
+  constexpr double kCostOfAFrequency = 150, kCostOfAPoint = 25;  // to transform one channel's
   const double weights = f.inputs_a_group * f.outputs, channels = f.inputs_a_group + f.outputs;
   double least =
       (weights * ceil_div(f.height, 3) * ceil_div(f.width, 3) + kCostOfAPoint * channels) *
@@ -68,7 +66,7 @@ int FftConvolution::side_for(const Filters& f) {
     const double cost = frequencies * (4 * weights + kCostOfAFrequency * channels) /
                         ((side - f.height + 1) * (side - f.width + 1));
     // Larger tiles lose more at an image's edges, and take more memory.
-    if (cost * 1.2 < least && frequencies * weights * 2 * sizeof(float) <= kMostBytes)
+    if (cost * 1.2 < least && frequencies * weights * 2 * sizeof(float) <= most_bytes(f))
       least = cost, best = side;
   }
   return best;
@@ -88,7 +86,7 @@ FftConvolution::FftConvolution(const Filters& f)
   const Function scaled{Function::kIdentity, 1, 0, 0, 1, 1.f / (4 * side_ * side_)};
   const ConvRows job{down, across, {taps.data(), f.width, f.outputs, f.height}, {}, {}, scaled,
                      {},   {}};
-  const Spectra spectra(1, side_, f.outputs);
+  const Spectra spectra(1, count, f.outputs);
   const Spectrum spectrum = spectra.of(0);
   for (int64_t input = 0; input < inputs; ++input) {
     copy({const_cast<float*>(f.weights) + input * f.taps(), 1, inputs * f.taps()},
@@ -130,36 +128,21 @@ void FftConvolution::multiply_frequency(int64_t frequency, int64_t tiles, Spectr
   });
 }
 
-void FftConvolution::run(const ConvRows& job) const {
-  assert(job.rows.begin % rows_together() == 0 && job.x.rows_held == job.height.in);
-  const int64_t across = count_tiles(job.width.out, made_.columns),
-                down = count_tiles(job.height.out, made_.rows), count = count_frequencies(side_);
-  // Reading the filters from memory takes about as long as the products of this many tiles.
-  const int64_t reading = shares_its_own_work() ? 6 : 2;
-  if (job.height.out * job.width.out * job.height.taps * job.width.taps <=
-      4 * count * (across * down + reading)) {
-    return in_parallel(
-        job.rows.size(), double(weight_count()) * job.rows.size() * job.width.out, [&](Range rows) {
-          run_directly(job, {job.rows.begin + rows.begin, job.rows.begin + rows.end});
-        });
-  }
-
-  const int64_t inputs = zeros_.size(), outputs = bias_.size();
-  const Range tiles{job.rows.begin / made_.rows * across,
-                    count_tiles(job.rows.end, made_.rows) * across};
-  const int64_t most =
-      std::min(tiles.size(), shares_its_own_work() ? 24 * std::min<int64_t>(thread_count(), 4) : 6);
-  const Spectra x(most, side_, inputs), y(most, side_, outputs);
+void FftConvolution::run_tiles(const ConvRows& job, Range tiles, int64_t at_once,
+                               Callback<void(int64_t)> spoil) const {
+  const int64_t inputs = zeros_.size(), outputs = bias_.size(), count = frequencies_.size();
+  const int64_t across = count_tiles(job.width.out, made_.columns), most = std::min(tiles.size(), at_once);
+  const Spectra x(most, count, inputs), y(most, count, outputs);
   const auto top_of = [&](int64_t tile) { return start_of(tile / across, made_.rows); };
   const auto left_of = [&](int64_t tile) { return start_of(tile % across, made_.columns); };
-  std::vector<std::atomic<bool>> is_spoilt(down);
   for_each_block(tiles, most, [&](Range block) {
-    const double transforming = 100.0 * block.size() * count;
+    const double transforming = 100.0 * block.size() * count,
+                 multiplying = 4.0 * (block.size() + cost_of_reading()) * count;
     in_parallel(block.size(), transforming * inputs, [&](Range own) {
       for (int64_t i = own.begin, tile = block.begin + i; i < own.end; ++i, ++tile)
         to_spectrum_of(side_)(job, top_of(tile), left_of(tile), zeros_.data(), inputs, x.of(i));
     });
-    in_parallel(count, 4.0 * (block.size() + reading) * count * inputs * outputs, [&](Range own) {
+    in_parallel(count, multiplying * inputs * outputs, [&](Range own) {
       for (int64_t frequency = own.begin; frequency < own.end; ++frequency)
         multiply_frequency(frequency, block.size(), x.of(0), x.tile_step(), y.of(0), y.tile_step());
     });
@@ -167,13 +150,32 @@ void FftConvolution::run(const ConvRows& job) const {
       for (int64_t i = own.begin, tile = block.begin + i; i < own.end; ++i, ++tile) {
         if (!from_spectrum_of(side_)(job, top_of(tile), left_of(tile), made_, bias_.data(), outputs,
                                      y.of(i)))
-          is_spoilt[top_of(tile) / rows_together()] = true;
+          spoil(top_of(tile));
       }
     });
   });
-  for (int64_t top = job.rows.begin, rows = rows_together(); top < job.rows.end; top += rows) {
-    if (is_spoilt[top / rows]) run_directly(job, {top, std::min(top + rows, job.rows.end)});
+}
+
+void FftConvolution::run(const ConvRows& job) const {
+  const int64_t height = job.height.out, pixels = height * job.width.out;
+  assert(job.rows.size() == height && job.x.rows_held == job.height.in);
+  const int64_t tiles = count_tiles(job.width.out, made_.columns) * count_tiles(height, made_.rows);
+  const double directly = double(pixels) * weight_count(),
+               by_fft = 4.0 * frequencies_.size() * (tiles + cost_of_reading()) * zeros_.size() * bias_.size();
+  if (directly <= by_fft)
+    return in_parallel(height, directly, [&](Range rows) { run_directly(job, rows); });
+
+  const int64_t band = rows_together();
+  std::vector<std::atomic<bool>> is_spoilt(ceil_div(height, band));
+  const auto spoil = [&](int64_t top) { is_spoilt[top / band] = true; };
+  if (stays_in_cache()) {
+    in_parallel(tiles, by_fft, [&](Range own) { run_tiles(job, own, 6, spoil); });
+  } else {  // threads share out the frequencies, so that each reads only its part of the filters
+    run_tiles(job, {0, tiles}, 24 * std::min(thread_count(), 4), spoil);
   }
+  for_each_block({0, height}, band, [&](Range rows) {
+    if (is_spoilt[rows.begin / band]) run_directly(job, rows);
+  });
 }
 
 }  // namespace paddle_ext::cpu

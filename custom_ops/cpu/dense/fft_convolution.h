@@ -8,6 +8,7 @@
 // the same rules keep them from showing. It is always float32, which here is faster than integers.
 #pragma once
 
+#include "core/callback.h"
 #include "cpu/dense/winograd.h"
 
 namespace paddle_ext::cpu {
@@ -26,17 +27,21 @@ class FftConvolution : public TiledConvolution {
  public:
   // The side of the tiles that suits the filters, or 0 if Winograd's method is better.
   static int side_for(const Filters&);
+  static int64_t count_frequencies(int side) { return side * (side / 2 + 1); }
 
   explicit FftConvolution(const Filters&);
 
   void run(const ConvRows&) const override;
   int64_t rows_together() const override { return made_.rows * spacing_; }
-  // Each thread would otherwise read all the filters from memory, for only its own few tiles.
-  bool shares_its_own_work() const override { return room_.size() > kMostCachedBytes; }
+  bool shares_its_own_work() const override { return true; }
 
  private:
-  static constexpr int64_t kMostCachedBytes = 4 << 20;
+  bool stays_in_cache() const { return room_.size() <= 4 << 20; }
+  // Reading the filters takes about as long as the products of this many tiles.
+  int64_t cost_of_reading() const { return stays_in_cache() ? 2 : 6; }
 
+  // Calls `spoil` with the top row of each tile that is not finite.
+  void run_tiles(const ConvRows&, Range tiles, int64_t at_once, Callback<void(int64_t)> spoil) const;
   void multiply_frequency(int64_t frequency, int64_t tiles, Spectrum first_x, int64_t x_step,
                           Spectrum first_y, int64_t y_step) const;
 

@@ -19,6 +19,15 @@ Precision type_for(int64_t depth, int64_t columns, Precision narrowest) {
                                                  : Precision::kFloat32);
 }
 
+// int16 has bits to spare, so only a channel that is far louder than most is worth balancing.
+bool needs_gains(Precision type, const float* gains, int64_t depth) {
+  constexpr float kBearableSpread = 5;
+  if (!gains || type == Precision::kFloat32) return false;
+  const float bound = kBearableSpread * *std::min_element(gains, gains + depth);
+  return type == Precision::kInt8 ||
+         2 * std::count_if(gains, gains + depth, [=](float gain) { return gain > bound; }) >= depth;
+}
+
 }  // namespace
 
 PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Precision narrowest, void* memory)
@@ -62,7 +71,7 @@ void PackedMatrix::lay_out_floats(const Panel& panel, Matrix source, const float
 
 void PackedMatrix::pack(Matrix source, const float* bias, const float* gains, const float* means) {
   const bool is_float = type_ == Precision::kFloat32;
-  if (gains && !is_float) {
+  if (needs_gains(type_, gains, depth_)) {
     gains_ = Bytes(depth_ * sizeof(float));
     std::copy_n(gains, depth_, gains_.as<float>());
   }

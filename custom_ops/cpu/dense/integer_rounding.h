@@ -52,8 +52,10 @@ struct IntegerRows {
 // A row whose size the quick way cannot take: it is all but 0, huge, or not finite. Infinities
 // become ±127 at an infinite scale, and the rest 0, so that the signs come out as in float32.
 template <class Int>
-[[gnu::noinline]] void round_odd_row(const float* x, int64_t depth, Int* to, float& scale,
+[[gnu::noinline]] void round_odd_row(const float* row, int64_t depth, const float* gains, Int* to, float& scale,
                                      float& zero) {
+  const Scratch<float> x(depth);
+  for (int64_t k = 0; k < depth; ++k) x[k] = gains ? row[k] * gains[k] : row[k];
   double squares = 0, peak = 0;
   for (int64_t k = 0; k < depth; ++k)
     squares += double(x[k]) * x[k], peak = std::max<double>(peak, std::abs(x[k]));
@@ -93,10 +95,13 @@ constexpr int kTogether = 4, kMostGroupRows = 48;
 
 // `rows` is filled up to a multiple of kTogether. A last vector steps back over its neighbour,
 // which can only overstate a norm.
-template <class Int>
-void round_rows(const float* const* rows, int count, int64_t depth, const IntegerRows& out,
+template <class Int, bool kHasGains>
+void round_rows(const float* const* rows, int count, int64_t depth, const float* gains, const IntegerRows& out,
                 int64_t first) {
   constexpr bool kIsByte = sizeof(Int) == 1;
+  const auto read = [=](const float* row, int64_t k) PADDLE_EXT_INLINE_LAMBDA {
+    return kHasGains ? load(row + k) * load(gains + k) : load(row + k);
+  };
   const int64_t last = depth - kWidth;
   Lanes squares[kMostGroupRows], lows[kMostGroupRows], highs[kMostGroupRows];
   for (int top = 0; top < count; top += kTogether) {
@@ -104,7 +109,7 @@ void round_rows(const float* const* rows, int count, int64_t depth, const Intege
     PADDLE_EXT_EACH_ROW(r) square[r] = low[r] = high[r] = Lanes{};
     const auto measure = [&](int64_t k) PADDLE_EXT_INLINE_LAMBDA {
       PADDLE_EXT_EACH_ROW(r) {
-        Lanes x = load(rows[top + r] + k);
+        Lanes x = read(rows[top + r], k);
         keep_in_register(x);
         square[r] = multiply_add(x, x, square[r]);
         if constexpr (kIsByte) low[r] = at_most(low[r], x), high[r] = at_least(high[r], x);
@@ -153,7 +158,7 @@ void round_rows(const float* const* rows, int count, int64_t depth, const Intege
       if constexpr (kIsByte) zero[r] = splat(zeros[top + r]);
     }
     const auto level = [&](int r, int64_t k) PADDLE_EXT_INLINE_LAMBDA {
-      const Lanes x = load(from[r] + k);
+      const Lanes x = read(from[r], k);
       return to_integers(kIsByte ? Lanes(multiply_add(x, factor[r], zero[r])) : x * factor[r]);
     };
     int64_t k = 0;
@@ -169,18 +174,18 @@ void round_rows(const float* const* rows, int count, int64_t depth, const Intege
   if (sum_of_lanes<float>(keep<float>(~are_usual, splat(1.f))) == 0) return;
   for (int r = 0; r < count; ++r) {
     if (factors[r] == 0 && !is_all_zeros(rows[r], depth))
-      round_odd_row(rows[r], depth, target(r), scales[r], zeros[r]);
+      round_odd_row(rows[r], depth, gains, target(r), scales[r], zeros[r]);
   }
 }
 
 #undef PADDLE_EXT_EACH_ROW
 
-// A row in segments, or with gains, is first copied into one piece. Its norm is then summed in the
+// A row in segments is first copied into one piece. Its norm is then summed in the
 // same order however the row was split.
 template <class Int>
 void round_left(const LeftRows& left, const float* gains, const IntegerRows& out) {
   const int64_t length = left.length, depth = left.segment_count * length;
-  const bool is_staged = gains || left.segment_count > 1;
+  const bool is_staged = left.segment_count > 1;
   const int64_t stage_step = round_up(depth, kWidth) + kWidth;
   constexpr int64_t kFloatsInCache = 4096;
   const int64_t group =
@@ -193,14 +198,11 @@ void round_left(const LeftRows& left, const float* gains, const IntegerRows& out
       rows[r] = is_staged ? &stage[r * stage_step] : left.rows[first + r] + left.segments[0];
       for (int64_t segment = 0; is_staged && segment < left.segment_count; ++segment) {
         const float* const from = left.rows[first + r] + left.segments[segment];
-        for (int64_t i = 0, k = segment * length; i < length; i += kWidth, k += kWidth) {
-          const Lanes value = load_some(from + i, length - i);
-          store(&stage[r * stage_step + k],
-                gains ? value * load_some(gains + k, length - i) : value);
-        }
+        for (int64_t i = 0, k = segment * length; i < length; i += kWidth, k += kWidth)
+          store(&stage[r * stage_step + k], load_some(from + i, length - i));
       }
     }
     for (int r = count; r % kTogether; ++r) rows[r] = rows[0];
-    round_rows<Int>(rows, count, depth, out, first);
+    (gains ? round_rows<Int, true> : round_rows<Int, false>)(rows, count, depth, gains, out, first);
   }
 }

@@ -65,11 +65,17 @@ void transform_inputs(const ConvRows& job, int64_t top, int64_t left, const floa
       pixels[i][j] = row && x < uint64_t(job.width.in) ? row + x * job.x.pixel_step : zeros;
     }
   }
+  constexpr int kShares = kVectorBytes < 64 ? 2 : 1;
+  const int64_t ahead = kOutputs * job.width.dilation * job.x.pixel_step * sizeof(float);
   for (int64_t next = 0; next < channels; next += kWidth) {
     const int64_t channel = std::min(next, channels - kWidth);
     Lanes half[kInputs][kInputs];
 #pragma GCC unroll 1
     for (int i = 0; i < kInputs; ++i) {
+      // The next tile's new pixels. Two vectors may share a line.
+#pragma GCC unroll 4
+      for (int j = kShares == 1 ? 2 : 2 + next / kWidth % 2, n = 0; n < kOutputs / kShares; ++n, j += kShares)
+        prefetch<Cache::kL2>(reinterpret_cast<uintptr_t>(pixels[i][j] + channel) + ahead);
       to_points<kOutputs>([&](int j)
                               PADDLE_EXT_INLINE_LAMBDA { return load(pixels[i][j] + channel); },
                           [&](int j, Lanes value) PADDLE_EXT_INLINE_LAMBDA { half[j][i] = value; });

@@ -42,8 +42,31 @@ void pool(Image x, int64_t channels, Window down, const std::vector<Window>& acr
   }
 }
 
+// A photograph, a mask or a flow field would leave most of a vector empty, and partial stores are slow.
+constexpr int64_t kMostThinChannels = 3;
+
+template <bool kBlends, int kChannels>
+void resize_thin(Image x, Blend down, const std::vector<Blend>& across, Matrix out) {
+  const float *const upper = x.row(down.first), *const lower = x.row(down.second);
+  const auto mix = [](float a, float b, float weight) { return a * (1 - weight) + b * weight; };
+  float* to = out.data;
+  for (const Blend at : across) {
+    const int64_t first = at.first * x.pixel_step, second = at.second * x.pixel_step;
+#pragma GCC unroll 4
+    for (int i = 0; i < kChannels; ++i) {
+      to[i] = kBlends ? mix(mix(upper[first + i], upper[second + i], at.weight),
+                            mix(lower[first + i], lower[second + i], at.weight), down.weight)
+                      : upper[first + i];
+    }
+    to += out.row_step;
+  }
+}
+
 template <bool kBlends>
 void resize(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out) {
+  if (channels <= kMostThinChannels) {
+    return with_constant<kMostThinChannels>(channels, [&](auto count) { resize_thin<kBlends, count>(x, down, across, out); });
+  }
   const float *const upper = x.row(down.first), *const lower = x.row(down.second);
   const auto mix = [=](Lanes a, Lanes b, float weight) PADDLE_EXT_INLINE_LAMBDA {
     return multiply_add(b, splat(weight), a * (1 - weight));
@@ -126,36 +149,68 @@ PADDLE_EXT_INLINE float place_of(const GridRules& rules, float point, float size
   return std::min(std::max(place, -beyond), size - 1 + beyond);
 }
 
-void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
+// For a place that may be NaN, or have corners outside the image.
+[[gnu::noinline]] void sample_anywhere(const GridRules& rules, Image x, int64_t channels, float across, float down, float* out) {
+  if (std::isnan(across + down)) return void(std::fill_n(out, channels, NAN));
   const auto nearest = [&](float place) PADDLE_EXT_INLINE_LAMBDA {
     return rules.rounds_ties_away ? std::round(place) : std::nearbyint(place);
   };
+  if (rules.is_nearest) across = nearest(across), down = nearest(down);
+  const int64_t left = std::floor(across), top = std::floor(down);
+  const float* sources[4];
+  float weights[4];
+  int count = 0;
+  for (int corner = 0; corner < (rules.is_nearest ? 1 : 4); ++corner) {
+    const uint64_t row = top + corner / 2, column = left + corner % 2;
+    if (row >= uint64_t(x.rows_held) || column >= uint64_t(x.width)) continue;
+    sources[count] = x.data + (row * x.width + column) * x.pixel_step;
+    weights[count++] = (corner % 2 ? across - left : left + 1 - across) *
+                       (corner / 2 ? down - top : top + 1 - down);
+  }
+  for (int64_t i = 0, rest = channels; rest > 0; i += kWidth, rest -= kWidth) {
+    Lanes value{};
+    for (int k = 0; k < count; ++k)
+      value = multiply_add(load_some(sources[k] + i, rest), splat(weights[k]), value);
+    store_some(out + i, rest, value);
+  }
+}
+
+// Bilinear, between four pixels of the image. kChannels is 0 if there are many.
+template <int kChannels>
+PADDLE_EXT_INLINE void sample_inside(Image x, int64_t channels, float across, float down, float* out) {
+  const int64_t left = across, top = down, step = x.pixel_step;
+  const float *const upper = x.data + (top * x.width + left) * step, *const lower = upper + x.width * step;
+  const float east = across - left, south = down - top, west = 1 - east, north = 1 - south;
+  const auto blend = [=](const auto& read) PADDLE_EXT_INLINE_LAMBDA {
+    return (read(upper) * (west * north) + read(upper + step) * (east * north)) +
+           (read(lower) * (west * south) + read(lower + step) * (east * south));
+  };
+#pragma GCC unroll 4
+  for (int i = 0; i < kChannels; ++i) out[i] = blend([=](const float* pixel) { return pixel[i]; });
+  for (int64_t i = 0, rest = channels; !kChannels && rest > 0; i += kWidth, rest -= kWidth) {
+    store_some(out + i, rest, blend([=](const float* pixel) PADDLE_EXT_INLINE_LAMBDA { return load_some(pixel + i, rest); }));
+  }
+}
+
+template <int kChannels>
+void sample_as(const GridRules rules, Image x, Matrix points, Matrix out, Extent extent) {
+  const float width = x.width, height = x.rows_held;
+  // Past 2^24, a side's last pixel has no float of its own.
+  const bool can_blend = !rules.is_nearest && std::max(width, height) < 1 << 24;
   for (int64_t pixel = 0; pixel < extent.rows; ++pixel) {
-    float across = place_of(rules, points.row(pixel)[0], x.width),
-          down = place_of(rules, points.row(pixel)[1], x.rows_held);
-    if (std::isnan(across + down)) {
-      std::fill_n(out.row(pixel), extent.columns, NAN);
-      continue;
-    }
-    if (rules.is_nearest) across = nearest(across), down = nearest(down);
-    const int64_t left = std::floor(across), top = std::floor(down);
-    const float* sources[4];
-    float weights[4];
-    int count = 0;
-    for (int corner = 0; corner < (rules.is_nearest ? 1 : 4); ++corner) {
-      const uint64_t row = top + corner / 2, column = left + corner % 2;
-      if (row >= uint64_t(x.rows_held) || column >= uint64_t(x.width)) continue;
-      sources[count] = x.data + (row * x.width + column) * x.pixel_step;
-      weights[count++] = (corner % 2 ? across - left : left + 1 - across) *
-                         (corner / 2 ? down - top : top + 1 - down);
-    }
-    for (int64_t i = 0, rest = extent.columns; rest > 0; i += kWidth, rest -= kWidth) {
-      Lanes value{};
-      for (int k = 0; k < count; ++k)
-        value = multiply_add(load_some(sources[k] + i, rest), splat(weights[k]), value);
-      store_some(out.row(pixel) + i, rest, value);
+    const float across = place_of(rules, points.row(pixel)[0], width),
+                down = place_of(rules, points.row(pixel)[1], height);
+    if (can_blend && across >= 0 && across < width - 1 && down >= 0 && down < height - 1) {
+      sample_inside<kChannels>(x, extent.columns, across, down, out.row(pixel));
+    } else {
+      sample_anywhere(rules, x, extent.columns, across, down, out.row(pixel));
     }
   }
+}
+
+void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
+  if (extent.columns > kMostThinChannels) return sample_as<0>(rules, x, points, out, extent);
+  with_constant<kMostThinChannels>(extent.columns, [&](auto count) { sample_as<count>(rules, x, points, out, extent); });
 }
 
 void unsample(const GridRules& rules, Image x, Image dx, Matrix points, Matrix dpoints, Matrix dy,

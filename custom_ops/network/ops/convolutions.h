@@ -34,12 +34,13 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
   check_weights(node, weight.dims, bias.dims, false);
   const Dims& dims = weight.dims;
   const int64_t groups = node.integer("groups");
-  packing.spend(count_elements(dims) / dims[0] * groups, dims[0] / groups);
   const Dims dilations = node.integers("dilations");
   const bool is_even = node.integers("strides") == Dims{1, 1} && dilations[0] == dilations[1];
-  return cpu::Convolution::pack({weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups,
+  const cpu::Filters filters{weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups,
                                  is_even && !node.integer("direct") ? dilations[0] : 0,
-                                 packing.rounding(node, dims[1] * groups), true});
+                                 packing.rounding(node, dims[1] * groups), true};
+  packing.spend(double(cpu::packed_taps(filters)) * dims[1] * groups, dims[0] / groups);
+  return cpu::Convolution::pack(filters);
 }
 
 inline Layer layer(const Site& at) {

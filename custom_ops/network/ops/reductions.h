@@ -44,6 +44,15 @@ inline Step step(Reduction reduction, const View& x, const View& out) {
   };
 }
 
+// Into how many equal parts to cut the pixels of a pool such as squeeze-excite's. Threads then reduce
+// the parts that they have just made. The cut depends on neither their number nor the batch.
+inline int64_t count_parts(int64_t count) {
+  constexpr int64_t kMostParts = 32, kLeastSize = 64;
+  int64_t parts = std::clamp<int64_t>(count / kLeastSize, 1, kMostParts);
+  while (count % parts) --parts;
+  return parts;
+}
+
 inline View reduce(Reduction reduction, const Site& at, Layout& layout) {
   const View& source = layout.input(0);
   const Dims& dims = at.result();
@@ -57,8 +66,13 @@ inline View reduce(Reduction reduction, const Site& at, Layout& layout) {
     layout.add_fill(reduction == Reduction::kMean ? NAN : 0, out);
     return out;
   }
-  const View x = moves::reshaped(source.transposed(kept + reduced),
-                                 sizes + Dims{source.count() / out.count()}, layout);
+  const int64_t count = source.count() / out.count();
+  View x = moves::reshaped(source.transposed(kept + reduced), sizes + Dims{count}, layout);
+  if (const int64_t parts = count_parts(count); parts > 1 && x.steps.back() > 1) {
+    const View cut = *x.reshaped(sizes + Dims{parts, count / parts});
+    x = layout.temporary(sizes + Dims{parts}, x.order());
+    layout.add_step(step(reduction, cut, x), {x, cut});
+  }
   layout.add_step(step(reduction, x, *out.transposed(kept + reduced).reshaped(sizes)), {out, x});
   return out;
 }

@@ -17,7 +17,7 @@ from ..nodes import IrNode, extents, make, reshape, tensor
 from .facts import Facts
 
 _LAYERS = ("conv", "conv_transpose", "linear", "layer_norm")
-_FUNCTIONS = (
+FUNCTIONS = (
     "affine",
     "clamp",
     "hardsigmoid",
@@ -40,7 +40,7 @@ def _has_constant(node: IrNode) -> bool:
 
 def through_transposes(node: IrNode, facts: Facts) -> IrNode | None:
     """Moves an elementwise op next to the layer that makes its input."""
-    if not (node.op in _FUNCTIONS or _has_constant(node)):
+    if not (node.op in FUNCTIONS or _has_constant(node)):
         return None
     moved = node.inputs[0]
     if moved.op != "transpose" or not facts.is_read_once(moved):
@@ -57,7 +57,7 @@ def through_transposes(node: IrNode, facts: Facts) -> IrNode | None:
 
 def through_batch_splits(node: IrNode, facts: Facts) -> IrNode | None:
     """The same across a reshape that only splits the first axis, as follows a 3-D convolution."""
-    if not (node.op in _FUNCTIONS or _has_constant(node)):
+    if not (node.op in FUNCTIONS or _has_constant(node)):
         return None
     split = node.inputs[0]
     if split.op != "reshape" or not facts.is_read_once(split):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Optional
 
 from ..nodes import IrNode, in_order
-from . import algebra, attention, folding, patterns
+from . import algebra, attention, folding, patterns, upsampling
 from .facts import Facts
 
 Pass = Callable[[IrNode, Facts], Optional[IrNode]]
@@ -31,7 +31,7 @@ _ROUNDS: Sequence[Sequence[Pass]] = (
         folding.parallel_branches,
         *_MERGES,
     ),
-    (attention.attention,),
+    (attention.attention, upsampling.products_before_resizes, upsampling.stacked_transposes),
     (algebra.squeezes_as_reshapes,),
 )
 
