@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kPixelsABand = 96;
 // Neighbouring threads both compute the rows at their border, and each layer adds more of those.
 constexpr size_t kMostLayers = 4;
+// A tensor this large is worth avoiding for its memory alone, even if the rings outgrow the cache.
+constexpr int64_t kHugeFloats = 8 << 20;
 
 using Layers = std::vector<Layer>;
 
@@ -110,17 +112,18 @@ void add_chain(const Site& at, Layout& layout, const View& y) {
 
 bool Chain::gains(Layers layers, const Layer& next) {
   const int64_t cache = cpu::cache_bytes() / sizeof(float);
-  const bool leaves_cache = next.height.in * floats_a_row(next.width.in, next.inputs) > cache / 2;
+  const int64_t between = next.height.in * floats_a_row(next.width.in, next.inputs);
+  const bool leaves_cache = between > cache / 2, is_huge = between > kHugeFloats;
   // A chain ends before a layer that multiplies the channels, since the narrow tensor there is the
   // cheapest to write to memory.
-  const bool expands = layers.size() > 1 && next.outputs > 2 * next.inputs;
+  const bool expands = !is_huge && layers.size() > 1 && next.outputs > 2 * next.inputs;
   const bool needs_whole_rows =
       next.convolution->rows_together() > 1 || layers[0].convolution->rows_together() > 1;
   if (!leaves_cache || needs_whole_rows || expands || layers.size() == kMostLayers) return false;
   layers.push_back(next);
   int64_t floats = all_ring_floats(layers);
   for (const Layer& layer : layers) floats += layer.convolution->weight_count();
-  return floats <= cache * 3 / 4;
+  return floats <= (is_huge ? between / 8 : cache * 3 / 4);
 }
 
 void Chain::run_alone(const Buffers& buffers) const {

@@ -1,5 +1,6 @@
 """What a loaded model holds, in a process of its own."""
 
+import pytest
 from paddle import nn
 
 from tests.inference.support import export, optimised
@@ -53,3 +54,18 @@ print(mib() - start)
     target, _ = optimised(export(model, tmp_path / "a" / "model", [1, 1, None, None]))
     huge, small, _, shrunk, gone = numbers(code, target)
     assert huge > 150 and max(small, shrunk, gone) < 20
+
+
+@pytest.mark.any_paddle
+def test_a_huge_tensor_between_two_wide_layers_is_never_held(tmp_path):
+    widths = [(1, 400), (400, 400), (400, 1)]
+    layers = [each for pair in widths for each in (nn.Conv2D(*pair, 1), nn.ReLU())]
+    code = """
+predictor, start = open_predictor(sys.argv[1]), mib()
+predict(predictor, np.ones((1, 1, 200, 200), "float32"))
+print(mib() - start)
+"""
+    target, _ = optimised(
+        export(nn.Sequential(*layers), tmp_path / "a" / "model", [1, 1, 200, 200])
+    )
+    assert numbers(code, target)[0] < 30  # each takes 61

@@ -145,6 +145,15 @@ def test_one_loud_channel(precision, loudest, tmp_path):
     assert error(fast(x * loudness), stock(x * loudness)) < BOUNDS[precision]
 
 
+@pytest.mark.any_paddle
+def test_int8_that_runs_as_int16_pays_for_no_mild_gains(tmp_path):
+    x, function = noise(99, 64) * np.linspace(1, 3, 64), linear(noise(64, 32))
+    instruction_sets.select("avx2") or instruction_sets.select("baseline")
+    _, plain, _ = reduced(tmp_path / "int16", function, "int16", x)
+    _, calibrated, report = reduced(tmp_path / "int8", function, "int8", np.float32(x))
+    assert report.layers[0].precision == "int8" and (plain(x) == calibrated(x)).all()
+
+
 def test_the_report_says_which_layers_stayed_wider_and_why(tmp_path):
     graph, pairs = RandomGraph(0), np.repeat(noise(32, 40), 2, 0) * (-1) ** np.arange(64)[:, None]
 

@@ -60,7 +60,20 @@ def detecting(x):
     return x + crops.mean() + best + paddle.masked_select(x, x > 0.5).mean()
 
 
-WHOLE_GRAPHS = (indexed, looping, detecting)
+def with_large_filters(x):
+    graph = RandomGraph(0)
+    wide = graph.pointwise(paddle.nn.functional.interpolate(x, scale_factor=4), 19)
+    y = paddle.nn.functional.conv2d(wide.tanh(), graph.weight(21, 19, 7, 7), padding=3)
+    return y * y.mean([2, 3], keepdim=True)
+
+
+def attending(x):
+    tokens = x.flatten(2).transpose([0, 2, 1]).tile([1, 3, 1])
+    scores = paddle.matmul(tokens, tokens * 0.3, transpose_y=True) + tokens[:, None, :, 0]
+    return paddle.nn.functional.softmax(scores) @ tokens
+
+
+WHOLE_GRAPHS = (indexed, looping, detecting, with_large_filters, attending)
 
 
 @mock.patch.object(RandomGraph, "STEPS", STEPS)
@@ -108,6 +121,7 @@ def training_models():
     yield between_norms(192, 192, 3), (2, 192, 7, 6)  # weight-stationary Winograd
     yield between_norms(65, 193, 3, 2), (2, 65, 5, 6)  # weight-stationary im2col
     yield between_norms(257, 259, 1), (2, 257, 3, 5)
+    yield nn.MultiHeadAttention(18, 2, dropout=0.1), (2, 101, 18)
     yield between_norms(37, 37, 5, 2, groups=37), (3, 37, 13, 18)
 
 

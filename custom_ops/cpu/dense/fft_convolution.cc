@@ -173,9 +173,9 @@ void FftConvolution::run(const ConvRows& job) const {
   } else {  // threads share out the frequencies, so that each reads only its part of the filters
     run_tiles(job, {0, tiles}, 24 * std::min(thread_count(), 4), spoil);
   }
-  for_each_block({0, height}, band, [&](Range rows) {
-    if (is_spoilt[rows.begin / band]) run_directly(job, rows);
-  });
+  for (int64_t top = 0; top < height; top += band) {
+    if (is_spoilt[top / band]) run_directly(job, {top, std::min(top + band, height)});
+  }
 }
 
 }  // namespace paddle_ext::cpu

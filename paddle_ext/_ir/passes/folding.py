@@ -116,20 +116,56 @@ def into_weights(node: IrNode, facts: Facts) -> IrNode | None:
     return layer
 
 
-def _with_pads(conv: IrNode, x: IrNode, pads: list[int]) -> IrNode:
-    attributes = {**conv.attributes, "pads": pads}
+def _with_pads(layer: IrNode, x: IrNode, pads: list[int]) -> IrNode:
+    attributes = {**layer.attributes, "pads": pads}
     return dataclasses.replace(
-        conv, inputs=[x, *conv.inputs[1:]], attributes=attributes, shape=None
+        layer, inputs=[x, *layer.inputs[1:]], attributes=attributes, shape=None
     )
 
 
 def pads(node: IrNode, _: Facts) -> IrNode | None:
-    if node.op != "conv" or (pad := node.inputs[0]).op != "pad" or node.attributes["same"]:
+    if node.op not in ("conv", "max_pool") or (pad := node.inputs[0]).op != "pad":
         return None
     if pad.attributes["value"] != 0 or len(pad.inputs) > 1 or any(pad.attributes["pads"][:4]):
         return None
     total = np.add(node.attributes["pads"], pad.attributes["pads"][4:]).tolist()
-    return _with_pads(node, pad.inputs[0], total) if max(total) <= 1024 else None
+    if node.attributes["same"] or max(total) > 1024:
+        return None
+    if node.op == "max_pool" and not _ignores_zeros(node, pad.inputs[0], total):
+        return None
+    return _with_pads(node, pad.inputs[0], total)
+
+
+def _ignores_zeros(pool: IrNode, x: IrNode, pads: list[int]) -> bool:
+    """Whether each window holds a pixel of x, and none of those is negative."""
+    given = pool.attributes
+    overhangs = given["ceil"] and max(given["strides"]) > 1
+    is_positive = x.op == "clamp" and min(x.attributes["low"], x.attributes["high"]) >= 0
+    return is_positive and not overhangs and max(pads) < min(given["window"])
+
+
+def strided_concats(node: IrNode, facts: Facts) -> IrNode | None:
+    """A strided convolution of a concat is a sum over its parts, which need not all exist at once.
+
+    In HGNet's stem, the concat would be the largest tensor of the network.
+    """
+    if node.op != "conv" or (joined := node.inputs[0]).op != "concat":
+        return None
+    weight, bias = (x.payload for x in node.inputs[1:])
+    counts = [part.shape[1] if part.shape else -1 for part in joined.inputs]
+    if joined.attributes["axis"] != 1 or not facts.is_read_once(joined) or len(counts) != 2:
+        return None
+    if min(node.attributes["strides"]) == 1 or min(counts) < 16 or sum(counts) != weight.shape[1]:
+        return None
+    first, second = joined.inputs
+    # Unlike the concat, a sum would take sizes that differ a little.
+    first = tensor(reshape(first, [extents(second)[0], 0, *extents(second)[2:]]))
+    terms = (
+        (first, weight[:, : counts[0]], np.zeros_like(bias)),
+        (second, weight[:, counts[0] :], bias),
+    )
+    parts = [dataclasses.replace(node, inputs=list(map(tensor, each))) for each in terms]
+    return make("add", *parts)
 
 
 def crops(node: IrNode, facts: Facts) -> IrNode | None:

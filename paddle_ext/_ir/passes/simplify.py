@@ -31,7 +31,12 @@ _ROUNDS: Sequence[Sequence[Pass]] = (
         folding.parallel_branches,
         *_MERGES,
     ),
-    (attention.attention, upsampling.products_before_resizes, upsampling.stacked_transposes),
+    (
+        attention.attention,
+        upsampling.products_before_resizes,
+        upsampling.stacked_transposes,
+        folding.strided_concats,
+    ),
     (algebra.squeezes_as_reshapes,),
 )
 

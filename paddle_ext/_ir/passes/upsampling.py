@@ -44,7 +44,7 @@ def products_before_resizes(node: IrNode, _: Facts) -> IrNode | None:
     rest = _pointwise(joined, np.delete(weight, own, 1), bias)
     rest.name = node.name
     # Unlike the concat, a sum would let sizes that differ broadcast.
-    return make("add", reshape(grown, [0, 0, *extents(joined)[2:]]), rest)
+    return make("add", reshape(grown, [extents(joined)[0], 0, *extents(joined)[2:]]), rest)
 
 
 def _is_pointwise(node: IrNode) -> bool:
