@@ -40,20 +40,28 @@ constexpr struct Kernel {
        return suits_winograd(f) && f.height == 3 && f.width == 3 &&
               f.inputs_a_group * f.outputs <= 256 * 256;
      },
-     make<WinogradConvolution>, [](const Filters& f) { return f.taps() + WinogradConvolution::kPoints; }},
+     make<WinogradConvolution>,
+     [](const Filters& f) { return f.taps() + WinogradConvolution::kPoints; }},
     // float32. Tile: 16x16 or 24x24 inputs. Packing: a GEMM matrix for each frequency.
     {ConvKernel::kFft,
      [](const Filters& f) {
        return suits_winograd(f) && f.are_kept && std::min(f.height, f.width) >= 5 &&
               FftConvolution::side_for(f) > 0;
      },
-     make<FftConvolution>, [](const Filters& f) { return f.taps() + 2 * FftConvolution::count_frequencies(FftConvolution::side_for(f)); }},
+     make<FftConvolution>,
+     [](const Filters& f) {
+       return f.taps() + 2 * FftConvolution::count_frequencies(FftConvolution::side_for(f));
+     }},
     // float32 and int16. Tile: F(3x3, 3x3). Packing: 25 convolutions of a third the filter's side.
     {ConvKernel::kWideWinograd,
      [](const Filters& f) { return suits_winograd(f) && std::min(f.height, f.width) >= 5; },
-     make<WideConvolution>, [](const Filters& f) { return f.taps() + WideConvolution::kPoints * ceil_div(f.height, 3) * ceil_div(f.width, 3); }},
+     make<WideConvolution>,
+     [](const Filters& f) {
+       return f.taps() + WideConvolution::kPoints * ceil_div(f.height, 3) * ceil_div(f.width, 3);
+     }},
     // float32, int16 and int8. Tile: the GEMM's. Packing: a GEMM matrix for each group.
-    {ConvKernel::kImplicitGemm, [](const Filters&) { return true; }, make<DenseConvolution>, own_taps},
+    {ConvKernel::kImplicitGemm, [](const Filters&) { return true; }, make<DenseConvolution>,
+     own_taps},
 };
 
 const Kernel& choose(const Filters& f) {

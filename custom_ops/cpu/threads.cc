@@ -32,7 +32,8 @@ void time_chunks(int64_t items, int threads, int chunks, Callback<void(int64_t, 
     const Clock::time_point start = Clock::now();
     body(items * chunk / chunks, items * (chunk + 1) / chunks);
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    alone.diagnostics.log_step(message("chunk\t", chunk, " ", threads, "\t0\t0\t", seconds, "\n").c_str());
+    alone.diagnostics.log_step(
+        message("chunk\t", chunk, " ", threads, "\t0\t0\t", seconds, "\n").c_str());
   }
 }
 

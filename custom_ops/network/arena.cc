@@ -11,7 +11,8 @@ constexpr int64_t kLine = 64;
 // Each takes the lowest gap that fits. Low memory is then the most recently used, and so the most
 // likely to be in cache.
 int64_t place_by_first_use(std::vector<Buffer*> buffers) {
-  std::stable_sort(buffers.begin(), buffers.end(), [](Buffer* a, Buffer* b) { return a->first_step < b->first_step; });
+  std::stable_sort(buffers.begin(), buffers.end(),
+                   [](Buffer* a, Buffer* b) { return a->first_step < b->first_step; });
   std::map<int64_t, const Buffer*> live;
   int64_t size = 0;
   for (Buffer* const buffer : buffers) {
@@ -34,7 +35,8 @@ int64_t place_by_first_use(std::vector<Buffer*> buffers) {
 
 // The largest first, which leaves fewer gaps, but compares every pair.
 int64_t place_by_size(std::vector<Buffer*> buffers) {
-  std::stable_sort(buffers.begin(), buffers.end(), [](Buffer* a, Buffer* b) { return a->bytes > b->bytes; });
+  std::stable_sort(buffers.begin(), buffers.end(),
+                   [](Buffer* a, Buffer* b) { return a->bytes > b->bytes; });
   std::multimap<int64_t, const Buffer*> placed;
   int64_t size = 0;
   for (Buffer* const buffer : buffers) {

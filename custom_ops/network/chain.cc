@@ -153,7 +153,8 @@ void Chain::run_alone(const Buffers& buffers) const {
     return divides_evenly ? in_parallel(batch, operations, run_images) : run_images({0, batch});
   }
   // Threads share out whichever is larger, the weights or the input, and each reads all the other.
-  if (parts.size() >= threads && convolution.weight_count() > batch * x.height * x.width * x.channels) {
+  if (parts.size() >= threads &&
+      convolution.weight_count() > batch * x.height * x.width * x.channels) {
     return in_parallel(parts.size(), operations, [&](Range own) {
       for (int64_t image = 0; image < batch; ++image) run(image, {0, layer.height.out}, own);
     });
@@ -167,7 +168,14 @@ void Chain::run_alone(const Buffers& buffers) const {
         return cpu::Image{first, pixels.size(), whole.pixel_step, 1};
       };
       const ConvAxis down{1, 1, 1, 1, 0, 0, 1}, across{pixels.size(), 1, 1, 1, 0, 0, pixels.size()};
-      convolution.run({down, across, as_a_row(x), as_a_row(y), as_a_row(layer.addend), layer.function, {0, 1}, parts});
+      convolution.run({down,
+                       across,
+                       as_a_row(x),
+                       as_a_row(y),
+                       as_a_row(layer.addend),
+                       layer.function,
+                       {0, 1},
+                       parts});
     });
   }
   const int64_t band = convolution.rows_together(), bands = ceil_div(layer.height.out, band);

@@ -31,8 +31,10 @@ void Nest::run(const Buffers& buffers, double cost, Callback<void(const Block&)>
   constexpr int64_t kBlockElements = 4096, kLeastRows = 16;
   const Axis &down = axes_.end()[-2], &across = axes_.back();
   // An element of a reduction stands for many, so that even one row is worth a thread.
-  const bool are_rows_costly = cost >= kLeastRows * kMove && cost * across.size >= kBlockElements * kMove;
-  const int64_t block_rows = are_rows_costly ? 1 : std::max(kBlockElements / across.size, kLeastRows);
+  const bool are_rows_costly =
+      cost >= kLeastRows * kMove && cost * across.size >= kBlockElements * kMove;
+  const int64_t block_rows =
+      are_rows_costly ? 1 : std::max(kBlockElements / across.size, kLeastRows);
   const int64_t column_parts = ceil_div(across.size, kBlockElements),
                 row_parts = ceil_div(down.size, block_rows);
   int64_t planes = 1;

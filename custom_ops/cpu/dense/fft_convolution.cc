@@ -117,21 +117,24 @@ void FftConvolution::multiply_frequency(int64_t frequency, int64_t tiles, Spectr
     for (int64_t i = 0; i < 2 * some.size(); ++i)
       rows[i] = first_x.row(frequency, i % 2) + (some.begin + i / 2) * x_step;
     for (int64_t i = 0; i < 2 * some.size(); ++i) {  // the next frequency's
-      for (int64_t k = 0; k < weights.depth(); k += 16) __builtin_prefetch(rows[i] + 2 * first_x.row_step + k, 0, 2);
+      for (int64_t k = 0; k < weights.depth(); k += 16)
+        __builtin_prefetch(rows[i] + 2 * first_x.row_step + k, 0, 2);
     }
     multiply({rows, 2 * some.size(), &kOneSegment, 1, weights.depth()}, weights,
              weights.all_panels(), {products, {}, {}});
     const auto part = [&](bool is_imaginary) {
       return Matrix{first_y.row(frequency, is_imaginary), y_step}.from(some.begin, 0);
     };
-    PADDLE_EXT_FOR_ACTIVE_ISA(join_products)(products, {some.size(), outputs}, part(false), part(true));
+    PADDLE_EXT_FOR_ACTIVE_ISA(join_products)(products, {some.size(), outputs}, part(false),
+                                             part(true));
   });
 }
 
 void FftConvolution::run_tiles(const ConvRows& job, Range tiles, int64_t at_once,
                                Callback<void(int64_t)> spoil) const {
   const int64_t inputs = zeros_.size(), outputs = bias_.size(), count = frequencies_.size();
-  const int64_t across = count_tiles(job.width.out, made_.columns), most = std::min(tiles.size(), at_once);
+  const int64_t across = count_tiles(job.width.out, made_.columns),
+                most = std::min(tiles.size(), at_once);
   const Spectra x(most, count, inputs), y(most, count, outputs);
   const auto top_of = [&](int64_t tile) { return start_of(tile / across, made_.rows); };
   const auto left_of = [&](int64_t tile) { return start_of(tile % across, made_.columns); };
@@ -160,8 +163,9 @@ void FftConvolution::run(const ConvRows& job) const {
   const int64_t height = job.height.out, pixels = height * job.width.out;
   assert(job.rows.size() == height && job.x.rows_held == job.height.in);
   const int64_t tiles = count_tiles(job.width.out, made_.columns) * count_tiles(height, made_.rows);
-  const double directly = double(pixels) * weight_count(),
-               by_fft = 4.0 * frequencies_.size() * (tiles + cost_of_reading()) * zeros_.size() * bias_.size();
+  const double directly = double(pixels) * weight_count(), by_fft = 4.0 * frequencies_.size() *
+                                                                    (tiles + cost_of_reading()) *
+                                                                    zeros_.size() * bias_.size();
   if (directly <= by_fft)
     return in_parallel(height, directly, [&](Range rows) { run_directly(job, rows); });
 

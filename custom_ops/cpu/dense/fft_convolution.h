@@ -41,7 +41,8 @@ class FftConvolution : public TiledConvolution {
   int64_t cost_of_reading() const { return stays_in_cache() ? 2 : 6; }
 
   // Calls `spoil` with the top row of each tile that is not finite.
-  void run_tiles(const ConvRows&, Range tiles, int64_t at_once, Callback<void(int64_t)> spoil) const;
+  void run_tiles(const ConvRows&, Range tiles, int64_t at_once,
+                 Callback<void(int64_t)> spoil) const;
   void multiply_frequency(int64_t frequency, int64_t tiles, Spectrum first_x, int64_t x_step,
                           Spectrum first_y, int64_t y_step) const;
 

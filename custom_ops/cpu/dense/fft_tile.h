@@ -135,7 +135,8 @@ void to_spectrum(const ConvRows& job, int64_t top, int64_t left, const float* ze
           float* const to = spectrum.row(column * kSide + row, false) + channel;
           const int part = kVectorBytes < 64 ? next / kWidth % 2 * 2 : 0;
 #pragma GCC unroll 4
-          for (int i = 0; i < (kVectorBytes < 64 ? 2 : 4); ++i) fetch(to, (4 + part + i) * spectrum.row_step);
+          for (int i = 0; i < (kVectorBytes < 64 ? 2 : 4); ++i)
+            fetch(to, (4 + part + i) * spectrum.row_step);
           store(to, a.re + b.re), store(to + spectrum.row_step, a.im - b.im);
           store(to + 2 * spectrum.row_step, a.im + b.im);
           store(to + 3 * spectrum.row_step, b.re - a.re);
@@ -197,11 +198,13 @@ bool from_spectrum(const ConvRows& job, int64_t top, int64_t left, Extent made, 
   return std::isfinite(sum_of_lanes<float>(total));
 }
 
-// From the products of each tile's two rows with [real | imaginary] weights, to one complex product.
+// From the products of each tile's two rows with [real | imaginary] weights, to one complex
+// product.
 void join_products(Matrix products, Extent extent, Matrix re, Matrix im) {
   const int64_t channels = extent.columns, next_frequency = 2 * (im.data - re.data);
   for (int64_t tile = 0; tile < extent.rows; ++tile) {
-    const float *const of_real = products.row(2 * tile), *const of_imaginary = products.row(2 * tile + 1);
+    const float *const of_real = products.row(2 * tile), *const of_imaginary =
+                                                             products.row(2 * tile + 1);
     for (int64_t next = 0; next < channels; next += kWidth) {
       const int64_t i = std::min(next, channels - kWidth);
       fetch(re.row(tile) + i, next_frequency), fetch(im.row(tile) + i, next_frequency);

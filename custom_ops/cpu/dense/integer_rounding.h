@@ -52,8 +52,8 @@ struct IntegerRows {
 // A row whose size the quick way cannot take: it is all but 0, huge, or not finite. Infinities
 // become ±127 at an infinite scale, and the rest 0, so that the signs come out as in float32.
 template <class Int>
-[[gnu::noinline]] void round_odd_row(const float* row, int64_t depth, const float* gains, Int* to, float& scale,
-                                     float& zero) {
+[[gnu::noinline]] void round_odd_row(const float* row, int64_t depth, const float* gains, Int* to,
+                                     float& scale, float& zero) {
   const Scratch<float> x(depth);
   for (int64_t k = 0; k < depth; ++k) x[k] = gains ? row[k] * gains[k] : row[k];
   double squares = 0, peak = 0;
@@ -96,8 +96,8 @@ constexpr int kTogether = 4, kMostGroupRows = 48;
 // `rows` is filled up to a multiple of kTogether. A last vector steps back over its neighbour,
 // which can only overstate a norm.
 template <class Int, bool kHasGains>
-void round_rows(const float* const* rows, int count, int64_t depth, const float* gains, const IntegerRows& out,
-                int64_t first) {
+void round_rows(const float* const* rows, int count, int64_t depth, const float* gains,
+                const IntegerRows& out, int64_t first) {
   constexpr bool kIsByte = sizeof(Int) == 1;
   const auto read = [=](const float* row, int64_t k) PADDLE_EXT_INLINE_LAMBDA {
     return kHasGains ? load(row + k) * load(gains + k) : load(row + k);

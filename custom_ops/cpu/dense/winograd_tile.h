@@ -74,7 +74,8 @@ void transform_inputs(const ConvRows& job, int64_t top, int64_t left, const floa
     for (int i = 0; i < kInputs; ++i) {
       // The next tile's new pixels. Two vectors may share a line.
 #pragma GCC unroll 4
-      for (int j = kShares == 1 ? 2 : 2 + next / kWidth % 2, n = 0; n < kOutputs / kShares; ++n, j += kShares)
+      for (int j = kShares == 1 ? 2 : 2 + next / kWidth % 2, n = 0; n < kOutputs / kShares;
+           ++n, j += kShares)
         prefetch<Cache::kL2>(reinterpret_cast<uintptr_t>(pixels[i][j] + channel) + ahead);
       to_points<kOutputs>([&](int j)
                               PADDLE_EXT_INLINE_LAMBDA { return load(pixels[i][j] + channel); },

@@ -42,7 +42,8 @@ void pool(Image x, int64_t channels, Window down, const std::vector<Window>& acr
   }
 }
 
-// A photograph, a mask or a flow field would leave most of a vector empty, and partial stores are slow.
+// A photograph, a mask or a flow field would leave most of a vector empty, and partial stores are
+// slow.
 constexpr int64_t kMostThinChannels = 3;
 
 template <bool kBlends, int kChannels>
@@ -65,7 +66,8 @@ void resize_thin(Image x, Blend down, const std::vector<Blend>& across, Matrix o
 template <bool kBlends>
 void resize(Image x, int64_t channels, Blend down, const std::vector<Blend>& across, Matrix out) {
   if (channels <= kMostThinChannels) {
-    return with_constant<kMostThinChannels>(channels, [&](auto count) { resize_thin<kBlends, count>(x, down, across, out); });
+    return with_constant<kMostThinChannels>(
+        channels, [&](auto count) { resize_thin<kBlends, count>(x, down, across, out); });
   }
   const float *const upper = x.row(down.first), *const lower = x.row(down.second);
   const auto mix = [=](Lanes a, Lanes b, float weight) PADDLE_EXT_INLINE_LAMBDA {
@@ -150,7 +152,8 @@ PADDLE_EXT_INLINE float place_of(const GridRules& rules, float point, float size
 }
 
 // For a place that may be NaN, or have corners outside the image.
-[[gnu::noinline]] void sample_anywhere(const GridRules& rules, Image x, int64_t channels, float across, float down, float* out) {
+[[gnu::noinline]] void sample_anywhere(const GridRules& rules, Image x, int64_t channels,
+                                       float across, float down, float* out) {
   if (std::isnan(across + down)) return void(std::fill_n(out, channels, NAN));
   const auto nearest = [&](float place) PADDLE_EXT_INLINE_LAMBDA {
     return rules.rounds_ties_away ? std::round(place) : std::nearbyint(place);
@@ -177,9 +180,11 @@ PADDLE_EXT_INLINE float place_of(const GridRules& rules, float point, float size
 
 // Bilinear, between four pixels of the image. kChannels is 0 if there are many.
 template <int kChannels>
-PADDLE_EXT_INLINE void sample_inside(Image x, int64_t channels, float across, float down, float* out) {
+PADDLE_EXT_INLINE void sample_inside(Image x, int64_t channels, float across, float down,
+                                     float* out) {
   const int64_t left = across, top = down, step = x.pixel_step;
-  const float *const upper = x.data + (top * x.width + left) * step, *const lower = upper + x.width * step;
+  const float *const upper = x.data + (top * x.width + left) * step, *const lower =
+                                                                         upper + x.width * step;
   const float east = across - left, south = down - top, west = 1 - east, north = 1 - south;
   const auto blend = [=](const auto& read) PADDLE_EXT_INLINE_LAMBDA {
     return (read(upper) * (west * north) + read(upper + step) * (east * north)) +
@@ -188,7 +193,9 @@ PADDLE_EXT_INLINE void sample_inside(Image x, int64_t channels, float across, fl
 #pragma GCC unroll 4
   for (int i = 0; i < kChannels; ++i) out[i] = blend([=](const float* pixel) { return pixel[i]; });
   for (int64_t i = 0, rest = channels; !kChannels && rest > 0; i += kWidth, rest -= kWidth) {
-    store_some(out + i, rest, blend([=](const float* pixel) PADDLE_EXT_INLINE_LAMBDA { return load_some(pixel + i, rest); }));
+    store_some(out + i, rest, blend([=](const float* pixel) PADDLE_EXT_INLINE_LAMBDA {
+                 return load_some(pixel + i, rest);
+               }));
   }
 }
 
@@ -210,7 +217,8 @@ void sample_as(const GridRules rules, Image x, Matrix points, Matrix out, Extent
 
 void sample(const GridRules& rules, Image x, Matrix points, Matrix out, Extent extent) {
   if (extent.columns > kMostThinChannels) return sample_as<0>(rules, x, points, out, extent);
-  with_constant<kMostThinChannels>(extent.columns, [&](auto count) { sample_as<count>(rules, x, points, out, extent); });
+  with_constant<kMostThinChannels>(
+      extent.columns, [&](auto count) { sample_as<count>(rules, x, points, out, extent); });
 }
 
 void unsample(const GridRules& rules, Image x, Image dx, Matrix points, Matrix dpoints, Matrix dy,

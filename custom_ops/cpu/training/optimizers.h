@@ -27,7 +27,7 @@ struct GradientClip {
   enum Kind : int32_t { kNone, kByValue, kByNorm, kByGlobalNorm };
 
   Kind kind;
-  float low, high;  // a norm's limit is `high`
+  float low, high;      // a norm's limit is `high`
   int32_t is_in_place;  // whether a clip by the global norm changes the gradients themselves
 };
 

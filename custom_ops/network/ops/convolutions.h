@@ -36,9 +36,16 @@ inline std::shared_ptr<const void> pack(const Node& node, Packing& packing) {
   const int64_t groups = node.integer("groups");
   const Dims dilations = node.integers("dilations");
   const bool is_even = node.integers("strides") == Dims{1, 1} && dilations[0] == dilations[1];
-  const cpu::Filters filters{weight.data, bias.data, dims[0], dims[1], dims[2], dims[3], groups,
-                                 is_even && !node.integer("direct") ? dilations[0] : 0,
-                                 packing.rounding(node, dims[1] * groups), true};
+  const cpu::Filters filters{weight.data,
+                             bias.data,
+                             dims[0],
+                             dims[1],
+                             dims[2],
+                             dims[3],
+                             groups,
+                             is_even && !node.integer("direct") ? dilations[0] : 0,
+                             packing.rounding(node, dims[1] * groups),
+                             true};
   packing.spend(double(cpu::packed_taps(filters)) * dims[1] * groups, dims[0] / groups);
   return cpu::Convolution::pack(filters);
 }

@@ -44,8 +44,8 @@ inline Step step(Reduction reduction, const View& x, const View& out) {
   };
 }
 
-// Into how many equal parts to cut the pixels of a pool such as squeeze-excite's. Threads then reduce
-// the parts that they have just made. The cut depends on neither their number nor the batch.
+// Into how many equal parts to cut the pixels of a pool such as squeeze-excite's. Threads then
+// reduce the parts that they have just made. The cut depends on neither their number nor the batch.
 inline int64_t count_parts(int64_t count) {
   constexpr int64_t kMostParts = 32, kLeastSize = 64;
   int64_t parts = std::clamp<int64_t>(count / kLeastSize, 1, kMostParts);

@@ -9,8 +9,8 @@ from ..nodes import IrNode
 
 # Each of these rounds otherwise than Paddle's kernel for it does.
 _ROUNDS_IN_ITS_OWN_WAY = frozenset(
-    """conv conv_transpose linear matmul attention layer_norm softmax sigmoid swish gelu gelu_tanh tanh mish
-    hardsigmoid hardswish lstm gru layer normalise""".split()  # noqa: SIM905
+    """conv conv_transpose linear matmul attention layer_norm softmax sigmoid swish gelu
+    gelu_tanh tanh mish hardsigmoid hardswish lstm gru layer normalise""".split()  # noqa: SIM905
 )
 
 
