@@ -1,7 +1,5 @@
 #include "cpu/dense/fft_convolution.h"
 
-#include <atomic>
-
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/threads.h"
 
@@ -166,20 +164,11 @@ void FftConvolution::run(const ConvRows& job) const {
   const double directly = double(pixels) * weight_count(), by_fft = 4.0 * frequencies_.size() *
                                                                     (tiles + cost_of_reading()) *
                                                                     zeros_.size() * bias_.size();
-  if (directly <= by_fft)
-    return in_parallel(height, directly, [&](Range rows) { run_directly(job, rows); });
-
-  const int64_t band = rows_together();
-  std::vector<std::atomic<bool>> is_spoilt(ceil_div(height, band));
-  const auto spoil = [&](int64_t top) { is_spoilt[top / band] = true; };
-  if (stays_in_cache()) {
-    in_parallel(tiles, by_fft, [&](Range own) { run_tiles(job, own, 6, spoil); });
-  } else {  // threads share out the frequencies, so that each reads only its part of the filters
-    run_tiles(job, {0, tiles}, 24 * std::min(thread_count(), 4), spoil);
-  }
-  for (int64_t top = 0; top < height; top += band) {
-    if (is_spoilt[top / band]) run_directly(job, {top, std::min(top + band, height)});
-  }
+  if (directly <= by_fft) return run_directly(job, job.rows);
+  const int64_t at_once = stays_in_cache() ? 6 : 24 * std::min(thread_count(), 4);
+  share_tiles(
+      job, {0, tiles}, by_fft, !stays_in_cache(),
+      [&](Range own, Callback<void(int64_t)> spoil) { run_tiles(job, own, at_once, spoil); });
 }
 
 }  // namespace paddle_ext::cpu

@@ -8,7 +8,6 @@
 // the same rules keep them from showing. It is always float32, which here is faster than integers.
 #pragma once
 
-#include "core/callback.h"
 #include "cpu/dense/winograd.h"
 
 namespace paddle_ext::cpu {
@@ -40,7 +39,6 @@ class FftConvolution : public TiledConvolution {
   // Reading the filters takes about as long as the products of this many tiles.
   int64_t cost_of_reading() const { return stays_in_cache() ? 2 : 6; }
 
-  // Calls `spoil` with the top row of each tile that is not finite.
   void run_tiles(const ConvRows&, Range tiles, int64_t at_once,
                  Callback<void(int64_t)> spoil) const;
   void multiply_frequency(int64_t frequency, int64_t tiles, Spectrum first_x, int64_t x_step,

@@ -2,6 +2,7 @@
 
 #include "cpu/elementwise/elementwise.h"
 #include "cpu/processor.h"
+#include "cpu/threads.h"
 
 namespace paddle_ext::cpu {
 
@@ -64,7 +65,30 @@ TiledConvolution::TiledConvolution(const Filters& f)
 
 void TiledConvolution::run_directly(ConvRows job, Range rows) const {
   job.rows = rows, job.parts = {0, direct_.parts()};
-  direct_.run(job);
+  const int64_t pixels = rows.size() * job.width.out;
+  const bool by_parts =
+      job.parts.size() >= thread_count() && weight_count() > pixels * int64_t(zeros_.size());
+  in_parallel(
+      (by_parts ? job.parts : rows).size(), double(weight_count()) * pixels, [&](Range own) {
+        ConvRows part = job;
+        by_parts ? part.parts = own : part.rows = {rows.begin + own.begin, rows.begin + own.end};
+        direct_.run(part);
+      });
+}
+
+void TiledConvolution::share_tiles(const ConvRows& job, Range tiles, double operations,
+                                   bool by_points, RunTiles run_tiles) const {
+  const int64_t band = rows_together(), bands = ceil_div(job.height.out, band);
+  const Scratch<std::atomic<bool>> is_spoilt(bands);
+  std::fill_n(is_spoilt.data(), bands, false);
+  const auto run = [&](Range own) {
+    run_tiles({tiles.begin + own.begin, tiles.begin + own.end},
+              [&](int64_t top) { is_spoilt[top / band] = true; });
+  };
+  by_points ? run({0, tiles.size()}) : in_parallel(tiles.size(), operations, run);
+  for (int64_t top = job.rows.begin; top < job.rows.end; top += band) {
+    if (is_spoilt[top / band]) run_directly(job, {top, std::min(top + band, job.rows.end)});
+  }
 }
 
 bool TiledConvolution::is_too_small(const ConvRows& job, int side) const {
@@ -116,42 +140,52 @@ WinogradConvolution::WinogradConvolution(const Filters& f) : TiledConvolution(f)
 void WinogradConvolution::run(const ConvRows& job) const {
   assert(job.rows.begin % rows_together() == 0 && job.x.rows_held == job.height.in);
   if (is_too_small(job, kOutputs)) return run_directly(job, job.rows);
-  const int64_t across = count_tiles(job.width.out, kOutputs),
-                down = count_tiles(job.height.out, kOutputs);
-
-  // Few tiles at a time keep their points in cache, and many make good use of large weights.
-  const int64_t inputs = zeros_.size(), outputs = bias_.size();
-  const int64_t block_tiles = kPoints * points_[0].bytes() > cache_bytes() ? 48
-                              : inputs + outputs > 80                      ? 12
-                                                                           : 24;
-  const Points before(block_tiles, inputs), after(block_tiles, outputs);
-  const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>);
-  const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>);
-
-  const Scratch<bool> is_spoilt(down);
-  std::fill_n(is_spoilt.data(), down, false);
+  const int64_t across = count_tiles(job.width.out, kOutputs);
   const Range tiles{job.rows.begin / kOutputs * across,
                     count_tiles(job.rows.end, kOutputs) * across};
-  for_each_block(tiles, block_tiles, [&](Range block) {
-    for (int64_t i = 0; i < block.size(); ++i) {
-      const int64_t top = start_of((block.begin + i) / across, kOutputs),
-                    left = start_of((block.begin + i) % across, kOutputs);
-      to_points(job, top, left, zeros_.data(), inputs, before.across(i));
-    }
-    for (int point = 0; point < kPoints; ++point) {
-      multiply(before.at(point), block.size(), points_[point], points_[point].all_panels(),
-               {after.at(point), {}, {}});
-    }
-    for (int64_t i = 0; i < block.size(); ++i) {
-      const int64_t top = start_of((block.begin + i) / across, kOutputs),
-                    left = start_of((block.begin + i) % across, kOutputs);
-      const bool is_finite = from_points(job, top, left, bias_.data(), outputs, after.across(i));
-      if (!is_finite) is_spoilt[top / rows_together()] = true;
-    }
+
+  // Few tiles at a time keep their points in cache, and many make good use of large weights.
+  constexpr int64_t kTilesToRepayWeights = 48;
+  const bool are_weights_large = kPoints * points_[0].bytes() > cache_bytes();
+  const int64_t at_once = are_weights_large                   ? kTilesToRepayWeights
+                          : zeros_.size() + bias_.size() > 80 ? 12
+                                                              : 24;
+  const bool by_points =
+      are_weights_large && 2 * tiles.size() < kTilesToRepayWeights * thread_count();
+  share_tiles(job, tiles, 8.0 * tiles.size() * weight_count(), by_points,
+              [&](Range own, Callback<void(int64_t)> spoil) {
+                run_tiles(job, own, by_points ? own.size() : at_once, spoil);
+              });
+}
+
+void WinogradConvolution::run_tiles(const ConvRows& job, Range tiles, int64_t at_once,
+                                    Callback<void(int64_t)> spoil) const {
+  const int64_t inputs = zeros_.size(), outputs = bias_.size(),
+                across = count_tiles(job.width.out, kOutputs);
+  const Points before(at_once, inputs), after(at_once, outputs);
+  const auto to_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_inputs<kOutputs>);
+  const auto from_points = PADDLE_EXT_FOR_ACTIVE_ISA(transform_outputs<kOutputs>);
+  const auto top_of = [&](int64_t tile) { return start_of(tile / across, kOutputs); };
+  const auto left_of = [&](int64_t tile) { return start_of(tile % across, kOutputs); };
+  for_each_block(tiles, at_once, [&](Range block) {
+    const double points = block.size() * kPoints, transforming = 20 * points;
+    in_parallel(block.size(), transforming * inputs, [&](Range own) {
+      for (int64_t i = own.begin, tile = block.begin + i; i < own.end; ++i, ++tile)
+        to_points(job, top_of(tile), left_of(tile), zeros_.data(), inputs, before.across(i));
+    });
+    in_parallel(kPoints, points * inputs * outputs, [&](Range own) {
+      for (int point = own.begin; point < own.end; ++point) {
+        multiply(before.at(point), block.size(), points_[point], points_[point].all_panels(),
+                 {after.at(point), {}, {}});
+      }
+    });
+    in_parallel(block.size(), transforming * outputs, [&](Range own) {
+      for (int64_t i = own.begin, tile = block.begin + i; i < own.end; ++i, ++tile) {
+        if (!from_points(job, top_of(tile), left_of(tile), bias_.data(), outputs, after.across(i)))
+          spoil(top_of(tile));
+      }
+    });
   });
-  for (int64_t top = job.rows.begin, rows = rows_together(); top < job.rows.end; top += rows) {
-    if (is_spoilt[top / rows]) run_directly(job, {top, std::min(top + rows, job.rows.end)});
-  }
 }
 
 WideConvolution::WideConvolution(const Filters& f) : TiledConvolution(f) {

@@ -7,6 +7,7 @@
 // not hold it. A row of tiles with such a result is computed again, directly.
 #pragma once
 
+#include "core/callback.h"
 #include "cpu/dense/dense_convolution.h"
 
 namespace paddle_ext::cpu {
@@ -19,6 +20,13 @@ class TiledConvolution : public Convolution {
  protected:
   explicit TiledConvolution(const Filters&);
   void run_directly(ConvRows, Range rows) const;
+
+  // The second argument takes the top row of each tile that is not finite.
+  using RunTiles = Callback<void(Range tiles, Callback<void(int64_t)> spoil)>;
+  // Threads share out the tiles, or else leave `run_tiles` to share out the points of each block,
+  // so that each reads only its part of the filters. Spoilt rows are then computed directly.
+  void share_tiles(const ConvRows&, Range tiles, double operations, bool by_points,
+                   RunTiles run_tiles) const;
 
   // Under a dilation, that many tiles interleave along each axis.
   int64_t count_tiles(int64_t outputs, int side) const {
@@ -47,6 +55,7 @@ class WinogradConvolution : public TiledConvolution {
 
   void run(const ConvRows&) const override;
   int64_t rows_together() const override { return kOutputs * spacing_; }
+  bool shares_its_own_work() const override { return true; }
 
   // The transforms of one tile, whose corner is the output (top, left), for training to use. Row i
   // of `points` holds point i's channels. `fill` has a number for each channel: the zeros that
@@ -63,6 +72,9 @@ class WinogradConvolution : public TiledConvolution {
   static void points_to_taps(Matrix points, Matrix taps, Extent);
 
  private:
+  void run_tiles(const ConvRows&, Range tiles, int64_t at_once,
+                 Callback<void(int64_t)> spoil) const;
+
   std::vector<PackedMatrix> points_;
 };
 
