@@ -38,6 +38,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "profile": networks.profile,
     "plain-ops": plain_ops.speed,
     "network-memory": networks.memory,
+    "ocr-page": ocr_page.speed,
     "tables": tables.speed,
     "startup": startup.cost,
     "run-startup": startup.under_run,
@@ -48,6 +49,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "optimizers": training.optimizers,
     "forward": conv.forward,
     "backward": conv.backward,
+    "hard-layers": conv.hard_layers,
     "two-threads": conv.two_threads,
     "small-layers": conv.small_layers,
     "avx2": conv.avx2,
@@ -64,7 +66,6 @@ SUITES: dict[str, Callable[[], Any]] = {
 }
 # These need packages that do not install beside the others.
 APART = {
-    "ocr-page": ocr_page.speed,
     "picodet": training.picodet,
     "trainers": trainers.speed,
     "ernie": ernie.cost,

@@ -37,11 +37,11 @@ class Encoder(nn.TransformerEncoder):
         super().__init__(nn.TransformerEncoderLayer(width, width // 64, 4 * width, 0.1, "gelu"), 2)
 
 
-def _paddlex(module: str, name: str) -> Any:
+def _paddlex(module: str, name: str, **settings: Any) -> Any:
     task, _, file = module.partition(".")
     found = importlib.import_module(f"paddlex.inference.models.{task}.modeling.{file}")
     kind = getattr(found, name)
-    return kind(kind.config_class())
+    return kind(kind.config_class(**settings))
 
 
 class _Ocr(nn.Sequential):
@@ -60,6 +60,24 @@ class PPOCRV6MediumDet(_Ocr):
 
 class PPOCRV6SmallRec(_Ocr):
     module = "text_recognition.pp_ocrv6_small_rec"
+
+
+class PPOCRV6MediumRec(nn.Sequential):
+    def __init__(self) -> None:
+        from paddlex.modules.base.utils.pdparams2safetensors.model_config import MODEL_CONFIGS
+
+        settings = MODEL_CONFIGS["PP-OCRv6_medium_rec"]
+        whole = _paddlex(PPOCRV6SmallRec.module, "PPOCRV6SmallRec", **settings)
+        super().__init__(whole.model, whole.head)
+
+
+class LineFinder(PPOCRV6MediumDet):
+    """Untrained, the detector finds no lines. This runs all of it, but answers with smeared ink."""
+
+    def forward(self, image: Any) -> Any:
+        ink = F.max_pool2d(F.max_pool2d(-image[:, :1], 4), [1, 7], 1, [0, 3])
+        lines = F.conv2d_transpose(F.sigmoid(50 * ink), paddle.ones([1, 1, 4, 4]), stride=4)
+        return lines + 1e-6 * super().forward(image)
 
 
 class PPOCRV5ServerRec(_Ocr):

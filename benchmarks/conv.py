@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 from tests.support.shapes import BACKBONE_LAYERS, OCR_AND_DETECTION_LAYERS, Conv, padded
@@ -37,7 +38,7 @@ def _flops(layer: Conv) -> int:
     return 2 * math.prod(layer.output_shape[:2]) * math.prod(taps)
 
 
-def _layers(backward: bool, threads: int) -> None:
+def _layers(backward: bool, threads: int, layers: Sequence[Conv] = LAYERS) -> None:
     ours = {
         "ours": partial(engines.ours, backward=backward),
         "ours NHWC": partial(engines.ours, backward=backward, nhwc=True),
@@ -48,13 +49,13 @@ def _layers(backward: bool, threads: int) -> None:
         "torch NHWC": partial(engines.pytorch, backward=backward, nhwc=True),
         **({} if backward else {"onnxruntime": engines.onnx_runtime}),
     }
-    rows = harness.compare(ours, peers, LAYERS, threads)
+    rows = harness.compare(ours, peers, layers, threads)
     ratios = [min(row[name] for name in peers) / row["ours"] for row in rows]
 
     title = "Forward plus backward" if backward else "Forward"
     passes, lines = 3 if backward else 1, []
-    copies = machine.seconds(machine.copy, [_bytes(layer) for layer in LAYERS])
-    for layer, row, ratio, copy in zip(LAYERS, rows, ratios, copies):
+    copies = machine.seconds(machine.copy, [_bytes(layer) for layer in layers])
+    for layer, row, ratio, copy in zip(layers, rows, ratios, copies):
         floor = passes * max(copy, _flops(layer) / machine.peak_flops()) / threads
         rates = [f"{passes * count(layer) / row['ours'] / 1e9:.1f}" for count in (_flops, _bytes)]
         lines.append(
@@ -71,10 +72,7 @@ def _layers(backward: bool, threads: int) -> None:
         ["layer", *rows[0], "best peer / ours", "GFLOP/s", "GB/s", "ours / floor"],
         lines,
     )
-    split = len(BACKBONE_LAYERS)
     print(f"\n- All layers: {summary(ratios)}")
-    print(f"- The first {split} (backbones): {summary(ratios[:split])}")
-    print(f"- The rest (OCR and detection): {summary(ratios[split:])}")
     print(f"- NHWC against torch NHWC: {summary([r['torch NHWC'] / r['ours NHWC'] for r in rows])}")
 
 
@@ -84,6 +82,15 @@ def forward() -> None:
 
 def backward() -> None:
     _layers(True, 1)
+
+
+def hard_layers() -> None:
+    """Large filters at stride 2 or on small planes, and 3x3, where the peers are at their best."""
+    cases = [(1, 144, 56, 5, 2), (4, 96, 28, 5, 2), (1, 672, 14, 5, 2), (1, 192, 28, 7, 1)]
+    cases += [(2, 384, 14, 7, 1), (1, 256, 20, 9, 1), (1, 96, 36, 9, 1), (16, 512, 9, 3, 1)]
+    cases += [(32, 240, 9, 5, 1), (8, 96, 28, 3, 1), (8, 64, 56, 3, 2), (2, 40, 100, 3, 1)]
+    for backward in (False, True):
+        _layers(backward, 1, [padded(*case) for case in cases])
 
 
 def two_threads() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -126,12 +127,20 @@ def _export(network: Network) -> np.ndarray:
         )
         with paddle.no_grad():  # in dygraph, since the predictor fails on RT-DETR
             expected = model(paddle.to_tensor(network.example())).numpy()
-        spec = [paddle.static.InputSpec(x.shape, x.dtype)]
-        paddle.jit.save(copy.deepcopy(model), str(stock), spec)
-        with mock.patch.object(paddle.nn.functional, "interpolate", _resize_to_a_size):
-            paddle.jit.save(model, str(stock := network.path("twin")), spec)
+        stock = export_with_twin(model, stock, x.shape, x.dtype)
     write_onnx(network.name, stock, network.path("onnx").with_suffix(".onnx"))
     return expected
+
+
+def export_with_twin(model: Any, stock: Path, shape: Sequence[int | None], dtype: Any) -> Path:
+    """Returns the prefix of a second export, which paddle2onnx can read."""
+    import paddle
+
+    spec, twin = [paddle.static.InputSpec(shape, dtype)], stock.parents[1] / "twin" / stock.name
+    paddle.jit.save(copy.deepcopy(model), str(stock), spec)
+    with mock.patch.object(paddle.nn.functional, "interpolate", _resize_to_a_size):
+        paddle.jit.save(model, str(twin), spec)
+    return twin
 
 
 def _resize_to_a_size(

@@ -23,7 +23,15 @@ def test_examples(page, tmp_path):
     assert printed.splitlines() == re.findall(r"# → (.*)", code)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def test_links():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in [*PAGES, process.ROOT / "CHANGELOG.md"]:
+        text = page.read_text(encoding="utf-8")
+        for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", text):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"

@@ -48,7 +48,7 @@ def test_a_served_norm(name, isa, tmp_path):
 def test_a_served_reduction(reduction, axis, isa, tmp_path):
     x = np.moveaxis(near_a_hundred(SIDE**2 + 5, 3), 0, axis).copy()
     y = served(tmp_path, lambda x: getattr(F.relu(x), reduction)(axis), x)
-    np.testing.assert_allclose(y, getattr(np.float64(x), reduction)(axis), rtol=1e-7)
+    np.testing.assert_allclose(y, getattr(np.float64(x), reduction)(axis), rtol=2.4e-7)  # two ulps
 
 
 def test_a_served_softmax(isa, tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,12 @@ class Scores(NamedTuple):
     masks: tuple[IrNode, ...] = ()
     replacing: int = 0  # a bit for each mask that replaces scores, and is not added to them
 
-    def attention(self, op: str, values: IrNode, *more: IrNode, **attributes: float) -> IrNode:
-        settings = {"scale": self.scale, "causal": self.causal, "replacing": self.replacing}
+    def attention(self, op: str, values: IrNode, *more: IrNode, **attributes: Any) -> IrNode:
+        settings: dict[str, Any] = {
+            "scale": self.scale,
+            "causal": self.causal,
+            "replacing": self.replacing,
+        }
         node = make(op, *self.product.inputs, values, *more, *self.masks, **settings, **attributes)
         node.exactness = self.product.exactness
         return node
@@ -158,8 +162,8 @@ def _causal_amount(mask: IrNode, scores: Scores) -> float | None:
     rows, columns = (
         (_outline(size, full) for size in extents(full)[-2:]) if full.ndim > 1 else ((), ())
     )
-    later = ("integer", {"operator": "add"}, ("arange", {}, rows), 1)
-    wanted = (
+    later: object = ("integer", {"operator": "add"}, ("arange", {}, rows), 1)
+    wanted: object = (
         "compare",
         {"relation": "at_most"},
         ("unsqueeze", {"axis": 1}, later),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,13 @@ from ..nodes import Exactness, IrNode, concat, extents, make, reshape, tensor
 from .facts import Facts
 from .folding import FUNCTIONS
 
-_POINTWISE = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4, "same": False, "groups": 1}
+_POINTWISE: dict[str, Any] = {
+    "strides": [1, 1],
+    "dilations": [1, 1],
+    "pads": [0] * 4,
+    "same": False,
+    "groups": 1,
+}
 # Resizing a channel takes about as long as multiplying it by half this many.
 _LEAST_INPUTS = 48
 # The merged filters are mostly zeros, which cost nothing only while they fill spare lanes.
