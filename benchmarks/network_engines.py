@@ -15,8 +15,8 @@ from .network_models import Network
 Run = Callable[[np.ndarray], np.ndarray]
 
 
-# Untrained, the first two magnify rounding. The ONNX twins of the last two give other outputs than
-# Paddle does, and are timed all the same.
+# Untrained, UVDoc and RT-DETR magnify rounding. The ONNX twins of RT-DETR and the recogniser give
+# other outputs than Paddle does, and are timed all the same.
 _UNCHECKED = ("UVDoc", "RTDETR", "PPOCRV6SmallRec")
 
 

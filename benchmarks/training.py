@@ -1,6 +1,6 @@
 """A training step, with and without ``accelerate``, beside torch.
 
-``speed``, ``two_threads`` and ``memory`` need paddleclas and torch; ``picodet`` needs paddledet.
+``picodet`` needs paddledet, and the others paddleclas and torch.
 """
 
 from __future__ import annotations

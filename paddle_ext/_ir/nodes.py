@@ -33,7 +33,7 @@ class Exactness(enum.IntEnum):
     """How a product must be computed, since a later op could magnify its rounding."""
 
     ANY = 0
-    DIRECT = 1  # not by Winograd's method
+    DIRECT = 1  # not by Winograd's method or the FFT
     FLOAT32 = 2  # nor in integers
 
 

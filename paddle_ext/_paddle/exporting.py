@@ -1,4 +1,4 @@
-"""Makes an export follow what dygraph does, or say that it cannot. The patches last for one export.
+"""Makes an export follow what dygraph does, or say that it cannot.
 
 Paddle's export drops an in-place statement, and hands code that it has not converted -1 for a size
 that varies. Neither raises, and a few test inputs may show neither.

@@ -1,4 +1,4 @@
-"""The few changes to Paddle that we need. Each is made by the feature that needs it, once."""
+"""Patches of Paddle too small for a file each. The feature that needs one makes it, once."""
 
 from __future__ import annotations
 

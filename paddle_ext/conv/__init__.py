@@ -1,1 +1,1 @@
-"""Depthwise convolution: the function, the layer, and their swap into existing models."""
+"""Depthwise convolution: the function, the layer, and which stock layers it suits."""

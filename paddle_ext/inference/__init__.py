@@ -1,1 +1,1 @@
-"""``optimize``: replaces each region of a model that we can run by one op."""
+"""Serving: turns a model into one file for a session, or each of its regions into one op."""

@@ -23,7 +23,7 @@ class Leftover(NamedTuple):
 
 @dataclasses.dataclass(repr=False)
 class Report:
-    """What ``optimize_saved`` did. Print it, or read its fields.
+    """What ``optimize_saved`` or ``export`` did. Print it, or read its fields.
 
     Attributes:
         regions: How many ops of ours the model now holds. One is best.

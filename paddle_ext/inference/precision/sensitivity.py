@@ -1,6 +1,6 @@
 """Finds the products whose rounding a later op could magnify.
 
-Winograd's method and integers both round relative to the largest number nearby. So a window of
+Winograd's method, the FFT and integers round relative to the largest number nearby. So a window of
 zeros gives noise, and a quiet number beside a loud one loses its digits. Few ops can show that:
 steps, such as comparisons and casts, and poles, such as divisors, roots and logs. Each sends a
 hazard back through the graph, to the products that feed it.
