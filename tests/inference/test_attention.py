@@ -73,6 +73,28 @@ def test_scaled_dot_product_attention(name, tmp_path):
         assert "attention" in ops and not ops & {"softmax", "where"}, ops
 
 
+def future(scores):
+    return paddle.triu(paddle.full_like(scores, -3.0), 1)
+
+
+# The mask has more rows or columns than the product, or the weights are expanded.
+BROADCASTS = {
+    "one query": lambda q, k, m: F.softmax((s := product(q[:, :, :1], k)) + future(s) + m),
+    "one key": lambda q, k, m: F.softmax((s := product(q, k[:, :, :1])) + m + future(s)),
+    "a later triangle": lambda q, k, m: F.softmax((s := product(q[:, :, :1], k) + m) + future(s)),
+    "one more axis": lambda q, k, m: F.softmax(product(q, k) + m).expand([1, -1, -1, -1, -1]),
+    "one weight": lambda q, k, m: F.softmax(product(q, k[:, :, :1])).expand([-1, -1, -1, 9]),
+}
+
+
+@pytest.mark.parametrize("name", BROADCASTS)
+def test_broadcasts(name, tmp_path):
+    def function(q, k, v, m):
+        return BROADCASTS[name](q, k, m) @ v + m.mean()
+
+    check(*both(tmp_path, function, *SHAPES)[:2], operands(7, 9, 7))
+
+
 def test_weights_that_are_also_an_output_are_kept(tmp_path):
     def function(q, k, v, m):
         return (weights := F.softmax(product(q, k) + m)) @ v, weights

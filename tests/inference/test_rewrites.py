@@ -67,14 +67,23 @@ def test_each_rewrite(name, tmp_path):
     assert sum(label in each for each in labels) == count
 
 
-def test_sizes_that_a_concat_would_refuse_are_still_an_error(tmp_path):
-    def network(x, y):
-        g = RandomGraph(0)
-        return g.pointwise(paddle.concat([resized(x), y], 1), 4)
+def joined_in_a_neck(x, y):
+    return RandomGraph(0).pointwise(paddle.concat([resized(x), y], 1), 4)
 
-    _, fast, _ = both(tmp_path, network, [1, 48, None, None], [1, 3, None, None])
-    with pytest.raises(Exception, match=r"\[1, 4, 2, 2\]"):
-        modes.predict(fast, noise(1, 48, 1, 1), noise(1, 3, 1, 1))
+
+def joined_in_a_stem(x, y):
+    weight = RandomGraph(0).weight(4, 64, 3, 3)
+    return F.conv2d(paddle.concat([resized(x), y], 1), weight, stride=2, padding=1)
+
+
+@pytest.mark.parametrize("network", [joined_in_a_neck, joined_in_a_stem])
+def test_a_concat_that_is_gone_takes_the_same_sizes(network, tmp_path):
+    _, fast, _ = both(tmp_path, network, [None, 48, None, None], [None, 16, None, None])
+    (empty,) = modes.predict(fast, noise(0, 48, 4, 6), noise(0, 16, 8, 12))
+    assert empty.shape[:2] == (0, 4)
+    for batch, height, width in [(2, 1, 1), (2, 12, 8), (1, 16, 12), (2, 7, 12)]:
+        with pytest.raises(Exception, match="may differ only along axis 1"):
+            modes.predict(fast, noise(2, 48, 4, 6), noise(batch, 16, height, width))
 
 
 @pytest.mark.any_paddle

@@ -49,5 +49,24 @@ def test_shared_keys(isa):
     assert "attend_grad" in ops_of(lambda: Attends(0.1, key_heads=1), 41)
 
 
+class Fills(nn.Layer):
+    """Its padded queries see no key at all, so their weights are equal, and not 0."""
+
+    def __init__(self, filler):
+        super().__init__()
+        self.parts, self.filler = nn.Linear(12, 30), filler
+
+    def forward(self, x):
+        q, k, v = self.parts(x).split(3, -1)
+        is_padding = paddle.logical_or(x[:, :, :1] > 0.5, x[:, :, 0].unsqueeze(1) > 0.5)
+        scores = paddle.matmul(q, k, transpose_y=True).masked_fill(is_padding, self.filler)
+        return F.softmax(scores) @ v
+
+
+@pytest.mark.parametrize("filler", [-1e9, -1.0])
+def test_a_score_that_is_replaced_passes_no_gradient(filler):
+    assert "attend_grad" in ops_of(lambda: Fills(filler), 270)
+
+
 def test_a_bias_that_trains_gets_its_gradient():
     assert "attend_grad" not in ops_of(lambda: Attends(trains_bias=True), 9)

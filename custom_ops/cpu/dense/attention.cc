@@ -84,11 +84,20 @@ void make_scores(const Attention& a, Matrix scaled, const ByKeys& k, Range queri
   k.multiply(scaled, queries.size(), keys, {scores, {}, {}});
   for (int64_t query = queries.begin; a.causal != 0 && query < queries.end; ++query) {
     PADDLE_EXT_FOR_ACTIVE_ISA(mask_future)(scores.row(query - queries.begin), keys.size(),
-                                           query + 1 - keys.begin, a.causal);
+                                           (a.is_one_query ? 0 : query) + 1 - keys.begin, a.causal);
   }
   for (const auto& [values, replaces] : a.masks) {
     PADDLE_EXT_FOR_ACTIVE_ISA(apply_mask)({values.from(queries.begin, keys.begin), replaces},
                                           scores, {queries.size(), keys.size()});
+  }
+}
+
+// A score that a mask has replaced no longer depends on q and k.
+void stop_at_replaced(const Attention& a, Range queries, Range keys, Matrix gradients) {
+  for (const auto& [values, replaces] : a.masks) {
+    if (!replaces) continue;
+    PADDLE_EXT_FOR_ACTIVE_ISA(clear_where)(values.from(queries.begin, keys.begin), gradients,
+                                           {queries.size(), keys.size()});
   }
 }
 
@@ -152,6 +161,7 @@ void Attention::backward(Matrix out, Matrix statistics, Matrix dy, Matrix dq, Ma
       PADDLE_EXT_FOR_ACTIVE_ISA(pass_back)(scores, gradients, {rows, block.size()},
                                            statistics.from(own.begin, 0), means,
                                            kept_in(*this, own, block), gain);
+      stop_at_replaced(*this, own, block, gradients);
       k_transposed.multiply(gradients, rows, block, {own_dq, own_dq, {}});
       ScratchMatrix right(rows, block.size());
       const auto add_product = [&](Matrix left, int64_t count, Matrix source, Matrix sums) {

@@ -25,7 +25,8 @@ struct Attention {
   int64_t queries, keys, depth, width;
   Matrix q, k, v;  // [queries, depth], [depth, keys] and [keys, width]
   float scale;
-  float causal;  // added to the scores of keys that come after their query
+  float causal;       // added to the scores of keys that come after their query
+  bool is_one_query;  // that masks have repeated, so that every row comes first
   std::vector<Mask> masks;
 
   // Dropout of the weights, if `kept` has data. Its rows are bits, as draw_bits makes them.

@@ -3,16 +3,29 @@
 
 #include "cpu/simd/floats.h"
 
-void apply_mask(Attention::Mask mask, Matrix scores, Extent extent) {
+// `changed(lanes of x, lanes of the mask)` gives x's new lanes.
+template <class Change>
+PADDLE_EXT_INLINE void change_by_mask(Matrix mask, Matrix x, Extent extent, Change changed) {
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const float* const from = mask.values.row(row);
+    const float* const from = mask.row(row);
     for (int64_t i = 0; i < extent.columns; i += kWidth) {
-      const Lanes score = load(scores.row(row) + i);
-      const Lanes value =
-          mask.values.column_step ? load_some(from + i, extent.columns - i) : splat(*from);
-      store(scores.row(row) + i, !mask.replaces ? score + value : value != 0 ? value : score);
+      const Lanes value = mask.column_step ? load_some(from + i, extent.columns - i) : splat(*from);
+      store(x.row(row) + i, changed(load(x.row(row) + i), value));
     }
   }
+}
+
+void apply_mask(Attention::Mask mask, Matrix scores, Extent extent) {
+  change_by_mask(mask.values, scores, extent,
+                 [=](Lanes score, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
+                   return !mask.replaces ? score + value : value != 0 ? value : score;
+                 });
+}
+
+void clear_where(Matrix mask, Matrix x, Extent extent) {
+  change_by_mask(mask, x, extent, [](Lanes own, Lanes value) PADDLE_EXT_INLINE_LAMBDA {
+    return keep<float>(value == 0, own);
+  });
 }
 
 // The row's first `seen` scores stay as they are.

@@ -38,7 +38,8 @@ class Heads {
         k(layout.input(1).broadcast(batch() + Dims{q.dims.back(), scores.back()})),
         v(layout.input(2).broadcast(batch() + Dims{scores.back(), at.input(2).back()})),
         scale_(at.node.number("scale")),
-        causal_(at.node.number("causal")),
+        causal_(at.input(1).back() == 1 ? 0 : at.node.number("causal")),
+        is_one_query_(at.input(0).end()[-2] == 1),
         replacing_(at.node.integer("replacing")) {
     for (size_t i = first_mask; i < at.node.inputs.size(); ++i) {
       const View& mask = layout.input(i);
@@ -65,6 +66,7 @@ class Heads {
                        own(v),
                        scale_,
                        causal_,
+                       is_one_query_,
                        {},
                        kept.exists() ? own(kept) : cpu::Matrix{},
                        gain};
@@ -82,6 +84,7 @@ class Heads {
   Dims batch() const { return {scores.begin(), scores.end() - 2}; }
 
   float scale_, causal_;
+  bool is_one_query_;
   int64_t replacing_;
   std::vector<View> masks_;
 };

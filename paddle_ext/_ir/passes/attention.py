@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +66,9 @@ def scores_under(weights: IrNode, facts: Facts) -> Scores | None:
 
 def _is_einsums_broadcast(node: IrNode) -> bool:
     """It stretches only the summed axis, which a softmax's weights already fill."""
-    return node.op == "expand" and all(n.attributes == {"value": 1} for n in node.inputs[1:-1])
+    if node.op != "expand" or node.ndim != node.inputs[0].ndim or node.inputs[-1].op != "extent":
+        return False
+    return all(n.attributes == {"value": 1} for n in node.inputs[1:-1])
 
 
 def _scores(node: IrNode, facts: Facts, depth: int) -> Scores | None:
@@ -128,9 +131,12 @@ def _filled(node: IrNode, place: int, inner: Scores) -> Scores | None:
 _STEPS = {"affine": _scaled, "add": _added, "subtract": _subtracted, "where": _filled}
 
 
-def _number_in(node: IrNode, scores: Scores) -> float | None:
-    """The one number that it holds, if it is no larger than the scores."""
-    if node.op == "expand" and all(map(_is_extent, node.inputs[1:], extents(scores.product))):
+def _number_in(
+    node: IrNode, scores: Scores, steps: Container[str] = ("affine", "add")
+) -> float | None:
+    """The one number that it holds, if it is no larger than the scores after such steps."""
+    sizes = zip(node.inputs[1:], extents(scores.product))
+    if node.op == "expand" and all(_is_extent(*pair, steps) for pair in sizes):
         node = node.inputs[0]
     if node.op == "reshape" and node.ndim == 0:
         node = node.inputs[0]
@@ -144,12 +150,11 @@ def _number_in(node: IrNode, scores: Scores) -> float | None:
     )
 
 
-def _is_extent(size: IrNode, extent: IrNode) -> bool:
-    """Whether it is that same extent, or that of the scores after a scale or a mask."""
+def _is_extent(size: IrNode, extent: IrNode, steps: Container[str]) -> bool:
     if (size.op, size.attributes) != ("extent", extent.attributes):
         return False
     source = size.inputs[0]
-    while source is not extent.inputs[0] and source.op in ("affine", "add"):
+    while source is not extent.inputs[0] and source.op in steps:
         source = source.inputs[0]
     return source is extent.inputs[0]
 
@@ -169,7 +174,9 @@ def _causal_amount(mask: IrNode, scores: Scores) -> float | None:
         ("unsqueeze", {"axis": 1}, later),
         ("arange", {}, columns),
     )
-    return _number_in(full, scores) if _outline(condition, full) == wanted else None
+    if _outline(condition, full) != wanted:
+        return None
+    return _number_in(full, scores, ["affine"])  # a mask may have added rows or columns
 
 
 def _outline(node: IrNode, leaf: IrNode, depth: int = 6) -> object:

@@ -158,14 +158,18 @@ def strided_concats(node: IrNode, facts: Facts) -> IrNode | None:
     if min(node.attributes["strides"]) == 1 or min(counts) < 16 or sum(counts) != weight.shape[1]:
         return None
     first, second = joined.inputs
-    # Unlike the concat, a sum would take sizes that differ a little.
-    first = tensor(reshape(first, [extents(second)[0], 0, *extents(second)[2:]]))
     terms = (
-        (first, weight[:, : counts[0]], np.zeros_like(bias)),
+        (sized_by(joined, first, counts[0]), weight[:, : counts[0]], np.zeros_like(bias)),
         (second, weight[:, counts[0] :], bias),
     )
     parts = [dataclasses.replace(node, inputs=list(map(tensor, each))) for each in terms]
     return make("add", *parts)
+
+
+def sized_by(joined: IrNode, part: IrNode, channels: int) -> IrNode:
+    """The part, reshaped by a concat that only runs for its shape: a sum would take wrong sizes."""
+    batch, _, *pixels = extents(joined)
+    return tensor(reshape(part, [batch, channels, *pixels]))
 
 
 def crops(node: IrNode, facts: Facts) -> IrNode | None:

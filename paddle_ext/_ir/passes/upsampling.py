@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..._paddle import Array
-from ..nodes import Exactness, IrNode, concat, extents, make, reshape, tensor
+from ..nodes import Exactness, IrNode, concat, make, tensor
 from .facts import Facts
-from .folding import FUNCTIONS
+from .folding import FUNCTIONS, sized_by
 
 _POINTWISE: dict[str, Any] = {
     "strides": [1, 1],
@@ -50,8 +50,7 @@ def products_before_resizes(node: IrNode, _: Facts) -> IrNode | None:
     joined.shape = joined.shape or (-1, sum(counts) - counts[index], -1, -1)
     rest = _pointwise(joined, np.delete(weight, own, 1), bias)
     rest.name = node.name
-    # Unlike the concat, a sum would let sizes that differ broadcast.
-    return make("add", reshape(grown, [extents(joined)[0], 0, *extents(joined)[2:]]), rest)
+    return make("add", sized_by(x, grown, len(bias)), rest)
 
 
 def _is_pointwise(node: IrNode) -> bool:

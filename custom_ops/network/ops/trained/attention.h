@@ -18,6 +18,7 @@ inline Shapes dropout_bits_shape(const Site& at) {
 
 inline Views dropout_bits(const Site& at, Layout& layout) {
   const View out = dense_result(at, layout, 0);
+  if (out.count() == 0) return out;
   const Step step = [out, rate = at.node.number("rate"),
                      columns = at.sizes_from(0).back()](const Buffers& buffers) {
     cpu::draw_bits(rate, out.data(buffers), {out.count() / out.dims.back(), columns});
