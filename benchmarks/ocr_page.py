@@ -1,4 +1,4 @@
-"""One page through PaddleOCR, as it comes and optimised, and through RapidOCR on its two engines."""
+"""One page through PaddleOCR, stock and optimised, and through RapidOCR on its two engines."""
 
 from __future__ import annotations
 
