@@ -29,16 +29,16 @@ def suppress(boxes, scores, _):
 
 def pointwise(x, _):
     weight = paddle.assign(np.float32(np.arange(8 * 8).reshape(8, 8, 1, 1)))
-    return ops.run(ops.CONV, [x, weight], parse(1, 0, 1, "NCHW"))[0]
+    return ops.CONV.run([x, weight], parse(1, 0, 1, "NCHW"))[0]
 
 
 def normalise(x, _):
     vectors = [paddle.assign(np.float32(np.arange(8) + first)) for first in range(4)]
-    return ops.run(ops.NORM, [x, *vectors], ops.norm_attributes(0.9, 1e-5, True, False))[0]
+    return ops.NORM.run([x, *vectors], ops.norm_attributes(0.9, 1e-5, True, False))[0]
 
 
 def activate(x, _):
-    return ops.run(ops.activation_op("swish"), [x], ops.activation_attributes("swish"))[0]
+    return ops.activation_op("swish").run([x], ops.activation_attributes("swish"))[0]
 
 
 def running_sum(x):

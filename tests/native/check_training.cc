@@ -49,7 +49,8 @@ Tensors run(const network::Plan& plan, const std::vector<float>& constants, bool
     for (size_t i = 0; i < own.size() && keeps_apart; ++i) {
       const Buffer& buffer = plan.buffers[i];
       if (buffer.home != Buffer::kArena && buffer.home != Buffer::kSaved) continue;
-      if (buffer.home == Buffer::kArena || own[i].empty()) own[i].assign(buffer.bytes / 4, NAN);
+      if (buffer.home == Buffer::kArena || own[i].empty())
+        own[i].assign(ceil_div(buffer.bytes, 4), NAN);
       starts[i] = own[i].data();
     }
     plan.run(steps, starts);

@@ -141,7 +141,9 @@ def test_second_derivatives_work_wherever_paddles_do(name):
     except (RuntimeError, SystemError, ValueError):
         expected = None
     # Before Paddle 3.3, some of its own have the wrong shape.
-    if expected and list(expected[0].shape) == list(X.shape):
+    if expected and all(
+        list(a.shape) == list(b.shape) for a, b in zip(expected, (X, *stock.parameters()))
+    ):
         assert_close(penalised(fast, X), expected, 2e-4)
     else:  # ours may have them all the same, and must then be the slope of its first ones
         check_by_differences(fast)

@@ -36,13 +36,13 @@ class Zeros : private Scratch<float>, public Matrix {
 class ByKeys {
  public:
   ByKeys(Matrix source, Extent extent, bool keys_are_rows, Precision narrowest = {})
-      : room_(room_for(extent, keys_are_rows)) {
-    char* next = room_.data();
-    for_each_key_block(keys_are_rows ? extent.rows : extent.columns, [&](Range keys) {
-      const auto [rows, columns] = block_of(extent, keys_are_rows, keys);
-      blocks_.emplace_back(rows, columns, narrowest, next)
-          .pack(keys_are_rows ? source.from(keys.begin, 0) : source.from(0, keys.begin), nullptr);
-      next += PackedMatrix::room_for(rows, columns);
+      : whole_(extent),
+        keys_are_rows_(keys_are_rows),
+        narrowest_(narrowest),
+        room_(ceil_div(keys(), kMostKeys) * room_a_block()) {
+    for_each_key_block(keys(), [&](Range some) {
+      block(some).pack(keys_are_rows ? source.from(some.begin, 0) : source.from(0, some.begin),
+                       nullptr);
     });
   }
 
@@ -53,25 +53,28 @@ class ByKeys {
   }
 
   void multiply(Matrix left, int64_t rows, Range keys, const Result& result) const {
-    const PackedMatrix& right = blocks_[keys.begin / kMostKeys];
+    const PackedMatrix right = block(keys);
     cpu::multiply(left, rows, right, right.all_panels(), result);
   }
 
  private:
-  static Extent block_of(Extent whole, bool keys_are_rows, Range keys) {
-    return keys_are_rows ? Extent{keys.size(), whole.columns} : Extent{whole.rows, keys.size()};
+  int64_t keys() const { return keys_are_rows_ ? whole_.rows : whole_.columns; }
+  Extent extent_of(int64_t keys) const {
+    return keys_are_rows_ ? Extent{keys, whole_.columns} : Extent{whole_.rows, keys};
   }
-  static int64_t room_for(Extent whole, bool keys_are_rows) {
-    int64_t bytes = 0;
-    for_each_key_block(keys_are_rows ? whole.rows : whole.columns, [&](Range keys) {
-      const auto [rows, columns] = block_of(whole, keys_are_rows, keys);
-      bytes += PackedMatrix::room_for(rows, columns);
-    });
-    return bytes;
+  int64_t room_a_block() const {
+    const auto [rows, columns] = extent_of(std::min(keys(), kMostKeys));
+    return PackedMatrix::room_for(rows, columns);
+  }
+  PackedMatrix block(Range keys) const {
+    const auto [rows, columns] = extent_of(keys.size());
+    return {rows, columns, narrowest_, room_.data() + keys.begin / kMostKeys * room_a_block()};
   }
 
+  Extent whole_;
+  bool keys_are_rows_;
+  Precision narrowest_;
   Scratch<char> room_;
-  std::vector<PackedMatrix> blocks_;
 };
 
 void scale(Matrix x, float factor, Extent extent) {
@@ -87,6 +90,7 @@ void make_scores(const Attention& a, Matrix scaled, const ByKeys& k, Range queri
                                            (a.is_one_query ? 0 : query) + 1 - keys.begin, a.causal);
   }
   for (const auto& [values, replaces] : a.masks) {
+    if (!values.data) continue;
     PADDLE_EXT_FOR_ACTIVE_ISA(apply_mask)({values.from(queries.begin, keys.begin), replaces},
                                           scores, {queries.size(), keys.size()});
   }

@@ -8,8 +8,6 @@
 // block again, from the final peaks and sums. No query's result depends on another query.
 #pragma once
 
-#include <vector>
-
 #include "cpu/precision.h"
 #include "cpu/strided.h"
 
@@ -17,6 +15,8 @@ namespace paddle_ext::cpu {
 
 // One head of one sample. Matrices may lie in any way, unless marked.
 struct Attention {
+  static constexpr size_t kMostMasks = 8;
+
   struct Mask {
     Matrix values;  // [queries, keys], with a column_step of 0 or 1
     bool replaces;  // each score whose value is not 0; otherwise it is added
@@ -25,9 +25,9 @@ struct Attention {
   int64_t queries, keys, depth, width;
   Matrix q, k, v;  // [queries, depth], [depth, keys] and [keys, width]
   float scale;
-  float causal;       // added to the scores of keys that come after their query
-  bool is_one_query;  // that masks have repeated, so that every row comes first
-  std::vector<Mask> masks;
+  float causal;            // added to the scores of keys that come after their query
+  bool is_one_query;       // that masks have repeated, so that every row comes first
+  Mask masks[kMostMasks];  // those without data are absent
 
   // Dropout of the weights, if `kept` has data. Its rows are bits, as draw_bits makes them.
   Matrix kept;

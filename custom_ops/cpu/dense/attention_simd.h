@@ -89,7 +89,11 @@ void divide_row(const float* from, float divisor, float* to, int64_t count) {
 PADDLE_EXT_INLINE Lanes dropout_at(const float* bits, int64_t i, float gain) {
   uint32_t word;
   __builtin_memcpy(&word, bits + i / 32, sizeof word);
-  return keep<float>((int32_t(word >> i % 32) & (1 << lane_numbers<float>())) != 0, splat(gain));
+  static constexpr int32_t kLaneBits[] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                          256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+  Mask<float> own;
+  __builtin_memcpy(&own, kLaneBits, sizeof own);
+  return keep<float>((own & int32_t(word >> i % 32)) != 0, splat(gain));
 }
 
 void drop(Matrix weights, Extent extent, Matrix kept, float gain) {

@@ -10,6 +10,8 @@ using products::matmul::matrix_in;
 
 // Those of the scores, whose masks start at an input.
 inline Dims score_dims(const Site& at, size_t first_mask) {
+  constexpr size_t kMost = cpu::Attention::kMostMasks;
+  require(at.node.inputs.size() <= first_mask + kMost, "it takes at most ", kMost, " masks");
   Dims dims = products::matmul::product_dims(at.input(0), at.input(1));
   for (size_t i = first_mask; i < at.node.inputs.size(); ++i) dims = broadcast(dims, at.input(i));
   const Dims out = products::matmul::product_dims(dims, at.input(2));
@@ -71,7 +73,7 @@ class Heads {
                        kept.exists() ? own(kept) : cpu::Matrix{},
                        gain};
     for (size_t i = 0; i < masks_.size(); ++i)
-      one.masks.push_back({own(masks_[i]), i < 31 && (replacing_ >> i & 1)});
+      one.masks[i] = {own(masks_[i]), bool(replacing_ >> i & 1)};
     return one;
   }
 

@@ -88,13 +88,18 @@ def _without_zeros(node: IrNode) -> IrNode:
     """Where sizes vary, Paddle's ``where`` adds zeros to its operands, to broadcast them."""
     if node.op != "where" or node.inputs[0].op != "cast":
         return node
-    sums = [node.inputs[0].inputs[0], *node.inputs[1:]]
-    if any(x.op != "add" or x.inputs[1] is not sums[0].inputs[1] for x in sums):
+    if (total := node.inputs[0].inputs[0]).op != "add" or not _is_zeros(zeros := total.inputs[1]):
         return node
-    condition, x, y = (each.inputs[0] for each in sums)
-    if condition.op != "cast" or not _is_zeros(sums[0].inputs[1]):
+    condition, (x, y) = total.inputs[0], (_added_to(zeros, each) for each in node.inputs[1:])
+    if not (x and y) or condition.op != "cast" or condition.inputs[0].dtype != "bool":
         return node
     return typed("where", "float32", condition.inputs[0], x, y)
+
+
+def _added_to(zeros: IrNode, total: IrNode) -> IrNode | None:
+    if total.op == "affine" and total.inputs[0] is zeros:
+        return tensor(np.array(total.attributes["shift"]))
+    return total.inputs[0] if total.op == "add" and total.inputs[1] is zeros else None
 
 
 def _is_zeros(node: IrNode) -> bool:
