@@ -6,7 +6,7 @@ import contextlib
 import functools
 import random
 import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
@@ -19,6 +19,7 @@ from .python_state import PythonState
 from .tensors import Array, EagerTensor, Tensor
 
 _SCALARS = frozenset([bool, int, float, str])
+_thread = threading.local()
 
 
 def sublayers_of(roots: Sequence[Any]) -> list[Any]:
@@ -123,20 +124,26 @@ class TakesAStep(BaseException):
 @contextlib.contextmanager
 def stopping_at_steps() -> Iterator[None]:
     """An optimiser's state could not be put back: a first step gives its tensors their names."""
-    thread = threading.get_ident()
+    _watch_steps()
+    with mock.patch.object(_thread, "is_in_trial", True, create=True):
+        yield
 
-    def stopping(owner: Any, name: str) -> Any:
-        function = getattr(owner, name)
 
-        def stop(*arguments: Any, **options: Any) -> Any:
-            if threading.get_ident() == thread:
+@functools.cache
+def _watch_steps() -> None:
+    """For good, since undoing it would also undo any patch that a trial has laid over it."""
+
+    def stopping(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def stop_in_trials(*arguments: Any, **options: Any) -> Any:
+            if getattr(_thread, "is_in_trial", False):
                 raise TakesAStep
             return function(*arguments, **options)
 
-        return mock.patch.object(owner, name, stop)
+        return stop_in_trials
 
-    with stopping(core.eager, "run_backward"), stopping(Optimizer, "_apply_optimize"):
-        yield
+    for owner, name in ((core.eager, "run_backward"), (Optimizer, "_apply_optimize")):
+        setattr(owner, name, stopping(getattr(owner, name)))
 
 
 @contextlib.contextmanager

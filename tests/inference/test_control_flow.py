@@ -199,7 +199,8 @@ def test_a_signal_stops_an_endless_loop_and_the_session_lives_on(tmp_path):
 @pytest.mark.parametrize("axis", [None, 0])
 def test_a_last_squeeze_has_the_rank_that_the_batch_gives_it(axis, tmp_path):
     def function(x):
-        return paddle.tanh(paddle.squeeze(paddle.exp(x), axis) * 0.1)
+        weight = paddle.static.create_parameter([1], "float32")
+        return paddle.tanh(paddle.squeeze(paddle.exp(x * weight), axis) * 0.1)
 
     source = export_function(modes.DEFAULT_IR, function, tmp_path / "model", [None, 3, 1])
     pe.export(source, tmp_path / "model.pext")

@@ -53,7 +53,9 @@ def uses(predictor):
     seen += [isinstance(predictor, paddle.inference.Predictor), isinstance(given, paddle.inference.Tensor)]
     given.reshape(x.shape), given.copy_from_cpu(x)
     x *= 2  # it has been copied
-    note(), predictor.clear_intermediate_tensor(), predictor.try_shrink_memory()
+    note(), predictor.try_shrink_memory()
+    if not paddle.__version__.startswith("3.0"):  # which refuses it
+        predictor.clear_intermediate_tensor()
     given.share_external_data(shared := paddle.to_tensor(x[:1]))
     shared.scale_(3.0)
     note()
