@@ -7,6 +7,7 @@
 
 #include "contexts.h"
 #include "cpu/threads.h"
+#include "cpu/training/dropout.h"
 #include "files.h"
 #include "network/plans.h"
 #include "network/text.h"
@@ -76,6 +77,7 @@ std::vector<Dims> read_shapes(const std::string& path) {
 // Arguments: prefixes. Each has the files .graph, .weights (its constants) and .shapes (of its
 // inputs).
 int main(int count, char** arguments) {
+  cpu::random_engine = [] { return std::make_shared<std::mt19937_64>(); };  // the same each time
   for (int index = 1; index < count; ++index) {
     const std::string prefix = arguments[index];
     const auto letters = read<char>(prefix + ".graph");

@@ -39,6 +39,7 @@ class Heads {
         q(layout.input(0).broadcast(with_last(scores, at.input(0).back()))),
         k(layout.input(1).broadcast(batch() + Dims{q.dims.back(), scores.back()})),
         v(layout.input(2).broadcast(batch() + Dims{scores.back(), at.input(2).back()})),
+        count_(count_elements(batch())),
         scale_(at.node.number("scale")),
         causal_(at.input(1).back() == 1 ? 0 : at.node.number("causal")),
         is_one_query_(at.input(0).end()[-2] == 1),
@@ -50,7 +51,7 @@ class Heads {
     }
   }
 
-  int64_t count() const { return count_elements(batch()); }
+  int64_t count() const { return count_; }
   int64_t queries() const { return scores.end()[-2]; }
   double multiply_adds() const {
     return double(count()) * queries() * scores.back() * (q.dims.back() + v.dims.back());
@@ -85,6 +86,7 @@ class Heads {
  private:
   Dims batch() const { return {scores.begin(), scores.end() - 2}; }
 
+  int64_t count_;
   float scale_, causal_;
   bool is_one_query_;
   int64_t replacing_;
