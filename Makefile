@@ -8,23 +8,20 @@ PYTHON_INCLUDE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path
 # Tests start a hundred processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cpu test-npu test-all lint format bench
+.PHONY: demo test test-npu test-all lint format bench
 .PRECIOUS: $(VENV)/.%
 
 # Paddle's own notices would bury the result.
 demo: $(VENV)/.demo
 	@GLOG_minloglevel=2 $(BIN)/python -W ignore demos/mobilenet.py $(ARGS)
 
-# The simulator's suite needs a process of its own. It runs beside the others, which often wait.
 test: $(VENV)/.test
 	$(BIN)/python -m paddle_ext
-	$(MAKE) --no-print-directory --jobs 2 test-cpu test-npu
-
-test-cpu:
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow" $(ARGS)
 
-test-npu:
-	@report=$$($(BIN)/python -m pytest tests/npu 2>&1); status=$$?; echo "$$report"; exit $$status
+# The simulator's suite needs a process of its own.
+test-npu: $(VENV)/.test
+	$(BIN)/python -m pytest tests/npu $(ARGS)
 
 test-all: $(VENV)/.tox
 	UV_PYTHON_DOWNLOADS=never $(BIN)/tox run-parallel --parallel 2 --parallel-no-spinner $(ARGS)

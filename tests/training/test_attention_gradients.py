@@ -57,15 +57,18 @@ class Fills(nn.Layer):
         self.parts, self.filler = nn.Linear(12, 30), filler
 
     def forward(self, x):
-        q, k, v = self.parts(x).split(3, -1)
         is_padding = paddle.logical_or(x[:, :, :1] > 0.5, x[:, :, 0].unsqueeze(1) > 0.5)
+        q, k, v = self.parts(x).split(3, -1)
         scores = paddle.matmul(q, k, transpose_y=True).masked_fill(is_padding, self.filler)
         return F.softmax(scores) @ v
 
 
 @pytest.mark.parametrize("filler", [-1e9, -1.0])
 def test_a_score_that_is_replaced_passes_no_gradient(filler):
-    assert "attend_grad" in ops_of(lambda: Fills(filler), 270)
+    ops = ops_of(lambda: Fills(filler), 270)
+    assert ("attend_grad" in ops) != paddle.__version__.startswith(
+        "3.0"
+    )  # whose where cuts a region
 
 
 def test_a_bias_that_trains_gets_its_gradient():
