@@ -48,18 +48,19 @@ class _Ocr(nn.Sequential):
     """PaddleX's own forward takes and gives lists of arrays, and cannot be exported."""
 
     module: str
+    name: str
 
     def __init__(self) -> None:
-        whole = _paddlex(self.module, type(self).__name__)
+        whole = _paddlex(self.module, self.name)
         super().__init__(whole.model, whole.head)
 
 
 class PPOCRV6MediumDet(_Ocr):
-    module = "text_detection.pp_ocrv6_medium_det"
+    module, name = "text_detection.pp_ocrv6_medium_det", "PPOCRV6MediumDet"
 
 
 class PPOCRV6SmallRec(_Ocr):
-    module = "text_recognition.pp_ocrv6_small_rec"
+    module, name = "text_recognition.pp_ocrv6_small_rec", "PPOCRV6SmallRec"
 
 
 class PPOCRV6MediumRec(nn.Sequential):
@@ -67,7 +68,7 @@ class PPOCRV6MediumRec(nn.Sequential):
         from paddlex.modules.base.utils.pdparams2safetensors.model_config import MODEL_CONFIGS
 
         settings = MODEL_CONFIGS["PP-OCRv6_medium_rec"]
-        whole = _paddlex(PPOCRV6SmallRec.module, "PPOCRV6SmallRec", **settings)
+        whole = _paddlex(PPOCRV6SmallRec.module, PPOCRV6SmallRec.name, **settings)
         super().__init__(whole.model, whole.head)
 
 
@@ -81,7 +82,7 @@ class LineFinder(PPOCRV6MediumDet):
 
 
 class PPOCRV5ServerRec(_Ocr):
-    module = "text_recognition.pp_ocrv5_server_rec"
+    module, name = "text_recognition.pp_ocrv5_server_rec", "PPOCRV5ServerRec"
 
 
 class UVDoc(nn.Layer):

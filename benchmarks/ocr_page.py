@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import shutil
 import tempfile
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -22,7 +24,10 @@ _PAGES, _MOST_SECONDS = 4, 20
 
 
 def _paddleocr(models: Models, precision: str | None = None, **settings: Any) -> Reader:
-    from paddleocr import PaddleOCR
+    # Its model hub would import torch, which only the other benchmarks have installed.
+    find = importlib.util.find_spec
+    with mock.patch("importlib.util.find_spec", lambda *a: None if a[0] == "torch" else find(*a)):
+        from paddleocr import PaddleOCR
 
     import paddle_ext
 
