@@ -41,6 +41,7 @@ SUITES: dict[str, Callable[[], Any]] = {
     "ocr-page": ocr_page.speed,
     "tables": tables.speed,
     "startup": startup.cost,
+    "a4-page": startup.a4_page,
     "run-startup": startup.under_run,
     "training": training.speed,
     "training-two-threads": training.two_threads,

@@ -12,7 +12,7 @@ from pathlib import Path
 from paddle_ext._native.build import cache_dir
 
 from . import harness
-from .network_models import Network, prepare
+from .network_models import Network, build, prepare
 
 ROUNDS = 7
 RESNET = Network("ResNet50")
@@ -96,6 +96,24 @@ def cost() -> None:
     harness.table("A process that opens a model and answers once", ["", "s", "peak MiB"], rows)
     time_share, memory_share = (ours / theirs for ours, theirs in zip(*best[:2]))
     print(f"\nOf onnxruntime's: {time_share:.2f} of the time, {memory_share:.2f} of the memory")
+
+
+def _export_the_detector(file: Path) -> None:
+    import paddle
+
+    import paddle_ext
+
+    spec = [paddle.static.InputSpec([1, 3, None, None])]
+    paddle.jit.save(build("PPOCRV6MediumDet"), stock := str(file.with_suffix("")), spec)
+    paddle_ext.export(stock, file)
+
+
+def a4_page() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        with harness.process() as pool:
+            pool.submit(_export_the_detector, file := Path(folder, "detector.pext")).result()
+        seconds, mib = _once(_OURS, file, (1, 3, 2336, 1664))
+    print(f"\nPP-OCRv6 medium detection of an A4 page at 200 dpi: {seconds:.1f} s, {mib:.0f} MiB")
 
 
 def _start(network: Network, *launcher: str) -> tuple[float, ...]:
