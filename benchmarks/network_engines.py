@@ -15,9 +15,9 @@ from .network_models import Network
 Run = Callable[[np.ndarray], np.ndarray]
 
 
-# Untrained, UVDoc and RT-DETR magnify rounding. The ONNX twins of RT-DETR and the recogniser give
-# other outputs than Paddle does, and are timed all the same.
-_UNCHECKED = ("UVDoc", "RTDETR", "PPOCRV6SmallRec")
+# Untrained, UVDoc magnifies rounding, and RT-DETR swaps queries that nearly tie. The ONNX twins of
+# RT-DETR and the recogniser give other outputs than Paddle does, and are timed all the same.
+_TOUCHY = ("UVDoc", "RTDETR", "PPOCRV6SmallRec")
 
 
 class WrongOutput(Exception):
@@ -102,14 +102,13 @@ def openvino_default(network: Network) -> Run:
 def _checked_call(engine: Callable[[Network], Run], network: Network) -> Any:
     run, x = engine(network), network.example()
     expected = np.load(network.path("stock").parents[1] / "expected.npy")
-    error, is_checked = (
-        np.abs(run(x) - expected).max() / np.abs(expected).max(),
-        network.name not in _UNCHECKED,
-    )
-    if (engine is ours and not error <= 0.1) or (
-        is_checked and not error <= 1e-3 and engine not in (int16, int8, openvino_default)
-    ):
-        raise WrongOutput(f"{network} is off by {error:.2g}")
+    errors = np.abs(run(x) - expected) / np.abs(expected).max()
+    if network.name in _TOUCHY:
+        is_right = engine is not ours or np.quantile(errors, 0.9) <= 1e-2
+    else:
+        is_right = engine in (int16, int8, openvino_default) or errors.max() <= 1e-3
+    if not is_right:
+        raise WrongOutput(f"{network} is off by {errors.max():.2g}")
     return functools.partial(run, x)
 
 
