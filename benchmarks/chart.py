@@ -30,14 +30,16 @@ def draw(
         speeds = (row["OpenVINO float32"] / row[engine] for row in seconds.values())
         speed = geometric_mean(speed for speed in speeds if 0 < speed < math.inf)
         axes.scatter(error, speed, 60, "#1f6fd0" if engine in _OURS else "#777777")
-        is_below = engine == "OpenVINO default"  # it may coincide with the float32 point
+        is_below = engine in ("OpenVINO default", "int8")  # or it may cover its neighbour's label
         axes.annotate(
             f"{labels.get(engine, engine)}: {speed:.2f}",
             (error, speed),
-            (8, -12 if is_below else 2),
+            (6, -4 if is_below else 4),
             textcoords="offset points",
+            verticalalignment="top" if is_below else "bottom",
             fontsize=9,
         )
+    axes.margins(y=0.15)
     axes.set(xscale="log", xlim=(1e-7, 20), title=f"One thread of {machine.processor()}")
     axes.set_xlabel("error against stock Paddle in float32, on pretrained networks")
     axes.set_ylabel("speed over OpenVINO in float32")

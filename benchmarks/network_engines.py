@@ -15,9 +15,9 @@ from .network_models import Network
 Run = Callable[[np.ndarray], np.ndarray]
 
 
-# Untrained, UVDoc magnifies rounding, and RT-DETR swaps queries that nearly tie. The ONNX twins of
-# RT-DETR and the recogniser give other outputs than Paddle does, and are timed all the same.
-_TOUCHY = ("UVDoc", "RTDETR", "PPOCRV6SmallRec")
+# Untrained, these magnify rounding, and RT-DETR swaps queries that nearly tie. A peer's outputs may
+# be far from Paddle's, and it is timed all the same.
+_TOUCHY = ("UVDoc", "RTDETR", "PPOCRV6SmallRec", "PPOCRV5ServerRec")
 
 
 class WrongOutput(Exception):

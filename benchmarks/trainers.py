@@ -114,10 +114,12 @@ def train(
         words = [word.format(data=data, out=out) for word in job.command.split()]
         folder = repositories / job.repository if job.repository else ROOT
         paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+        environment = {**os.environ, "PYTHONPATH": paths}
+        environment.pop("OMP_NUM_THREADS", None)  # importing Paddle has set it to 1
         with subprocess.Popen(
             [*([python, *launcher] if launcher else []), python, "-u", *words],
             cwd=folder,
-            env={**os.environ, "PYTHONPATH": paths},
+            env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
