@@ -58,7 +58,8 @@ def update(network: Network, kind: str, mode: str) -> Step:
     """An optimiser's step alone, with decay and a clip by the global norm."""
     import paddle
 
-    model = build(network.name)
+    with paddle.utils.unique_name.guard():  # or fixed parameter names would clash
+        model = build(network.name)
     sum(p.square().sum() for p in model.parameters() if not p.stop_gradient).backward()
     clip = paddle.nn.ClipGradByGlobalNorm(1.0)
     optimizer = getattr(paddle.optimizer, kind)(
