@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -89,22 +90,25 @@ def check_two_ranks(**environment):
         PADDLE_TRAINER_ENDPOINTS=",".join(endpoints),
         PADDLE_MASTER=endpoints[0],
     )
+    # Files, since Paddle writes to stdout too.
+    results = [Path(scratch.name, f"{rank}.json") for rank in range(2)]
     ranks = [
         process.start(
             "-m",
             __name__,
             rank,
+            results[rank],
             env={**environment, "PADDLE_TRAINER_ID": rank, "PADDLE_CURRENT_ENDPOINT": endpoint},
         )
         for rank, endpoint in enumerate(endpoints)
     ]
     try:
         outputs = [process.finish(rank) for rank in ranks]
+        losses = [json.loads(file.read_text()) for file in results]
     finally:
         for rank in ranks:
             rank.kill()
         scratch.cleanup()
-    losses = [json.loads(out.splitlines()[-1]) for out, _ in outputs]
     np.testing.assert_allclose(np.mean(losses, 0), train(ours=False), atol=1e-6)
     return "".join(err for _, err in outputs)
 
@@ -128,4 +132,4 @@ if __name__ == "__main__":
     paddle.distributed.init_parallel_env()
     if paddle.get_device() == "cpu":
         check_float32_block(int(sys.argv[1]))
-    print(json.dumps(train(True, int(sys.argv[1]), 2)))
+    Path(sys.argv[2]).write_text(json.dumps(train(True, int(sys.argv[1]), 2)))
