@@ -13,6 +13,7 @@ import pytest
 
 import paddle_ext as pe
 from paddle_ext._native import library
+from paddle_ext._paddle.static_functions import _forget_failed_traces
 from tests.support import instruction_sets, modes
 
 # Paddle reads the source of the whole call stack for each op that it builds, and pytest's is deep.
@@ -68,5 +69,7 @@ def clean_state():
     paddle.seed(0)
     yield
     paddle.disable_static()
+    # Assigning to a slice in a Program leaves such records too, which outlive its values.
+    _forget_failed_traces()
     pe.set_num_threads(1)
     instruction_sets.select(instruction_sets.USUAL)
