@@ -17,6 +17,7 @@ from paddle.optimizer import Optimizer
 
 from .python_state import PythonState
 from .tensors import Array, EagerTensor, Tensor
+from .ties import ties
 
 _SCALARS = frozenset([bool, int, float, str])
 _thread = threading.local()
@@ -124,6 +125,7 @@ class TakesAStep(BaseException):
 @contextlib.contextmanager
 def stopping_at_steps() -> Iterator[None]:
     """An optimiser's state could not be put back: a first step gives its tensors their names."""
+    ties()  # now, since its one probe is a backward pass, and a gradient rule may ask for it
     _watch_steps()
     with mock.patch.object(_thread, "is_in_trial", True, create=True):
         yield
