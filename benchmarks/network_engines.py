@@ -15,9 +15,9 @@ from .network_models import Network
 Run = Callable[[np.ndarray], np.ndarray]
 
 
-# Untrained, these magnify rounding, and RT-DETR swaps queries that nearly tie. A peer's outputs may
-# be far from Paddle's, and it is timed all the same.
-_TOUCHY = ("UVDoc", "RTDETR", "PPOCRV6SmallRec", "PPOCRV5ServerRec")
+# Untrained, these magnify rounding. Each has our own bound, and peers are timed whatever they give.
+# RT-DETR swaps queries that nearly tie, so only most of its outputs can agree.
+_OUR_BOUNDS = {"UVDoc": 0.1, "RTDETR": np.inf, "PPOCRV6SmallRec": 0.1, "PPOCRV5ServerRec": 1e-3}
 
 
 class WrongOutput(Exception):
@@ -103,8 +103,10 @@ def _checked_call(engine: Callable[[Network], Run], network: Network) -> Any:
     run, x = engine(network), network.example()
     expected = np.load(network.path("stock").parents[1] / "expected.npy")
     errors = np.abs(run(x) - expected) / np.abs(expected).max()
-    if network.name in _TOUCHY:
-        is_right = engine is not ours or np.quantile(errors, 0.9) <= 1e-2
+    if bound := _OUR_BOUNDS.get(network.name):
+        is_right = engine is not ours or (
+            errors.max() <= bound and np.quantile(errors, 0.9) <= 1e-2
+        )
     else:
         is_right = engine in (int16, int8, openvino_default) or errors.max() <= 1e-3
     if not is_right:

@@ -66,9 +66,8 @@ class Fills(nn.Layer):
 @pytest.mark.parametrize("filler", [-1e9, -1.0])
 def test_a_score_that_is_replaced_passes_no_gradient(filler):
     ops = ops_of(lambda: Fills(filler), 270)
-    assert ("attend_grad" in ops) != paddle.__version__.startswith(
-        "3.0"
-    )  # whose where cuts a region
+    where_cuts_the_region = paddle.__version__.startswith("3.0")
+    assert ("attend_grad" in ops) != where_cuts_the_region
 
 
 def test_a_bias_that_trains_gets_its_gradient():
